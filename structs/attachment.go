@@ -1,0 +1,78 @@
+package structs
+
+// AttachmentState is a stage in an attachment's life.
+type AttachmentState string
+
+// Without [FeatureAttach] there is no call to make, so the state passes through
+// attaching and detaching within one commit.
+const (
+	// AttachmentWanted means that no controller can have made a call for it.
+	AttachmentWanted    AttachmentState = "wanted"
+	AttachmentAttaching AttachmentState = "attaching"
+	AttachmentAttached  AttachmentState = "attached"
+	AttachmentDetaching AttachmentState = "detaching"
+)
+
+// AttachmentKey identifies an attachment.
+type AttachmentKey struct {
+	Volume VolumeKey `json:"volume"`
+	Node   NodeID    `json:"node"`
+}
+
+// AttachmentRef names one generation of an attachment, so that a late message
+// can't touch a successor.
+type AttachmentRef struct {
+	Key        AttachmentKey `json:"key"`
+	Generation Generation    `json:"generation"`
+}
+
+// Attachment is a volume's presence on a node, shared by the claims there. It
+// carries all that a plugin needs, so it can be undone after the job and the
+// node's report are gone.
+type Attachment struct {
+	Volume     VolumeKey  `json:"volume"`
+	Node       NodeID     `json:"node"`
+	Generation Generation `json:"generation"`
+
+	// The first claim fixes these three.
+	Capability Capability   `json:"capability"`
+	Mount      MountOptions `json:"mount,omitempty"`
+	ReadOnly   bool         `json:"read_only,omitempty"`
+
+	Plugin PluginID `json:"plugin"`
+	// Features are those of the plugin's controller and of this node's plugin.
+	Features Features  `json:"features,omitempty"`
+	CSINode  CSINodeID `json:"csi_node,omitempty"`
+	// ExternalID is empty while the volume doesn't exist; see [Reserve.Early].
+	ExternalID     ExternalID        `json:"external_id,omitempty"`
+	Context        map[string]string `json:"context,omitempty"`
+	PublishContext map[string]string `json:"publish_context,omitempty"`
+	Secrets        Secrets           `json:"secrets,omitempty"`
+
+	State AttachmentState `json:"state"`
+	// Since and Term say when the current step began.
+	Since Timestamp `json:"since,omitempty"`
+	Term  Term      `json:"term,omitempty"`
+	// Staging is not zero while the node may have staged the volume. It changes
+	// with each claim that begins to publish, and [FinishUnstage] must quote it.
+	Staging Generation `json:"staging,omitempty"`
+	// Fence says why the node's unmount was waived, if it was.
+	Fence FenceReason `json:"fence,omitempty"`
+	// Unsure means that a controller call had an unknown result and may yet take
+	// effect. Such an attachment leaves a sweep: a row of this type that holds no
+	// slot, and asks for one more detach after a settle time.
+	Unsure bool `json:"unsure,omitempty"`
+	// ExpandBytes is the size that the node has yet to grow the file system to.
+	ExpandBytes int64    `json:"expand_bytes,omitempty"`
+	Failure     *Failure `json:"failure,omitempty"`
+}
+
+// Key returns the attachment's key.
+func (a *Attachment) Key() AttachmentKey { return AttachmentKey{a.Volume, a.Node} }
+
+// Ref returns a reference to this generation of the attachment.
+func (a *Attachment) Ref() AttachmentRef { return AttachmentRef{a.Key(), a.Generation} }
+
+// exclusive reports whether the attachment counts as the one read-write node of
+// a single-writer volume. It can't where the plugin attaches nothing read-only.
+func (a *Attachment) exclusive() bool { return !a.ReadOnly && a.Features.Has(FeatureAttachReadOnly) }

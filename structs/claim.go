@@ -1,0 +1,73 @@
+package structs
+
+// Allocation records where an owner runs. It lasts until the owner is released
+// and its last claim is gone.
+type Allocation struct {
+	Owner Owner  `json:"owner"`
+	Node  NodeID `json:"node"`
+	// Index is where in the log the allocation was last reserved.
+	Index     Index `json:"index"`
+	Releasing bool  `json:"releasing,omitempty"`
+}
+
+// ClaimState is a stage in a claim's life. A claim holds its slot in all of them.
+type ClaimState string
+
+// The states of a claim.
+const (
+	// ClaimReserved means that no node can have made a call for the claim.
+	ClaimReserved   ClaimState = "reserved"
+	ClaimPublishing ClaimState = "publishing"
+	ClaimPublished  ClaimState = "published"
+	ClaimReleasing  ClaimState = "releasing"
+)
+
+// ClaimKey identifies a claim.
+type ClaimKey struct {
+	Owner OwnerID   `json:"owner"`
+	Name  ClaimName `json:"name"`
+}
+
+// ClaimRef names one generation of a claim, so that a late message can't touch
+// a successor.
+type ClaimRef struct {
+	Key        ClaimKey   `json:"key"`
+	Generation Generation `json:"generation"`
+}
+
+// Claim is one allocation's right to read or write one volume on one node. Its
+// [Attachment] outlasts it, and holds what the plugin needs to undo both.
+type Claim struct {
+	Owner      OwnerID    `json:"owner"`
+	Name       ClaimName  `json:"name"`
+	Generation Generation `json:"generation"`
+	Volume     VolumeKey  `json:"volume"`
+	Node       NodeID     `json:"node"`
+
+	// Capability is the mode that the claim holds, which may be wider than the
+	// one asked for. Every other claim on the volume must keep it.
+	Capability Capability  `json:"capability"`
+	ReadOnly   bool        `json:"read_only,omitempty"`
+	Root       *RootAccess `json:"root,omitempty"`
+
+	State ClaimState `json:"state"`
+	// Unmounted marks a releasing claim whose node has let go, or was fenced.
+	// It is the last on its attachment, and holds its slot until the detach.
+	Unmounted bool `json:"unmounted,omitempty"`
+	// Since is when the current step began.
+	Since   Timestamp `json:"since,omitempty"`
+	Failure *Failure  `json:"failure,omitempty"`
+}
+
+// Key returns the claim's key.
+func (c *Claim) Key() ClaimKey { return ClaimKey{c.Owner, c.Name} }
+
+// Ref returns a reference to this generation of the claim.
+func (c *Claim) Ref() ClaimRef { return ClaimRef{c.Key(), c.Generation} }
+
+// Placement is an allocation with its claims, in the order of their names.
+type Placement struct {
+	Owner  Owner    `json:"owner"`
+	Node   NodeID   `json:"node"`
+	Claims []*Claim `json:"claims,omitempty"`
+}

@@ -1,0 +1,42 @@
+package structs
+
+// Reserve admits each request on its Node, in order, and reserves all their
+// claims or none. It fails with a [*Refusal] for the first that doesn't fit.
+// For an owner that is placed already, it adds only the claims that are missing.
+type Reserve struct {
+	Requests []Request `json:"requests"`
+	// Early takes a volume that has yet to be created as created, which serves
+	// to plan without storage. Its attachments wait until it exists.
+	Early bool `json:"early,omitempty"`
+}
+
+// SelectNode has volumes that wait for their first use made where Node can reach
+// them. A volume that has its node already is left alone.
+type SelectNode struct {
+	Node    NodeID      `json:"node"`
+	Volumes []VolumeKey `json:"volumes"`
+}
+
+// Release gives up the claims of owners whose workloads have exited. A slot is
+// free once the node and the plugin have let go. Unknown owners are ignored.
+type Release struct {
+	Owners []OwnerID `json:"owners"`
+}
+
+// ReleaseOrphans releases every owner that was reserved at or before AsOf and
+// isn't in Alive. It cleans up after a host that died between our commit and
+// its own.
+type ReleaseOrphans struct {
+	Alive []OwnerID `json:"alive,omitempty"`
+	AsOf  Index     `json:"as_of"`
+}
+
+func (c *Reserve) validate() error {
+	return validateEach(c.Requests, func(r *Request) error {
+		return firstError(r.Validate(), checkID("the node to reserve on", r.Node))
+	})
+}
+
+func (c *SelectNode) validate() error   { return checkID("the node", c.Node) }
+func (*Release) validate() error        { return nil }
+func (*ReleaseOrphans) validate() error { return nil }

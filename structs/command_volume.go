@@ -1,0 +1,75 @@
+package structs
+
+// RegisterVolumes adds volumes or updates their specs. An update keeps claims
+// and status, and fails with [ErrInUse] where it would invalidate a claim. A
+// larger minimum capacity expands the volume.
+//
+// One (plugin, external ID) is one disk, so a second registration of it fails
+// with [ErrConflict], unless both have contexts and these differ.
+type RegisterVolumes struct {
+	Volumes []VolumeSpec `json:"volumes"`
+	// KeepExisting leaves a volume that exists as it is.
+	KeepExisting bool `json:"keep_existing,omitempty"`
+}
+
+// DeregisterVolume drops an unclaimed volume and keeps its disk.
+type DeregisterVolume struct {
+	Volume VolumeKey `json:"volume"`
+}
+
+// DeleteVolume drops an unclaimed volume. Its disk is deleted too if volclaim
+// created it and its reclaim policy isn't retain.
+type DeleteVolume struct {
+	Volume VolumeKey `json:"volume"`
+	// Destroy deletes the disk in any case.
+	Destroy bool `json:"destroy,omitempty"`
+}
+
+// ExpandVolume grows a ready volume. It never shrinks one.
+type ExpandVolume struct {
+	Volume   VolumeKey     `json:"volume"`
+	Capacity CapacityRange `json:"capacity"`
+}
+
+// PauseVolume makes a volume refuse new claims, or take them again. Its holders
+// keep theirs.
+type PauseVolume struct {
+	Volume VolumeKey `json:"volume"`
+	Paused bool      `json:"paused,omitempty"`
+}
+
+// RegisterClass adds or replaces a class, and gives it to the volumes that wait
+// for it.
+type RegisterClass struct {
+	Class Class `json:"class"`
+}
+
+// DeregisterClass drops a class. Volumes that took it keep their copy.
+type DeregisterClass struct {
+	Class ClassID `json:"class"`
+}
+
+// CreateSnapshot asks for a snapshot of a ready volume, in the same namespace.
+type CreateSnapshot struct {
+	Volume     VolumeKey         `json:"volume"`
+	ID         SnapshotID        `json:"id"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+}
+
+// DeleteSnapshot deletes a volume snapshot.
+type DeleteSnapshot struct {
+	Snapshot SnapshotKey `json:"snapshot"`
+}
+
+func (c *RegisterVolumes) validate() error { return validateEach(c.Volumes, (*VolumeSpec).Validate) }
+func (*DeregisterVolume) validate() error  { return nil }
+func (*DeleteVolume) validate() error      { return nil }
+func (*PauseVolume) validate() error       { return nil }
+func (c *RegisterClass) validate() error   { return c.Class.Validate() }
+func (*DeregisterClass) validate() error   { return nil }
+func (c *CreateSnapshot) validate() error  { return checkID("the snapshot's ID", c.ID) }
+func (*DeleteSnapshot) validate() error    { return nil }
+
+func (c *ExpandVolume) validate() error {
+	return firstError(require(c.Capacity.MinBytes > 0, "the new size is missing"), c.Capacity.validate())
+}

@@ -1,0 +1,34 @@
+package structs
+
+// EventKind says what happened. Later releases may add kinds.
+type EventKind string
+
+// The kinds of event.
+const (
+	EventClaimed   EventKind = "claimed"
+	EventAttached  EventKind = "attached"
+	EventPublished EventKind = "published"
+	// EventReleased means that the claim's slot is free.
+	EventReleased EventKind = "released"
+	EventDetached EventKind = "detached"
+	// EventFailed marks the first failure of a step, and a final one.
+	EventFailed    EventKind = "failed"
+	EventCreated   EventKind = "created"
+	EventExpanded  EventKind = "expanded"
+	EventDeleted   EventKind = "deleted"
+	EventFenced    EventKind = "fenced"
+	EventForgotten EventKind = "forgotten"
+)
+
+// Event is one thing that a command brought about. Fields that don't apply are
+// empty, and the events of one command share an index.
+type Event struct {
+	Index  Index     `json:"index"`
+	Time   Timestamp `json:"time,omitempty"`
+	Kind   EventKind `json:"kind"`
+	Volume VolumeKey `json:"volume,omitempty"`
+	Node   NodeID    `json:"node,omitempty"`
+	Owner  OwnerID   `json:"owner,omitempty"`
+	Claim  ClaimName `json:"claim,omitempty"`
+	Detail string    `json:"detail,omitempty"`
+}

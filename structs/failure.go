@@ -1,0 +1,43 @@
+package structs
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Failure is the last error of a step that has yet to succeed.
+type Failure struct {
+	// Code is [CodePluginError] or [CodeMountNotVisible].
+	Code Code `json:"code"`
+	// Message must hold no secret. It is stored as printable text.
+	Message  string `json:"message"`
+	Attempts int    `json:"attempts,omitempty"`
+	// RetryAt is when the step is tried again, unless Final.
+	RetryAt Timestamp `json:"retry_at,omitempty"`
+	// Final means that the step isn't tried again until its input changes.
+	Final bool `json:"final,omitempty"`
+}
+
+func (f *Failure) Error() string { return string(f.Code) + ": " + f.Message }
+
+const maxMessageBytes = 2048
+
+// Printable returns a copy whose message is bounded and safe to show, whatever
+// a plugin has put in it.
+func (f Failure) Printable() *Failure {
+	if len(f.Message) > maxMessageBytes {
+		f.Message = strings.ToValidUTF8(f.Message[:maxMessageBytes], "") + "…"
+	}
+	f.Message = strings.Map(func(r rune) rune {
+		if strconv.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, f.Message)
+	return &f
+}
+
+func (f *Failure) validate() error {
+	return firstError(checkID("the failure's code", f.Code),
+		checkOneOf("the failure's code", f.Code, CodePluginError, CodeMountNotVisible))
+}

@@ -1,0 +1,91 @@
+package structs
+
+import "strconv"
+
+// NodeReport lists the plugins that a node runs. It replaces the last one.
+type NodeReport struct {
+	ID      NodeID         `json:"id"`
+	Plugins []PluginReport `json:"plugins,omitempty"`
+}
+
+// Validate returns an [ErrInvalid] if no state could accept the report.
+func (r *NodeReport) Validate() error {
+	err := checkID("the node's ID", r.ID)
+	if err != nil {
+		return err
+	}
+	seen := make(map[PluginID]bool, len(r.Plugins))
+	for _, p := range r.Plugins {
+		err = firstError(err, checkID("a plugin's ID", p.ID), checkText("a plugin's node ID", p.CSINode),
+			require(p.MaxVolumes >= 0, "a plugin's volume limit is negative"),
+			require(!seen[p.ID], "it reports plugin "+strconv.Quote(string(p.ID))+" twice"))
+		seen[p.ID] = true
+	}
+	if err != nil {
+		return Errorf(ErrInvalid, "node %q: %v", r.ID, err)
+	}
+	return nil
+}
+
+// FenceReason says why a node's unmounts are waived.
+type FenceReason string
+
+// Only FenceOff frees a volume whose plugin has no attach step, since nothing
+// else would cut the node off from it.
+const (
+	// FenceOff is the operator's word that the machine is off.
+	FenceOff FenceReason = "off"
+	// FenceOperator relies on the detach to cut the node off.
+	FenceOperator FenceReason = "operator"
+	// FenceTimeout is like FenceOperator, but proposed by the leader.
+	FenceTimeout FenceReason = "timeout"
+)
+
+// Node is a stored node.
+type Node struct {
+	ID NodeID `json:"id"`
+	// Generation orders nodes by their first report.
+	Generation Generation     `json:"generation"`
+	Plugins    []PluginReport `json:"plugins,omitempty"`
+	// Room is what controllers have said about the space that the node can reach.
+	Room []Room `json:"room,omitempty"`
+
+	Draining bool        `json:"draining,omitempty"`
+	Fence    FenceReason `json:"fence,omitempty"`
+	// Awaited means that the node has yet to rejoin after a restore.
+	Awaited bool `json:"awaited,omitempty"`
+	// Challenge is set by a fence or a restore. The node quotes it in [Rejoin]
+	// once it has unmounted all that it no longer has a claim for.
+	Challenge Generation `json:"challenge,omitempty"`
+	// Removed marks a fenced node that is kept only until its detaches end.
+	Removed bool `json:"removed,omitempty"`
+}
+
+// Plugin returns the node's report on a plugin, or nil.
+func (n *Node) Plugin(id PluginID) *PluginReport {
+	for i := range n.Plugins {
+		if n.Plugins[i].ID == id {
+			return &n.Plugins[i]
+		}
+	}
+	return nil
+}
+
+// Room is the size of the largest volume of one class that can be made.
+type Room struct {
+	Plugin PluginID `json:"plugin"`
+	// Class is empty for volumes that have none.
+	Class ClassID `json:"class,omitempty"`
+	Bytes int64   `json:"bytes"`
+}
+
+// NodeView is all that one node needs to know, as of one index.
+type NodeView struct {
+	Epoch Epoch `json:"epoch,omitempty"`
+	Index Index `json:"index"`
+	// Node is nil if the node has never reported, or was removed.
+	Node        *Node         `json:"node,omitempty"`
+	Allocations []*Allocation `json:"allocations,omitempty"`
+	Claims      []*Claim      `json:"claims,omitempty"`
+	Attachments []*Attachment `json:"attachments,omitempty"`
+}

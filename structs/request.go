@@ -1,0 +1,150 @@
+package structs
+
+import (
+	"cmp"
+	"strconv"
+)
+
+// Owner is the allocation that holds claims. Only ID is needed: Job, Group and
+// Index name it in messages, and spread a group over nodes.
+type Owner struct {
+	ID OwnerID `json:"id"`
+	// Namespace is where the owner's volumes are looked up.
+	Namespace Namespace `json:"namespace,omitempty"`
+	Job       string    `json:"job,omitempty"`
+	Group     string    `json:"group,omitempty"`
+	Index     int       `json:"index,omitempty"`
+}
+
+// String returns job.group[index], or the ID if there is no job.
+func (o Owner) String() string {
+	if o.Job == "" {
+		return string(o.ID)
+	}
+	return o.Job + "." + o.Group + "[" + strconv.Itoa(o.Index) + "]"
+}
+
+// Compare orders owners by namespace, job, group, index and ID.
+func (o Owner) Compare(other Owner) int {
+	return cmp.Or(cmp.Compare(o.Namespace.OrDefault(), other.Namespace.OrDefault()), cmp.Compare(o.Job, other.Job),
+		cmp.Compare(o.Group, other.Group), cmp.Compare(o.Index, other.Index), cmp.Compare(o.ID, other.ID))
+}
+
+// Request asks for a node for one allocation, and for all its volumes or none.
+type Request struct {
+	Owner   Owner           `json:"owner"`
+	Volumes []VolumeRequest `json:"volumes,omitempty"`
+	// Node is the only node to consider, if set. [Reserve] needs it.
+	Node NodeID `json:"node,omitempty"`
+
+	// Replaces names the allocation that this one succeeds. While it waits, the
+	// request goes before all others for the slots that Replaces lets go.
+	Replaces OwnerID `json:"replaces,omitempty"`
+	// Canary says that Replaces keeps running until this allocation does. If it
+	// holds the slot, waiting would deadlock, so the request is refused at once.
+	Canary bool `json:"canary,omitempty"`
+}
+
+// Intent says what a workload means to do with a volume. By default it writes
+// if its access mode allows that.
+type Intent string
+
+// The intents.
+const (
+	IntentRead Intent = "read"
+	// IntentWrite is refused where the claim could only be read-only.
+	IntentWrite Intent = "write"
+)
+
+// VolumeRequest asks for one claim.
+type VolumeRequest struct {
+	// Name is unique within the request. It defaults to Source.
+	Name   ClaimName `json:"name,omitempty"`
+	Source VolumeID  `json:"source"`
+	// PerAlloc makes the owner with index i claim the volume "Source[i]".
+	PerAlloc bool `json:"per_alloc,omitempty"`
+
+	// Capability may leave out either half, as long as that leaves one of the
+	// volume's capabilities. With Widest it may leave several, and the one that
+	// allows the most sharing and serves the intent is taken.
+	Capability Capability `json:"capability,omitempty"`
+	Widest     bool       `json:"widest,omitempty"`
+	Intent     Intent     `json:"intent,omitempty"`
+	// Mount overrides the volume's options field by field.
+	Mount MountOptions `json:"mount,omitempty"`
+	Root  *RootAccess  `json:"root,omitempty"`
+
+	// Template is registered under the volume's key if there is no such volume.
+	// Its own namespace and ID are ignored.
+	Template *VolumeSpec `json:"template,omitempty"`
+	// Ephemeral makes the template's volume end with the allocation.
+	Ephemeral bool `json:"ephemeral,omitempty"`
+}
+
+// ClaimName returns the name of the claim that v asks for.
+func (v *VolumeRequest) ClaimName() ClaimName { return cmp.Or(v.Name, ClaimName(v.Source)) }
+
+// VolumeKey returns the volume that v means for the owner.
+func (v *VolumeRequest) VolumeKey(owner Owner) VolumeKey {
+	id := v.Source
+	if v.PerAlloc {
+		id += VolumeID("[" + strconv.Itoa(owner.Index) + "]")
+	}
+	return VolumeKey{owner.Namespace.OrDefault(), id}
+}
+
+// TemplateVolumes returns the volumes that the request's templates describe.
+func (r *Request) TemplateVolumes() []VolumeSpec {
+	var specs []VolumeSpec
+	for i := range r.Volumes {
+		v := &r.Volumes[i]
+		if v.Template == nil {
+			continue
+		}
+		spec, key := *v.Template, v.VolumeKey(r.Owner)
+		spec.Namespace, spec.ID = key.Namespace, key.ID
+		if v.Ephemeral {
+			spec.Owner = r.Owner.ID
+		}
+		specs = append(specs, spec)
+	}
+	return specs
+}
+
+// maxRequestVolumes bounds the work of admitting one request, which compares
+// its volumes in pairs.
+const maxRequestVolumes = 1024
+
+// Validate returns an [ErrInvalid] if no state could accept the request.
+func (r *Request) Validate() error {
+	if err := checkID("the owner's ID", r.Owner.ID); err != nil {
+		return err
+	}
+	err := firstError(checkText("the namespace", r.Owner.Namespace), checkText("the job", r.Owner.Job),
+		checkText("the group", r.Owner.Group), require(r.Owner.Index >= 0, "the index is negative"),
+		checkText("the node", r.Node), checkText("the replaced owner", r.Replaces),
+		require(r.Replaces != r.Owner.ID, "it can't replace itself"),
+		require(!r.Canary || r.Replaces != "", "a canary must name the allocation that it replaces"),
+		require(len(r.Volumes) <= maxRequestVolumes, "it asks for more than 1024 volumes"))
+	for i := 0; i < len(r.Volumes) && err == nil; i++ {
+		err = r.Volumes[i].validate(r.Volumes[:i])
+	}
+	for _, spec := range r.TemplateVolumes() {
+		err = firstError(err, spec.Validate())
+	}
+	if err != nil {
+		return Errorf(ErrInvalid, "allocation %q: %v", r.Owner, err)
+	}
+	return nil
+}
+
+func (v *VolumeRequest) validate(earlier []VolumeRequest) error {
+	for i := range earlier {
+		if earlier[i].ClaimName() == v.ClaimName() {
+			return Errorf(ErrInvalid, "two of its volumes have the name %q", v.ClaimName())
+		}
+	}
+	return firstError(checkID("a volume's source", v.Source), checkText("a volume's name", v.Name),
+		v.Capability.validate(), checkOneOf("the intent", v.Intent, IntentRead, IntentWrite), v.Mount.validate(),
+		require(!v.Ephemeral || v.Template != nil, "an ephemeral volume needs a template"))
+}

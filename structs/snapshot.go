@@ -1,0 +1,45 @@
+package structs
+
+// SnapshotState is a stage in a volume snapshot's life.
+type SnapshotState string
+
+// The states of a volume snapshot.
+const (
+	SnapshotCreating SnapshotState = "creating"
+	SnapshotReady    SnapshotState = "ready"
+	SnapshotDeleting SnapshotState = "deleting"
+)
+
+// VolumeSnapshot is a plugin's copy of a volume at one moment. It carries all
+// that is needed to delete it, so it can outlive its volume.
+type VolumeSnapshot struct {
+	Key        SnapshotKey   `json:"key"`
+	Generation Generation    `json:"generation"`
+	State      SnapshotState `json:"state"`
+	Since      Timestamp     `json:"since,omitempty"`
+
+	Volume           VolumeID   `json:"volume"`
+	VolumeExternalID ExternalID `json:"volume_external_id"`
+	Plugin           PluginID   `json:"plugin"`
+	// Node is where the snapshot of a node-local volume lives.
+	Node       NodeID            `json:"node,omitempty"`
+	Topologies []Topology        `json:"topologies,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	Secrets    Secrets           `json:"secrets,omitempty"`
+
+	// CreateName is the idempotency key of CreateSnapshot.
+	CreateName string `json:"create_name"`
+	// ExternalID is empty until the plugin has answered.
+	ExternalID ExternalID `json:"external_id,omitempty"`
+	SizeBytes  int64      `json:"size_bytes,omitempty"`
+	Failure    *Failure   `json:"failure,omitempty"`
+}
+
+// Ref returns a reference to this generation of the snapshot.
+func (s *VolumeSnapshot) Ref() SnapshotRef { return SnapshotRef{s.Key, s.Generation} }
+
+// SnapshotRef names one generation of a volume snapshot.
+type SnapshotRef struct {
+	Key        SnapshotKey `json:"key"`
+	Generation Generation  `json:"generation"`
+}

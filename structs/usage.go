@@ -1,0 +1,86 @@
+package structs
+
+// Usage counts what holds a volume. The zero value is an unused volume.
+type Usage struct {
+	Writers, Readers int
+	// Nodes counts attachments, whatever their state.
+	Nodes int
+
+	writableNodes int
+	claimsByMode  [len(modeRules)]int32
+}
+
+// CountClaim adds a claim to the counts, or with n = -1 takes it out.
+func (u *Usage) CountClaim(c *Claim, n int) {
+	if c.ReadOnly {
+		u.Readers += n
+	} else {
+		u.Writers += n
+	}
+	if row := c.Capability.AccessMode.row(); row >= 0 {
+		u.claimsByMode[row] += int32(n)
+	}
+}
+
+// CountAttachment adds an attachment to the counts, or with n = -1 takes it out.
+func (u *Usage) CountAttachment(a *Attachment, n int) {
+	u.Nodes += n
+	if a.exclusive() {
+		u.writableNodes += n
+	}
+}
+
+// FreeWriters returns how many more writers the held modes admit, or the widest
+// declared mode if none is held.
+func (u Usage) FreeWriters(spec *VolumeSpec) Limit {
+	return spec.MaxWriters.less(u.Writers).lower(u.free(spec, func(r *modeRule) Limit {
+		return r.writers.less(u.Writers).lower(r.claims.less(u.claims()))
+	}))
+}
+
+// FreeReaders is like [Usage.FreeWriters], for readers.
+func (u Usage) FreeReaders(spec *VolumeSpec) Limit {
+	return spec.MaxReaders.less(u.Readers).lower(u.free(spec, func(r *modeRule) Limit {
+		return r.claims.less(u.claims())
+	}))
+}
+
+func (u *Usage) free(spec *VolumeSpec, under func(*modeRule) Limit) Limit {
+	if u.claims() == 0 {
+		widest := none
+		for _, c := range spec.Capabilities {
+			if row := c.AccessMode.row(); row >= 0 && widest.below(under(&modeRules[row])) {
+				widest = under(&modeRules[row])
+			}
+		}
+		return widest
+	}
+	var tightest Limit
+	for row, held := range u.claimsByMode {
+		if held > 0 {
+			tightest = tightest.lower(under(&modeRules[row]))
+		}
+	}
+	return tightest
+}
+
+// Valid reports whether the counts keep the volume's maximums and the mode of
+// every claim.
+func (u Usage) Valid(spec *VolumeSpec) bool {
+	for row, held := range u.claimsByMode {
+		if r := &modeRules[row]; held > 0 && (!r.allowsClaims(&u) || !r.allowsNodes(&u)) {
+			return false
+		}
+	}
+	return spec.MaxWriters.Allows(u.Writers) && spec.MaxReaders.Allows(u.Readers)
+}
+
+func (u *Usage) claims() int { return u.Writers + u.Readers }
+
+func (r *modeRule) allowsClaims(u *Usage) bool {
+	return r.writers.Allows(u.Writers) && r.claims.Allows(u.claims())
+}
+
+func (r *modeRule) allowsNodes(u *Usage) bool {
+	return r.nodes.Allows(u.Nodes) && r.writableNodes.Allows(u.writableNodes)
+}

@@ -1,0 +1,234 @@
+package structs
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// VolumeSpec is what an operator declares about a volume.
+type VolumeSpec struct {
+	Namespace Namespace `json:"namespace,omitempty"`
+	ID        VolumeID  `json:"id"`
+	// Name is for people, and need not be unique. It defaults to the ID.
+	Name string `json:"name,omitempty"`
+	// Plugin may be left to the class.
+	Plugin PluginID `json:"plugin,omitempty"`
+	// ExternalID names a volume that exists. Without it, one is created.
+	ExternalID ExternalID `json:"external_id,omitempty"`
+
+	Capabilities []Capability `json:"capabilities"`
+	// MaxWriters and MaxReaders lower a mode's maximums, and never raise them.
+	MaxWriters Limit `json:"max_writers,omitempty"`
+	MaxReaders Limit `json:"max_readers,omitempty"`
+	// ReadOnly makes every new claim read-only.
+	ReadOnly bool         `json:"read_only,omitempty"`
+	Mount    MountOptions `json:"mount,omitempty"`
+
+	Capacity   CapacityRange     `json:"capacity,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	// Context is handed to the plugin with each call for an existing volume.
+	Context map[string]string `json:"context,omitempty"`
+	Secrets Secrets           `json:"secrets,omitempty"`
+
+	// Topologies lists the places that reach an existing volume, or those in
+	// one of which a new volume must be made. Empty means everywhere.
+	Topologies          []Topology `json:"topologies,omitempty"`
+	PreferredTopologies []Topology `json:"preferred_topologies,omitempty"`
+	// Node is where a node-local volume lives, or is to be made.
+	Node NodeID `json:"node,omitempty"`
+
+	// Class supplies what the spec leaves out. A spec with neither Plugin nor
+	// Class takes the default class. Either may be registered later.
+	Class   ClassID       `json:"class,omitempty"`
+	Binding BindingMode   `json:"binding,omitempty"`
+	Reclaim ReclaimPolicy `json:"reclaim,omitempty"`
+	Source  ContentSource `json:"source,omitempty"`
+	// Owner makes the volume ephemeral: only this allocation may claim it, and
+	// it is deleted when the allocation ends.
+	Owner OwnerID `json:"owner,omitempty"`
+	// Unavailable says why the volume can't be had, for instance because a
+	// Kubernetes claim names a PersistentVolume that is absent. Such a volume
+	// stays pending until it is registered again without this field.
+	Unavailable string `json:"unavailable,omitempty"`
+}
+
+// CapacityRange bounds a volume's size. Zero means no bound.
+type CapacityRange struct {
+	MinBytes int64 `json:"min_bytes,omitempty"`
+	MaxBytes int64 `json:"max_bytes,omitempty"`
+}
+
+func (c CapacityRange) validate() error {
+	if c.MaxBytes > 0 && c.MinBytes > c.MaxBytes {
+		return Errorf(ErrInvalid, "the minimum capacity (%d bytes) is above the maximum (%d bytes)", c.MinBytes, c.MaxBytes)
+	}
+	return require(c.MinBytes >= 0 && c.MaxBytes >= 0, "a capacity is negative")
+}
+
+// ContentSource says what a new volume starts with. At most one field is set.
+type ContentSource struct {
+	// Snapshot and Volume are names in the new volume's namespace.
+	Snapshot SnapshotID `json:"snapshot,omitempty"`
+	Volume   VolumeID   `json:"volume,omitempty"`
+	// ExternalSnapshot and ExternalVolume are the plugin's own names.
+	ExternalSnapshot ExternalID `json:"external_snapshot,omitempty"`
+	ExternalVolume   ExternalID `json:"external_volume,omitempty"`
+}
+
+func (s ContentSource) validate() error {
+	set := 0
+	for _, name := range []string{string(s.Snapshot), string(s.Volume), string(s.ExternalSnapshot), string(s.ExternalVolume)} {
+		if err := checkText("the content source", name); err != nil {
+			return err
+		}
+		set += min(len(name), 1)
+	}
+	return require(set <= 1, "a volume starts from a snapshot or from another volume, not from both")
+}
+
+// Key returns the volume's key, with the namespace filled in.
+func (s *VolumeSpec) Key() VolumeKey { return VolumeKey{s.Namespace.OrDefault(), s.ID} }
+
+// Validate returns an [ErrInvalid] if no state could accept the spec.
+func (s *VolumeSpec) Validate() error {
+	if err := checkID("the volume's ID", s.ID); err != nil {
+		return err
+	}
+	var capability error
+	for _, c := range s.Capabilities {
+		capability = firstError(capability, c.validate(),
+			require(c.AccessMode != "" && c.AttachmentMode != "", "a capability needs an access mode and an attachment mode"))
+	}
+	exists := s.ExternalID != ""
+	source := s.Source.validate()
+	if exists {
+		source = nil // An existing volume has its content, so files may say anything here.
+	}
+	return invalidIn("volume", s.Key(),
+		checkText("the namespace", s.Namespace), checkText("the name", s.Name), checkText("the plugin", s.Plugin),
+		checkText("the external ID", s.ExternalID), checkText("the node", s.Node), checkText("the class", s.Class),
+		checkText("the owner", s.Owner), checkText("the reason for being unavailable", s.Unavailable),
+		require(!exists || s.Plugin != "", "an existing volume needs a plugin"),
+		require(len(s.Capabilities) > 0, "it needs at least one capability"), capability,
+		require(s.MaxWriters.Max >= 0 && s.MaxReaders.Max >= 0, "a maximum of writers or readers is negative"),
+		s.Capacity.validate(), s.Mount.validate(), s.Secrets.validate(), source,
+		s.Binding.validate(), s.Reclaim.validate())
+}
+
+// Normalized returns a deep copy with its defaults filled in, and each
+// capability listed once.
+func (s *VolumeSpec) Normalized() VolumeSpec {
+	n := *s
+	n.Namespace = s.Namespace.OrDefault()
+	n.Name = cmp.Or(s.Name, string(s.ID))
+	n.Capabilities = nil
+	for _, c := range s.Capabilities {
+		if !slices.Contains(n.Capabilities, c) {
+			n.Capabilities = append(n.Capabilities, c)
+		}
+	}
+	n.Mount = s.Mount.over(MountOptions{})
+	n.Parameters, n.Context, n.Secrets = maps.Clone(s.Parameters), maps.Clone(s.Context), s.Secrets.clone()
+	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
+	return n
+}
+
+// VolumeState is a stage in a volume's life.
+type VolumeState string
+
+// A volume that is registered with an external ID starts at VolumeReady.
+const (
+	// VolumePending means that no CreateVolume call can have been made.
+	VolumePending  VolumeState = "pending"
+	VolumeCreating VolumeState = "creating"
+	VolumeReady    VolumeState = "ready"
+	VolumeDeleting VolumeState = "deleting"
+)
+
+// Volume is a stored volume. Its spec includes what its class supplied.
+type Volume struct {
+	Spec   VolumeSpec   `json:"spec"`
+	Status VolumeStatus `json:"status"`
+}
+
+// VolumeStatus is what the system has decided or observed about a volume.
+type VolumeStatus struct {
+	State      VolumeState `json:"state"`
+	Generation Generation  `json:"generation"`
+	// Since is when the current step began.
+	Since  Timestamp `json:"since,omitempty"`
+	Paused bool      `json:"paused,omitempty"`
+	// Class is the class as it was when the volume took it.
+	Class *Class `json:"class,omitempty"`
+
+	// CreateName is the idempotency key of CreateVolume. It is empty for a
+	// volume that was only registered.
+	CreateName string `json:"create_name,omitempty"`
+	// Source is the spec's content source in the plugin's names, fixed when
+	// the creation begins.
+	Source ContentSource `json:"source,omitempty"`
+	// Node is the node that the volume is made for. If NodeLocal, the volume
+	// lives there, and so must its workloads and controller calls.
+	Node      NodeID `json:"node,omitempty"`
+	NodeLocal bool   `json:"node_local,omitempty"`
+	// NoRoom lists the places where the creation failed for lack of room.
+	NoRoom []Site `json:"no_room,omitempty"`
+
+	// ExternalID is empty until the volume exists.
+	ExternalID ExternalID        `json:"external_id,omitempty"`
+	Context    map[string]string `json:"context,omitempty"`
+	// Topologies lists the places that reach the volume. Until it exists, they
+	// are the places in one of which it must be made.
+	Topologies    []Topology `json:"topologies,omitempty"`
+	CapacityBytes int64      `json:"capacity_bytes,omitempty"`
+
+	// Validation is the plugin's view of the declared capabilities.
+	Validation Validation `json:"validation,omitempty"`
+	// ExpandTo is the size that the controller has yet to reach, or zero.
+	ExpandTo CapacityRange `json:"expand_to,omitempty"`
+	// NodeExpandBytes is the size that nodes have yet to grow the file system to.
+	NodeExpandBytes int64    `json:"node_expand_bytes,omitempty"`
+	Failure         *Failure `json:"failure,omitempty"`
+}
+
+// Site is a place for a new volume: a topology, or else one node.
+type Site struct {
+	Node     NodeID   `json:"node,omitempty"`
+	Topology Topology `json:"topology,omitempty"`
+}
+
+// Validation says whether the plugin agrees with a volume's capabilities.
+type Validation string
+
+// A volume takes claims while its validation is due.
+const (
+	ValidationDue      Validation = "due"
+	ValidationPassed   Validation = "passed"
+	ValidationRejected Validation = "rejected"
+)
+
+// Key returns the volume's key.
+func (v *Volume) Key() VolumeKey { return v.Spec.Key() }
+
+// Ref returns a reference to this generation of the volume.
+func (v *Volume) Ref() VolumeRef { return VolumeRef{v.Key(), v.Status.Generation} }
+
+// AwaitsNode reports whether the volume can't be created until a scheduler has
+// chosen a node for it.
+func (v *Volume) AwaitsNode(plugin Plugin) bool {
+	return v.Status.State == VolumePending && v.Status.Node == "" &&
+		(v.Spec.Binding == BindOnFirstUse || plugin.Features.Has(FeatureNodeLocal))
+}
+
+// Settled reports whether a controller has nothing to do for the volume itself.
+func (v *Volume) Settled() bool {
+	return v.Status.State == VolumeReady && v.Status.Validation != ValidationDue && v.Status.ExpandTo == CapacityRange{}
+}
+
+// VolumeRef names one generation of a volume, so that a late message can't
+// touch a successor.
+type VolumeRef struct {
+	Key        VolumeKey  `json:"key"`
+	Generation Generation `json:"generation"`
+}
