@@ -1,0 +1,166 @@
+//go:build linux
+
+package localplugin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+func (p *plugin) CreateVolume(ctx context.Context, req *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+	if err := checkName(req.GetName()); err != nil {
+		return nil, err
+	}
+	accesses, err := p.parseAccesses(req.GetVolumeCapabilities())
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRange(req.GetCapacityRange()); err != nil {
+		return nil, err
+	}
+	if len(req.GetMutableParameters()) > 0 && !p.StandIn {
+		return nil, status.Error(codes.InvalidArgument, "mutable_parameters are not supported")
+	}
+	// An ID that follows from the name needs no index, which a crash could leave out of step.
+	v := &volume{ID: "vol-" + digest(req.GetName()), Parameters: digest(fmt.Sprintf("%q", req.GetParameters()))}
+	if v.Source, err = p.parseSource(req.GetVolumeContentSource()); err != nil {
+		return nil, err
+	}
+
+	release, err := p.store.acquire(append(v.Source.locks(), controllerCall(v.ID))...)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	old, err := p.store.loadVolume(v.ID)
+	if err != nil {
+		return nil, err
+	}
+	if old == nil || old.Partial {
+		err = p.create(ctx, v, accesses, req)
+		return &csi.CreateVolumeResponse{Volume: v.toCSI()}, err
+	}
+	if differs := p.difference(old, v, accesses, req); differs != "" {
+		return nil, status.Errorf(codes.AlreadyExists, "a volume named %q exists with %s", req.GetName(), differs)
+	}
+	return &csi.CreateVolumeResponse{Volume: old.toCSI()}, nil
+}
+
+func (p *plugin) create(ctx context.Context, v *volume, accesses []access, req *csi.CreateVolumeRequest) error {
+	from, sourceSize, err := p.openSource(v.Source)
+	if err != nil {
+		return err
+	}
+	for _, a := range accesses {
+		if v.Source != (source{}) && !p.StandIn && !from.serves(a) {
+			return status.Errorf(codes.InvalidArgument, "the source is not a %s volume", a.kind())
+		}
+	}
+	if v.Size, err = chooseSize(req.GetCapacityRange(), sourceSize); err != nil {
+		return err
+	}
+	places, err := p.places(req.GetAccessibilityRequirements())
+	if err != nil {
+		return err
+	}
+	v.Partial = true
+	if err := p.reserve(v, places); err != nil {
+		return err
+	}
+
+	err = p.store.volumeContent(v.ID).copyFrom(ctx, from)
+	for _, a := range accesses {
+		err = cmp.Or(err, p.makeContent(v, a))
+	}
+	if err != nil {
+		// The caller learns no ID to delete. If this fails too, the next attempt clears what is left.
+		_ = p.store.removeVolume(v.ID)
+		return err
+	}
+	v.Partial = false
+	return p.store.saveVolume(v)
+}
+
+// difference says why old doesn't answer a request for wanted, or nothing if it does.
+func (p *plugin) difference(old, wanted *volume, accesses []access, req *csi.CreateVolumeRequest) string {
+	size, requisite := req.GetCapacityRange(), req.GetAccessibilityRequirements().GetRequisite()
+	lacks := func(a access) bool { return !p.store.volumeContent(old.ID).serves(a) }
+	reaches := func(t *csi.Topology) bool { return old.Topology.overlaps(t.GetSegments()) }
+	switch {
+	case old.Size < size.GetRequiredBytes(), size.GetLimitBytes() > 0 && old.Size > size.GetLimitBytes():
+		return fmt.Sprintf("%d bytes", old.Size)
+	case old.Source != wanted.Source:
+		return "another source"
+	case old.Parameters != wanted.Parameters && !p.StandIn:
+		return "other parameters"
+	case slices.ContainsFunc(accesses, lacks):
+		return "another access type"
+	case len(requisite) > 0 && !slices.ContainsFunc(requisite, reaches):
+		return "another topology"
+	}
+	return ""
+}
+
+func checkName(name string) error {
+	switch {
+	case name == "":
+		return missing("name")
+	case len(name) > 128:
+		return status.Errorf(codes.InvalidArgument, "name has %d bytes, and the limit is 128", len(name))
+	}
+	return nil
+}
+
+func (p *plugin) parseSource(from *csi.VolumeContentSource) (source, error) {
+	s := source{VolumeID: from.GetVolume().GetVolumeId(), SnapshotID: from.GetSnapshot().GetSnapshotId()}
+	switch {
+	case from != nil && s == source{}:
+		return s, missing("an ID in volume_content_source")
+	case s.VolumeID != "" && !p.offers(Cloning):
+		return s, status.Error(codes.InvalidArgument, "cloning is disabled")
+	case s.SnapshotID != "" && !p.offers(Snapshots):
+		return s, status.Error(codes.InvalidArgument, "snapshots are disabled")
+	}
+	return s, nil
+}
+
+// locks keep a source from being deleted, and let any number of volumes be made from it at once.
+func (s source) locks() []lock {
+	switch {
+	case s.VolumeID != "":
+		return []lock{contentOf(s.VolumeID).forReading()}
+	case s.SnapshotID != "":
+		return []lock{snapshotCall(s.SnapshotID).forReading()}
+	}
+	return nil
+}
+
+// openSource returns the zero content, which is empty, for no source.
+func (p *plugin) openSource(s source) (c content, size int64, err error) {
+	switch {
+	case s.VolumeID != "":
+		v, err := p.useVolume(s.VolumeID)
+		if err != nil {
+			return c, 0, err
+		}
+		return p.store.volumeContent(v.ID), v.Size, nil
+	case s.SnapshotID != "":
+		snap, err := load[snapshot](p.store.path(snapshotRecords, s.SnapshotID))
+		switch {
+		case err != nil:
+			return c, 0, err
+		case snap != nil:
+			return p.store.snapshotContent(snap.ID), snap.Size, nil
+		case !p.StandIn || isOwnSnapshotID(s.SnapshotID):
+			// Even a stand-in doesn't pass off an empty volume as a snapshot that it took and deleted.
+			return c, 0, status.Errorf(codes.NotFound, "snapshot %q does not exist", s.SnapshotID)
+		}
+	}
+	return c, 0, nil
+}
