@@ -16,6 +16,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+const labelPrefix = "volclaim:"
+
 // A loop is the device that shows a disk image on one node. Readers get one of their own, because a read-only
 // mount of a device file doesn't stop writes to the device.
 //
@@ -28,22 +30,28 @@ type loop struct {
 
 func (p *plugin) loop(volumeID string, readOnly bool) loop {
 	image := p.store.volumeContent(volumeID).disk
-	return loop{image, "volclaim:" + digest(image, p.NodeID, strconv.FormatBool(readOnly)), readOnly}
+	return loop{image, labelPrefix + digest(image, p.NodeID, strconv.FormatBool(readOnly)), readOnly}
 }
 
 // isAt reports whether path is this device.
 func (l loop) isAt(path string) bool {
+	label, _ := labelAt(path)
+	return label == l.label
+}
+
+// labelAt returns no label for a device that was released, also while a last user keeps it open.
+func labelAt(path string) (label string, isDevice bool) {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeDevice {
-		return false
+		return "", false
 	}
-	device, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer device.Close()
-	info, err := unix.IoctlLoopGetStatus64(int(device.Fd()))
-	// A device that is set to clear itself was released, and goes when its last user closes it.
-	return err == nil && unix.ByteSliceToString(info.File_name[:]) == l.label && info.Flags&unix.LO_FLAGS_AUTOCLEAR == 0
+	_ = withDevice(path, os.O_RDONLY, func(fd int) error {
+		info, err := unix.IoctlLoopGetStatus64(fd)
+		if err == nil && info.Flags&unix.LO_FLAGS_AUTOCLEAR == 0 {
+			label = unix.ByteSliceToString(info.File_name[:])
+		}
+		return err
+	})
+	return label, true
 }
 
 // find returns the device's path, or nothing if it is not set up.

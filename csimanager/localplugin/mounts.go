@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -88,16 +89,30 @@ func checkVacant(path string) error {
 }
 
 // unmountRecorded unmounts what a record lists at path, unless something else has taken its place.
-func (p *plugin) unmountRecorded(volumeID, path string, a access) error {
-	if !isMountPoint(path) {
-		return nil
-	}
-	// A deleted directory and a cleared loop device can't be recognised, and must still be unmounted.
-	unrecognisable := !p.store.volumeContent(volumeID).serves(a) || a.Block && p.loop(volumeID, a.ReadOnly).find() == ""
-	if p.isMounted(volumeID, path) || unrecognisable {
+func (p *plugin) unmountRecorded(volumeID, path string) error {
+	if p.isMounted(volumeID, path) || isMountPoint(path) && isOrphan(path) {
 		return unmount(path)
 	}
 	return nil
+}
+
+// isOrphan reports whether a mount has lost what would tell whose it is: its directory was deleted after a forced
+// detach, or its loop device was cleared by hand.
+func isOrphan(path string) bool {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return false
+	}
+	found, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != path, false })
+	if len(found) == 0 {
+		return false
+	}
+	top := found[len(found)-1]
+	if strings.HasSuffix(top.Root, "//deleted") {
+		return true
+	}
+	label, isDevice := labelAt(path)
+	return isDevice && strings.HasPrefix(filepath.Base(top.Root), "loop") && !strings.HasPrefix(label, labelPrefix)
 }
 
 // usable returns the access that this node gets to a volume when it asks for a.

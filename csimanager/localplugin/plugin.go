@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// plugin serves CSI's three services. It never changes after newPlugin: whatever changes is in the store.
+// plugin serves CSI's three services. It never changes once it serves: whatever changes is in the store.
 type plugin struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedControllerServer
@@ -65,8 +65,12 @@ func newPlugin(cfg Config) (*plugin, error) {
 }
 
 // register tells every controller on the root about this node.
-func (p *plugin) register() error {
+func (p *plugin) register() (err error) {
 	if err := p.store.prepare(); err != nil {
+		return err
+	}
+	// Loop devices are labelled by path, which must not depend on how a restart spells the root.
+	if p.store.root, err = filepath.EvalSymlinks(p.store.root); err != nil {
 		return err
 	}
 	return save(p.store.path(nodeRecords, p.NodeID), node{ID: p.NodeID, Topology: p.Topology, MaxVolumes: p.MaxVolumes})

@@ -116,7 +116,7 @@ func (p *plugin) unpublish(m *mounts, target string) error {
 	if !recorded {
 		return p.checkKnown(m.VolumeID)
 	}
-	if err := p.unmountRecorded(m.VolumeID, target, a); err != nil {
+	if err := p.unmountRecorded(m.VolumeID, target); err != nil {
 		return err
 	}
 	if err := removeTarget(target); err != nil {

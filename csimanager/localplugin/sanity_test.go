@@ -3,46 +3,51 @@
 package localplugin
 
 import (
+	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/kubernetes-csi/csi-test/v5/pkg/sanity"
-	"github.com/onsi/ginkgo/v2"
-	"github.com/onsi/gomega"
 
 	"github.com/volclaim/volclaim/internal/mounttest"
 )
 
-func TestMain(m *testing.M) { mounttest.Main(m) }
-
-// Ginkgo runs one suite in a process, so this test has every configuration and can't be repeated with -count.
-func TestPassesSanitySuite(t *testing.T) {
+func TestFileSystemVolumesPassTheSanitySuite(t *testing.T) {
 	mounttest.Require(t)
-	dir := mounttest.TempDir(t)
-	describe := func(name, accessType string, cfg Config) {
-		cfg.Root, cfg.NodeID = filepath.Join(dir, name), "n1"
-		server, err := Listen(filepath.Join(dir, name+".sock"), cfg)
-		if err != nil {
-			t.Fatal(err)
-		}
-		suite := sanity.NewTestConfig()
-		suite.Address, suite.TestVolumeAccessType = server.Endpoint(), accessType
-		suite.TargetPath, suite.StagingPath = filepath.Join(cfg.Root, "target"), filepath.Join(cfg.Root, "staging")
-		suite.TestNodeVolumeAttachLimit, suite.IdempotentCount = cfg.MaxVolumes > 0, 2
-		t.Cleanup(func() { server.Close() })
-		ginkgo.Describe(name, func() { t.Cleanup(sanity.GinkgoTest(&suite).Finalize) })
+	for name, cfg := range map[string]Config{
+		"default": {},
+		"limited": {Topology: zone("a"), MaxVolumes: 2, CapacityBytes: 1 << 40},
+		"simple":  {NodeLocal: true, Disable: Attach | Staging | SingleNodeMultiWriter},
+	} {
+		t.Run(name, func(t *testing.T) { runSanitySuite(t, "mount", cfg) })
 	}
-	describe("default", "mount", Config{})
-	describe("limited", "mount", Config{Topology: map[string]string{"zone": "a"}, MaxVolumes: 2, CapacityBytes: 1 << 40})
-	describe("node-local", "mount", Config{NodeLocal: true, Disable: Attach | Staging | SingleNodeMultiWriter})
-	t.Run("block", func(t *testing.T) {
-		mounttest.RequireLoop(t)
-		describe("block", "block", Config{})
-	})
+}
 
-	gomega.RegisterFailHandler(ginkgo.Fail)
-	suite, reporter := ginkgo.GinkgoConfiguration()
-	suite.RandomSeed, reporter.NoColor, reporter.SilenceSkips = 1, true, true
-	ginkgo.RunSpecs(t, "CSI sanity", suite, reporter)
-	mounttest.AssertNoMounts(t, dir)
+func TestBlockVolumesPassTheSanitySuite(t *testing.T) {
+	mounttest.RequireLoop(t)
+	runSanitySuite(t, "block", Config{})
+}
+
+// runSanitySuite runs the test again in a process of its own, since Ginkgo runs only one suite in a process.
+func runSanitySuite(t *testing.T, accessType string, cfg Config) {
+	const variable = "LOCALPLUGIN_TEST_SANITY"
+	if os.Getenv(variable) == "" {
+		cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^"+t.Name()+"$", "-ginkgo.seed=1", "-ginkgo.no-color")
+		cmd.Env = append(os.Environ(), variable+"=1")
+		out, err := cmd.CombinedOutput()
+		_, summary, passed := strings.Cut(string(out), "SUCCESS!")
+		if err != nil || !passed {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		t.Log(summary)
+		return
+	}
+	c := newCloud(t)
+	suite := sanity.NewTestConfig()
+	suite.Address, suite.TestVolumeAccessType = c.start("a", cfg).server.Endpoint(), accessType
+	suite.TargetPath, suite.StagingPath = filepath.Join(c.dir, "target"), filepath.Join(c.dir, "staging")
+	suite.TestNodeVolumeAttachLimit = cfg.MaxVolumes > 0
+	sanity.Test(t, suite)
 }

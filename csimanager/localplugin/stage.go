@@ -78,8 +78,7 @@ func (p *plugin) NodeUnstageVolume(_ context.Context, req *csi.NodeUnstageVolume
 }
 
 func (p *plugin) unstage(m *mounts, path string) error {
-	a, recorded := m.Staged[path]
-	if !recorded {
+	if _, recorded := m.Staged[path]; !recorded {
 		return p.checkKnown(m.VolumeID)
 	}
 	for target := range m.Published {
@@ -93,10 +92,8 @@ func (p *plugin) unstage(m *mounts, path string) error {
 			return err
 		}
 	}
-	if !a.Block {
-		if err := p.unmountRecorded(m.VolumeID, path, a); err != nil {
-			return err
-		}
+	if err := p.unmountRecorded(m.VolumeID, path); err != nil {
+		return err
 	}
 	delete(m.Staged, path)
 	return p.store.saveMounts(m)
