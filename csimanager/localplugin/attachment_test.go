@@ -75,7 +75,14 @@ func TestOneOfManyRacingNodesGetsAnExclusiveVolume(t *testing.T) {
 		hosts = append(hosts, c.start(fmt.Sprint("n", i), Config{}))
 	}
 	d := hosts[0].create("v", files(singleNodeWriter))
-	if wins := race(len(hosts), func(i int) error { return hosts[i].attach(d) }); wins != 1 {
+	attach := func(i int) error {
+		for {
+			if err := hosts[i].attach(d); status.Code(err) != codes.Aborted {
+				return err
+			}
+		}
+	}
+	if wins := race(len(hosts), attach); wins != 1 {
 		t.Errorf("%d nodes were attached", wins)
 	}
 }
