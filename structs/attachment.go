@@ -76,3 +76,10 @@ func (a *Attachment) Ref() AttachmentRef { return AttachmentRef{a.Key(), a.Gener
 // exclusive reports whether the attachment counts as the one read-write node of
 // a single-writer volume. It can't where the plugin attaches nothing read-only.
 func (a *Attachment) exclusive() bool { return !a.ReadOnly && a.Features.Has(FeatureAttachReadOnly) }
+
+// ReadOnlyFor reports whether an attachment with a's capability and features
+// is made read-only, given whether one of its first claims writes.
+func (a *Attachment) ReadOnlyFor(writes bool) bool {
+	mode := a.Capability.AccessMode
+	return mode.ReaderOnly() || mode == MultiNodeSingleWriter && !writes && a.Features.Has(FeatureAttachReadOnly)
+}

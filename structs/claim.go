@@ -71,3 +71,9 @@ type Placement struct {
 	Node   NodeID   `json:"node"`
 	Claims []*Claim `json:"claims,omitempty"`
 }
+
+// Satisfies reports whether the claim is one that v could have become.
+func (c *Claim) Satisfies(owner Owner, v *VolumeRequest) bool {
+	return c.Volume == v.VolumeKey(owner) && serves(c.Capability, v.Capability) &&
+		(v.Intent == "" || c.ReadOnly == (v.Intent == IntentRead))
+}

@@ -61,6 +61,9 @@ type Node struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
+// Open reports whether the node takes new allocations.
+func (n *Node) Open() bool { return !n.Draining && n.Fence == "" && !n.Awaited }
+
 // Plugin returns the node's report on a plugin, or nil.
 func (n *Node) Plugin(id PluginID) *PluginReport {
 	for i := range n.Plugins {

@@ -47,9 +47,11 @@ func (s segments) within(place segments) bool {
 }
 
 func cloneTopologies(list []Topology) []Topology {
-	list = slices.Clone(list)
-	for i := range list {
-		list[i] = maps.Clone(list[i])
+	var clones []Topology
+	for _, t := range list {
+		clone := make(Topology, len(t))
+		maps.Copy(clone, t)
+		clones = append(clones, clone)
 	}
-	return list
+	return clones
 }

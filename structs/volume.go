@@ -3,6 +3,7 @@ package structs
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 )
 
@@ -38,8 +39,9 @@ type VolumeSpec struct {
 	// Node is where a node-local volume lives, or is to be made.
 	Node NodeID `json:"node,omitempty"`
 
-	// Class supplies what the spec leaves out. A spec with neither Plugin nor
-	// Class takes the default class. Either may be registered later.
+	// Class supplies the plugin, and all else that the spec leaves out; beside a
+	// Plugin it is only a label. A spec with neither takes the default class.
+	// The class may be registered after the volume.
 	Class   ClassID       `json:"class,omitempty"`
 	Binding BindingMode   `json:"binding,omitempty"`
 	Reclaim ReclaimPolicy `json:"reclaim,omitempty"`
@@ -134,6 +136,28 @@ func (s *VolumeSpec) Normalized() VolumeSpec {
 	return n
 }
 
+// Equal reports whether two normalized specs declare the same. It takes an empty
+// map or list for an absent one, as an encoding does.
+func (s *VolumeSpec) Equal(other *VolumeSpec) bool {
+	return reflect.DeepEqual(s.compacted(), other.compacted())
+}
+
+func (s *VolumeSpec) compacted() VolumeSpec {
+	n := *s
+	n.Parameters, n.Context = compactMap(s.Parameters), compactMap(s.Context)
+	n.Secrets = Secrets{compactMap(s.Secrets.Inline), compactMap(s.Secrets.Refs)}
+	n.Mount.Flags = append([]Secret(nil), s.Mount.Flags...)
+	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
+	return n
+}
+
+func compactMap[K comparable, V any](m map[K]V) map[K]V {
+	if len(m) == 0 {
+		return nil
+	}
+	return m
+}
+
 // VolumeState is a stage in a volume's life.
 type VolumeState string
 
@@ -156,6 +180,8 @@ type Volume struct {
 type VolumeStatus struct {
 	State      VolumeState `json:"state"`
 	Generation Generation  `json:"generation"`
+	// Index is where in the log the volume was first registered.
+	Index Index `json:"index"`
 	// Since is when the current step began.
 	Since  Timestamp `json:"since,omitempty"`
 	Paused bool      `json:"paused,omitempty"`

@@ -1,0 +1,331 @@
+package structs
+
+import (
+	"slices"
+	"unique"
+)
+
+// AdmitOptions adjust [Admit].
+type AdmitOptions struct {
+	// Early is [Reserve.Early].
+	Early bool
+	// Releasing says that an earlier allocation with the owner's ID has yet to
+	// let go, so the request must wait.
+	Releasing bool
+}
+
+// Admission is a request that has been judged as far as its volumes decide.
+// It is safe for concurrent use, and holds for the facts that it was made from.
+type Admission struct {
+	facts   Facts
+	owner   Owner
+	demands []demand
+	// everywhere is an objection that no node can overcome.
+	everywhere Verdict
+}
+
+// demand is all that a request asks of one volume.
+type demand struct {
+	// These are read for each node.
+	generation Generation
+	plugin     unique.Handle[PluginID]
+	terms      unique.Handle[terms]
+	// ifFresh and ifShared are the objections on a node without and with an
+	// attachment of the volume.
+	ifFresh, ifShared cause
+	controller        cause
+	writes, avoids    bool
+	uncreated         bool
+	places            []segments
+	onlyNode          NodeID
+	// peers counts the earlier demands on the same plugin.
+	peers int
+	full  []segments
+
+	key VolumeKey
+	VolumeFacts
+	asked      Capability
+	claims     []Claim
+	attachment Attachment
+}
+
+// Admit is the one function that decides whether a valid request fits. The
+// scheduler calls it to filter nodes, and the state calls it again at commit.
+// It does the work that depends on the volumes, and leaves to [Admission.Check]
+// the little that depends on the node.
+func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
+	a := &Admission{facts: facts, owner: request.Owner, demands: make([]demand, 0, len(request.Volumes))}
+	for i := range request.Volumes {
+		v := &request.Volumes[i]
+		key := v.VolumeKey(request.Owner)
+		at := slices.IndexFunc(a.demands, func(d demand) bool { return d.key == key })
+		if at < 0 {
+			at = len(a.demands)
+			a.demands = append(a.demands, demand{key: key, VolumeFacts: facts.Volume(key)})
+		}
+		d := &a.demands[at]
+		objection := d.readiness(request.Owner.ID, options)
+		if objection == fits {
+			objection = d.addClaim(request.Owner.ID, v)
+		}
+		a.everywhere.object(objection, at)
+	}
+	if options.Releasing {
+		a.everywhere.object(ownerReleasing, 0)
+	}
+	if a.everywhere.Fits() {
+		for i := range a.demands {
+			a.demands[i].prepare(a.demands[:i])
+		}
+	}
+	return a
+}
+
+// readiness says why the volume takes no claim at all.
+func (d *demand) readiness(owner OwnerID, options AdmitOptions) cause {
+	if d.Volume == nil {
+		return notFound
+	}
+	spec, status := &d.Volume.Spec, &d.Volume.Status
+	switch {
+	case status.State == VolumeDeleting:
+		return beingDeleted
+	case spec.Unavailable != "":
+		return unavailable
+	case spec.Plugin == "":
+		return classMissing
+	case status.Paused:
+		return paused
+	case d.Plugin.Awaited > 0:
+		return restored
+	case spec.Owner != "" && spec.Owner != owner:
+		return ownedByOther
+	case status.Validation == ValidationRejected:
+		return rejectedByPlugin
+	case status.State == VolumeReady || options.Early:
+		return fits
+	case d.SourceMissing:
+		return sourceMissing
+	case status.Failure != nil && status.Failure.Final:
+		return createFailed
+	case d.Volume.AwaitsNode(d.Plugin) && !d.SourceBusy:
+		return fits
+	}
+	return beingCreated
+}
+
+// addClaim counts one more claim against the volume's usage, which then
+// includes the request's own earlier claims.
+func (d *demand) addClaim(owner OwnerID, v *VolumeRequest) cause {
+	spec := &d.Volume.Spec
+	capability, objection := chooseCapability(spec.Capabilities, v)
+	if objection != fits {
+		d.asked = v.Capability
+		return objection
+	}
+	cannotWrite := spec.ReadOnly || capability.AccessMode.ReaderOnly() || v.Capability.AccessMode.ReaderOnly()
+	if cannotWrite && v.Intent == IntentWrite {
+		return readOnlyVolume
+	}
+	claim := Claim{
+		Owner: owner, Name: v.ClaimName(), Volume: d.key, Capability: capability,
+		ReadOnly: cannotWrite || v.Intent == IntentRead, Root: v.Root.clone(), State: ClaimReserved,
+	}
+	if objection := d.Usage.admitClaim(spec, &claim); objection != fits {
+		d.asked = capability
+		return objection
+	}
+
+	var mount MountOptions
+	if capability.AttachmentMode == FileSystem {
+		mount = v.Mount.over(spec.Mount)
+	}
+	if len(d.claims) == 0 {
+		d.attachment = Attachment{Volume: d.key, Capability: capability, Mount: mount, Plugin: spec.Plugin}
+	} else if d.attachment.Capability != capability || !d.attachment.Mount.Equal(mount) {
+		d.ifFresh, d.ifShared = termsDiffer, termsDiffer
+	}
+	d.claims = append(d.claims, claim)
+	d.writes = d.writes || !claim.ReadOnly
+	d.Usage.CountClaim(&claim, 1)
+	return fits
+}
+
+// admitClaim applies the maximums on claims. A slot is exhausted when the
+// claim's own kind has used it up, and anything else is a clash of modes.
+func (u *Usage) admitClaim(spec *VolumeSpec, claim *Claim) cause {
+	after := *u
+	after.CountClaim(claim, 1)
+	exhausted, withinSpec := writersExhausted, spec.MaxWriters.Allows(after.Writers)
+	if claim.ReadOnly {
+		exhausted, withinSpec = readersExhausted, spec.MaxReaders.Allows(after.Readers)
+	}
+	own := claim.Capability.AccessMode.row()
+	if !withinSpec || u.claimsByMode[own] > 0 && !modeRules[own].allowsClaims(&after) {
+		return exhausted
+	}
+	for row, held := range after.claimsByMode {
+		if held > 0 && !modeRules[row].allowsClaims(&after) {
+			return modeConflict
+		}
+	}
+	return fits
+}
+
+// admitNodes applies the maximums on nodes to counts that include the request.
+func (u *Usage) admitNodes() cause {
+	for row, held := range u.claimsByMode {
+		switch rule := &modeRules[row]; {
+		case held == 0 || rule.allowsNodes(u):
+		case int(held) != u.claims():
+			return modeConflict
+		case !rule.nodes.Allows(u.Nodes):
+			return otherNode
+		default:
+			return writableElsewhere
+		}
+	}
+	return fits
+}
+
+// prepare works out all that Check needs and the node doesn't change.
+func (d *demand) prepare(earlier []demand) {
+	status := &d.Volume.Status
+	d.attachment.Features = d.Plugin.Features & controllerFeatures
+	d.attachment.ReadOnly = d.attachment.ReadOnlyFor(d.writes)
+	d.generation, d.plugin, d.terms = status.Generation, unique.Make(d.attachment.Plugin), termsOf(&d.attachment)
+	d.avoids = !d.writes && d.attachment.Capability.AccessMode == MultiNodeSingleWriter
+
+	withOneMore := d.Usage
+	withOneMore.CountAttachment(&d.attachment, 1)
+	d.ifShared, d.ifFresh = d.ifShared.or(d.Usage.admitNodes()), d.ifFresh.or(withOneMore.admitNodes())
+
+	switch {
+	case d.Plugin.Controllers == 0:
+		d.controller = controllerMissing
+	case d.Plugin.HealthyControllers == 0:
+		d.controller = controllerUnhealthy
+	}
+	for _, topology := range status.Topologies {
+		d.places = append(d.places, topology.segments())
+	}
+	if status.NodeLocal {
+		d.onlyNode = status.Node
+	}
+	if d.uncreated = d.Volume.AwaitsNode(d.Plugin); d.uncreated {
+		d.onlyNode = d.SourceNode
+		for _, site := range status.NoRoom {
+			d.full = append(d.full, site.Topology.segments())
+		}
+	}
+	for i := range earlier {
+		if earlier[i].plugin == d.plugin {
+			d.peers++
+		}
+	}
+}
+
+// Check judges one node. It allocates nothing, and ignores [Request.Node].
+func (a *Admission) Check(node *NodeFacts) Verdict {
+	if !a.everywhere.Fits() {
+		return a.everywhere
+	}
+	var verdict Verdict
+	avoid := false
+	for i := range a.demands {
+		d := &a.demands[i]
+		existing := node.attached.find(d.generation)
+		objection := d.sharing(existing)
+		if objection == fits {
+			objection = a.reach(i, node, existing != nil)
+		}
+		verdict.object(objection, i)
+		avoid = avoid || d.avoids && existing != nil && existing.exclusive
+	}
+	if node.closed {
+		verdict.object(nodeClosed, 0)
+	}
+	verdict.avoid = avoid && verdict.Fits()
+	return verdict
+}
+
+// sharing judges the claims beside the node's attachment, which may be nil. One
+// that is detaching counts like any other: its successor takes the same terms.
+func (d *demand) sharing(existing *attached) cause {
+	switch {
+	case existing == nil:
+		return d.ifFresh
+	case d.ifShared != fits:
+		return d.ifShared
+	case existing.terms != d.terms:
+		return termsDiffer
+	case existing.readOnly && d.writes:
+		return attachedReadOnly
+	}
+	return fits
+}
+
+// reach judges whether the node's plugin can get at the i-th volume.
+func (a *Admission) reach(i int, node *NodeFacts, attached bool) cause {
+	d := &a.demands[i]
+	p := node.plugin(d.plugin)
+	if p == nil || !p.reported {
+		return pluginMissing
+	}
+	var objection cause
+	if !p.healthy {
+		objection = pluginUnhealthy
+	}
+	if p.features.Has(FeatureNeedsController) {
+		objection = objection.or(d.controller)
+	}
+	switch {
+	case objection != fits:
+		return objection
+	case !p.reaches(d.places):
+		return outOfReach
+	case d.onlyNode != "" && d.onlyNode != node.node.ID:
+		return livesElsewhere
+	case d.uncreated && !d.hasRoom(node, p):
+		return noRoom
+	case !attached && p.limit > 0 && p.used+d.peers >= p.limit && p.used+a.newBefore(i, node) >= p.limit:
+		return attachLimit
+	}
+	return fits
+}
+
+func (p *pluginFacts) reaches(places []segments) bool {
+	for _, place := range places {
+		if place.within(p.topology) {
+			return true
+		}
+	}
+	return len(places) == 0 || p.reachesAll
+}
+
+func (d *demand) hasRoom(node *NodeFacts, p *pluginFacts) bool {
+	for i, site := range d.Volume.Status.NoRoom {
+		if site.Node == node.node.ID || site.Node == "" && d.full[i].within(p.topology) {
+			return false
+		}
+	}
+	spec := &d.Volume.Spec
+	for _, room := range node.node.Room {
+		if room.Plugin == spec.Plugin && room.Class == spec.Class {
+			return room.Bytes >= max(spec.Capacity.MinBytes, 1)
+		}
+	}
+	return true
+}
+
+// newBefore counts the slots of the i-th volume's plugin that the request's
+// earlier volumes take on the node.
+func (a *Admission) newBefore(i int, node *NodeFacts) int {
+	count := 0
+	for j := range a.demands[:i] {
+		if d := &a.demands[j]; d.plugin == a.demands[i].plugin && node.attached.find(d.generation) == nil {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,46 @@
+package structs
+
+// chooseCapability picks the declared capability that a claim will hold.
+func chooseCapability(declared []Capability, v *VolumeRequest) (Capability, cause) {
+	var best Capability
+	matches, oneAttachmentMode := 0, true
+	for _, c := range declared {
+		if !serves(c, v.Capability) {
+			continue
+		}
+		oneAttachmentMode = oneAttachmentMode && (matches == 0 || c.AttachmentMode == best.AttachmentMode)
+		if matches++; matches == 1 || preference(c, v.Intent) > preference(best, v.Intent) {
+			best = c
+		}
+	}
+	switch {
+	case matches == 0:
+		return best, undeclared
+	case matches == 1, v.Widest, v.Capability.AccessMode == MultiNodeReaderOnly && oneAttachmentMode:
+		return best, fits
+	}
+	return best, ambiguous
+}
+
+// serves lets a multi-node reader join under a wider mode. Held as asked, its
+// mode would lock every writer out of a volume that is meant to have one.
+func serves(declared, asked Capability) bool {
+	if asked.AccessMode == MultiNodeReaderOnly &&
+		(declared.AccessMode == MultiNodeMultiWriter || declared.AccessMode == MultiNodeSingleWriter) {
+		asked.AccessMode = declared.AccessMode
+	}
+	return declared.covers(asked)
+}
+
+// preference ranks by whether the mode serves the intent, then a directory
+// before a device, and then by width.
+func preference(c Capability, intent Intent) int {
+	rank := modeRules[c.AccessMode.row()].width
+	if c.AttachmentMode == FileSystem {
+		rank += 1 << 4
+	}
+	if intent == IntentRead || !c.AccessMode.ReaderOnly() {
+		rank += 1 << 5
+	}
+	return rank
+}

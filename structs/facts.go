@@ -1,0 +1,152 @@
+package structs
+
+import (
+	"slices"
+	"strings"
+	"unique"
+)
+
+// Facts is the state as admission sees it. The state package provides it.
+type Facts interface {
+	Volume(VolumeKey) VolumeFacts
+	// Holders and Nearest are called only to word a refusal.
+	Holders(VolumeKey, HolderFilter) []Holder
+	Nearest(VolumeKey) VolumeID
+}
+
+// VolumeFacts is all that admission needs to know of a volume.
+type VolumeFacts struct {
+	// Volume is nil if there is no such volume.
+	Volume *Volume
+	Usage  Usage
+	Plugin Plugin
+	// SourceMissing and SourceBusy say that the content source of a pending
+	// volume is absent, or is itself being made.
+	SourceMissing, SourceBusy bool
+	// SourceNode is where that source lives, if it is node-local.
+	SourceNode NodeID
+}
+
+// HolderFilter selects claims. The zero value selects all.
+type HolderFilter struct {
+	Intent Intent
+	Node   NodeID
+	// Writable selects the claims on nodes that are attached read-write.
+	Writable bool
+}
+
+// NodeFacts is all that admission needs to know of a node, laid out so that a
+// check looks nothing up. It is immutable: each With method returns a copy.
+type NodeFacts struct {
+	node        *Node
+	allocations int
+	closed      bool
+	plugins     []pluginFacts
+	attached    attachedSet
+}
+
+type pluginFacts struct {
+	id       unique.Handle[PluginID]
+	topology segments
+	// An attachment outlives its plugin's report, and is still counted then.
+	reported            bool
+	healthy, reachesAll bool
+	features            Features
+	used, limit         int
+}
+
+// terms is what the claims on one attachment must agree on.
+type terms struct {
+	capability           Capability
+	fsType, flags, group string
+}
+
+func termsOf(a *Attachment) unique.Handle[terms] {
+	var flags strings.Builder
+	for _, flag := range a.Mount.Flags {
+		flags.WriteString(flag.Reveal())
+		flags.WriteByte(0)
+	}
+	return unique.Make(terms{a.Capability, a.Mount.FSType, flags.String(), a.Mount.Group})
+}
+
+// Node returns the node's row.
+func (n *NodeFacts) Node() *Node { return n.node }
+
+// Allocations counts the allocations on the node.
+func (n *NodeFacts) Allocations() int { return n.allocations }
+
+// Attached counts the node's attachments of one plugin, whatever their state.
+func (n *NodeFacts) Attached(plugin PluginID) int {
+	if p := n.plugin(unique.Make(plugin)); p != nil {
+		return p.used
+	}
+	return 0
+}
+
+func (n *NodeFacts) plugin(id unique.Handle[PluginID]) *pluginFacts {
+	for i := range n.plugins {
+		if n.plugins[i].id == id {
+			return &n.plugins[i]
+		}
+	}
+	return nil
+}
+
+// WithNode returns the facts for a new row of the node. n may be nil.
+func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
+	next := &NodeFacts{node: node, closed: !node.Open()}
+	for _, r := range node.Plugins {
+		next.plugins = append(next.plugins, pluginFacts{
+			id: unique.Make(r.ID), topology: r.Topology.segments(), features: r.Features, limit: r.MaxVolumes,
+			reported: !r.Features.Has(FeatureControllerOnly), healthy: r.Healthy, reachesAll: r.ReachesAll,
+		})
+	}
+	if n != nil {
+		next.allocations, next.attached = n.allocations, n.attached
+		for _, p := range n.plugins {
+			if p.used > 0 {
+				next.countAttached(p.id, p.used)
+			}
+		}
+	}
+	return next
+}
+
+// WithAllocations returns the facts with delta more allocations.
+func (n *NodeFacts) WithAllocations(delta int) *NodeFacts {
+	next := *n
+	next.allocations += delta
+	return &next
+}
+
+// WithAttachment returns the facts with an attachment of the given generation
+// of its volume added, or with delta = -1 taken out.
+func (n *NodeFacts) WithAttachment(a *Attachment, volume Generation, delta int) *NodeFacts {
+	next := *n
+	next.plugins = slices.Clone(n.plugins)
+	next.countAttached(unique.Make(a.Plugin), delta)
+	if delta < 0 {
+		next.attached = n.attached.without(volume)
+	} else {
+		next.attached = n.attached.with(attached{volume, termsOf(a), a.ReadOnly, a.exclusive()})
+	}
+	return &next
+}
+
+func (n *NodeFacts) countAttached(id unique.Handle[PluginID], delta int) {
+	if p := n.plugin(id); p != nil {
+		p.used += delta
+	} else {
+		n.plugins = append(n.plugins, pluginFacts{id: id, used: delta})
+	}
+}
+
+// Equal reports whether admission treats both alike.
+func (n *NodeFacts) Equal(other *NodeFacts) bool {
+	sameUse := func(a, b *NodeFacts) bool {
+		return !slices.ContainsFunc(a.plugins, func(p pluginFacts) bool { return p.used != b.Attached(p.id.Value()) })
+	}
+	return n.node == other.node && n.allocations == other.allocations && sameUse(n, other) && sameUse(other, n) &&
+		slices.Equal(slices.Concat(n.attached...), slices.Concat(other.attached...))
+}
