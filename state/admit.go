@@ -1,0 +1,109 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/agext/levenshtein"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Admit judges a request against the snapshot. Claims that the owner holds
+// already are left out of it; it fails with ErrConflict if the request now asks
+// for something else under one of their names. Early is [structs.Reserve.Early].
+func (s *Snapshot) Admit(request *structs.Request, early bool) (*structs.Admission, error) {
+	if err := request.Validate(); err != nil {
+		return nil, err
+	}
+	return s.admit(request, s.Allocation(request.Owner.ID), early)
+}
+
+func (s *Snapshot) admit(request *structs.Request, placed *structs.Allocation, early bool) (*structs.Admission, error) {
+	options := structs.AdmitOptions{Early: early, Releasing: placed != nil && placed.Releasing}
+	if placed == nil || placed.Releasing {
+		return structs.Admit(facts{s}, request, options), nil
+	}
+	if placed.Owner.Compare(request.Owner) != 0 {
+		return nil, structs.Errorf(structs.ErrConflict, "the owner ID %q belongs to %s already", placed.Owner.ID, placed.Owner)
+	}
+	rest := *request
+	rest.Volumes = nil
+	for _, v := range request.Volumes {
+		switch held := s.Claim(structs.ClaimKey{Owner: request.Owner.ID, Name: v.ClaimName()}); {
+		case held == nil:
+			rest.Volumes = append(rest.Volumes, v)
+		case !held.Satisfies(request.Owner, &v):
+			return nil, structs.Errorf(structs.ErrConflict,
+				"%s holds %q as another volume or in another mode than it now asks for; release it first", placed.Owner, held.Name)
+		}
+	}
+	return structs.Admit(facts{s}, &rest, options), nil
+}
+
+// facts shows a snapshot to admission.
+type facts struct{ s *Snapshot }
+
+func (f facts) Volume(k structs.VolumeKey) structs.VolumeFacts {
+	v := f.s.Volume(k)
+	if v == nil {
+		return structs.VolumeFacts{}
+	}
+	found := structs.VolumeFacts{Volume: v, Usage: f.s.usageOf(v), Plugin: f.s.Plugin(v.Spec.Plugin)}
+	if v.Status.State == structs.VolumePending {
+		source := f.s.sourceOf(v)
+		found.SourceMissing, found.SourceBusy, found.SourceNode = source.missing, source.busy, source.node
+	}
+	return found
+}
+
+func (f facts) Holders(k structs.VolumeKey, filter structs.HolderFilter) []structs.Holder {
+	var holders []structs.Holder
+	for c := range f.matching(f.s.Volume(k), filter) {
+		if len(holders) == structs.MaxHolders || filter.Intent == structs.IntentWrite && c.ReadOnly {
+			break
+		}
+		holders = append(holders, structs.Holder{
+			Owner: f.s.Allocation(c.Owner).Owner, Node: c.Node, Releasing: c.State == structs.ClaimReleasing,
+		})
+	}
+	return holders
+}
+
+func (f facts) matching(v *structs.Volume, filter structs.HolderFilter) iter.Seq[*structs.Claim] {
+	node := filter.Node
+	if filter.Writable {
+		for a := range f.s.AttachmentsOfVolume(v.Key()) {
+			if !a.ReadOnly {
+				node = a.Node
+				break
+			}
+		}
+	}
+	if node != "" {
+		return slices.Values(f.s.claimsAt(spot{v, f.s.node(node)}, structs.MaxHolders))
+	}
+	return f.s.claimsFrom(v, filter.Intent == structs.IntentRead)
+}
+
+// Nearest looks only at the name's neighbours in the namespace, so that a refusal
+// stays cheap among many volumes.
+func (f facts) Nearest(k structs.VolumeKey) structs.VolumeID {
+	const neighbours = 64
+	var nearest structs.VolumeID
+	least := 0
+	for _, direction := range []query{f.s.tx.ReverseLowerBound, f.s.tx.LowerBound} {
+		seen := 0
+		for v := range volumes.iterate(direction, byID, volumeKey(k)) {
+			if seen++; seen > neighbours || v.Spec.Namespace != k.Namespace {
+				break
+			}
+			distance := levenshtein.Distance(string(k.ID), string(v.Spec.ID), nil)
+			if nearest == "" || cmp.Or(cmp.Compare(distance, least), cmp.Compare(v.Spec.ID, nearest)) < 0 {
+				nearest, least = v.Spec.ID, distance
+			}
+		}
+	}
+	return nearest
+}

@@ -1,0 +1,151 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+func (t *txn) reserve(c *structs.Reserve) error {
+	for i := range c.Requests {
+		if err := t.reserveOne(&c.Requests[i], c.Early); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *txn) reserveOne(request *structs.Request, early bool) error {
+	owner, node := request.Owner, t.Node(request.Node)
+	owner.Namespace = owner.Namespace.OrDefault()
+	if node == nil {
+		return refuse(owner, structs.CodePluginMissing, "node "+quote(request.Node)+" has not reported", "start its agent")
+	}
+	placed := t.Allocation(owner.ID)
+	if placed != nil && !placed.Releasing && placed.Node != request.Node {
+		return refuse(owner, structs.CodeOtherNode, owner.String()+" is placed on node "+quote(placed.Node)+" already", "release it first")
+	}
+	admission, err := t.admit(request, placed, early)
+	if err != nil {
+		return err
+	}
+	// A repeat that adds nothing succeeds even if the node has since been closed.
+	if placed == nil || !admission.Empty() {
+		if err := t.grant(admission, node, early); err != nil {
+			return err
+		}
+	}
+	t.putAllocation(node.Node(), placed, &structs.Allocation{Owner: owner, Node: node.Node().ID, Index: t.entry.Index})
+	return nil
+}
+
+func (t *txn) grant(admission *structs.Admission, node *structs.NodeFacts, early bool) error {
+	if !admission.Check(node).Fits() {
+		return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
+	}
+	for _, grant := range admission.Grants(node) {
+		p := spot{grant.Volume, node.Node()}
+		if grant.AwaitsNode {
+			if !early {
+				refusal := refuse(admission.Owner(), structs.CodeVolumeNotReady,
+					"volume "+p.volume.Key().String()+" is made on first use, and has no node yet", "select its node first")
+				refusal.Reasons[0].Volume = p.volume.Key()
+				return refusal
+			}
+			p.volume = t.pin(p.volume, p.node)
+		}
+		if grant.Attachment != nil {
+			t.addAttachment(p, grant.Attachment)
+		} else {
+			t.relieveLastClaim(p)
+		}
+		for _, claim := range grant.Claims {
+			claim.Generation, claim.Since = t.nextGeneration(), t.entry.Time
+			t.putClaim(p, nil, &claim)
+			t.emit(claimEvent(structs.EventClaimed, &claim))
+		}
+	}
+	return nil
+}
+
+func refuse(owner structs.Owner, code structs.Code, message, fix string) *structs.Refusal {
+	return &structs.Refusal{Owner: owner, Reasons: []structs.Reason{{Code: code, Nodes: 1, Message: message, Fix: fix}}}
+}
+
+func (t *txn) release(c *structs.Release) {
+	for _, owner := range c.Owners {
+		if a := t.Allocation(owner); a != nil {
+			t.releaseAllocation(a)
+		} else {
+			t.endEphemeralVolumes(owner)
+		}
+	}
+}
+
+func (t *txn) releaseOrphans(c *structs.ReleaseOrphans) {
+	alive := make(map[structs.OwnerID]bool, len(c.Alive))
+	for _, owner := range c.Alive {
+		alive[owner] = true
+	}
+	for a := range t.Allocations() {
+		if a.Index <= c.AsOf && !alive[a.Owner.ID] {
+			t.releaseAllocation(a)
+		}
+	}
+	// An allocation that was never placed may have left volumes from its templates.
+	for v := range volumes.scan(t.tx, byOwner, nil) {
+		if owner := v.Spec.Owner; v.Status.Index <= c.AsOf && !alive[owner] && t.Allocation(owner) == nil {
+			t.discard(v, false)
+		}
+	}
+}
+
+func (t *txn) releaseAllocation(a *structs.Allocation) {
+	if a.Releasing {
+		return
+	}
+	node := t.node(a.Node)
+	for c := range t.claimsOf(a.Owner.ID) {
+		p := spot{t.Volume(c.Volume), node}
+		if c.State == structs.ClaimReserved {
+			t.retire(p, c)
+		} else {
+			t.putClaim(p, c, t.claimIn(c, structs.ClaimReleasing))
+		}
+	}
+	if firstOf(t.claimsOf(a.Owner.ID)) == nil {
+		t.endAllocation(node, a)
+	} else {
+		t.putAllocation(node, a, changed(a, func(a *structs.Allocation) { a.Releasing = true }))
+	}
+}
+
+func (t *txn) endEmptyAllocations() {
+	for _, owner := range slices.Compact(t.thinned) {
+		if a := t.Allocation(owner); a != nil && firstOf(t.claimsOf(owner)) == nil {
+			t.endAllocation(t.node(a.Node), a)
+		}
+	}
+}
+
+func (t *txn) endAllocation(node *structs.Node, a *structs.Allocation) {
+	allocations.drop(t.tx, a)
+	t.indexAllocation(node, a, nil)
+	t.wake(OwnerTopic(a.Owner.ID), NodeTopic(a.Node))
+	t.endEphemeralVolumes(a.Owner.ID)
+	if node.Removed && t.factsOf(node).Allocations() == 0 {
+		t.dropNode(node)
+	}
+}
+
+func (t *txn) endEphemeralVolumes(owner structs.OwnerID) {
+	for v := range volumes.scan(t.tx, byOwner, keyOf(string(owner))) {
+		t.discard(v, false)
+	}
+}
+
+func (t *txn) putAllocation(node *structs.Node, old, next *structs.Allocation) {
+	allocations.put(t.tx, next)
+	t.indexAllocation(node, old, next)
+	t.wake(OwnerTopic(next.Owner.ID), NodeTopic(next.Node))
+}

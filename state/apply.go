@@ -1,0 +1,102 @@
+package state
+
+import "github.com/volclaim/volclaim/structs"
+
+// apply runs a command. Those that record what has happened can't fail.
+func (t *txn) apply(command structs.Command) error {
+	switch c := command.(type) {
+	case *structs.RegisterVolumes:
+		return t.registerVolumes(c)
+	case *structs.DeregisterVolume:
+		return t.deregisterVolume(c)
+	case *structs.DeleteVolume:
+		return t.deleteVolume(c)
+	case *structs.ExpandVolume:
+		return t.expandVolume(c)
+	case *structs.PauseVolume:
+		return t.pauseVolume(c)
+	case *structs.RegisterClass:
+		t.registerClass(c)
+	case *structs.DeregisterClass:
+		return t.deregisterClass(c)
+	case *structs.CreateSnapshot:
+		return t.createSnapshot(c)
+	case *structs.DeleteSnapshot:
+		return t.deleteSnapshot(c)
+	case *structs.Reserve:
+		return t.reserve(c)
+	case *structs.SelectNode:
+		return t.selectNode(c)
+	case *structs.Release:
+		t.release(c)
+	case *structs.ReleaseOrphans:
+		t.releaseOrphans(c)
+	case *structs.ReportNodes:
+		t.reportNodes(c)
+	case *structs.BeginPublish:
+		return t.beginPublish(c)
+	case *structs.FinishPublish:
+		return t.finishPublish(c)
+	case *structs.FailClaim:
+		t.failClaim(c)
+	case *structs.FinishUnpublish:
+		t.finishUnpublish(c)
+	case *structs.FinishUnstage:
+		t.finishUnstage(c)
+	case *structs.FinishNodeExpand:
+		t.finishNodeExpand(c)
+	case *structs.Rejoin:
+		return t.rejoin(c)
+	case *structs.BeginAttach:
+		return t.beginAttach(c)
+	case *structs.FinishAttach:
+		t.finishAttach(c)
+	case *structs.FinishDetach:
+		t.finishDetach(c)
+	case *structs.FailAttachment:
+		t.failAttachment(c)
+	case *structs.FinishSweep:
+		t.finishSweep(c)
+	case *structs.BeginCreate:
+		return t.beginCreate(c)
+	case *structs.FinishCreate:
+		t.finishCreate(c)
+	case *structs.FinishValidate:
+		t.finishValidate(c)
+	case *structs.FinishExpand:
+		t.finishExpand(c)
+	case *structs.FinishDelete:
+		t.finishDelete(c)
+	case *structs.FailVolume:
+		t.failVolume(c)
+	case *structs.RetrySites:
+		t.retrySites(c)
+	case *structs.ReportRoom:
+		t.reportRoom(c)
+	case *structs.FinishSnapshot:
+		t.finishSnapshot(c)
+	case *structs.FinishSnapshotDelete:
+		t.finishSnapshotDelete(c)
+	case *structs.FailSnapshot:
+		t.failSnapshot(c)
+	case *structs.DrainNode:
+		return t.drainNode(c)
+	case *structs.RemoveNode:
+		return t.removeNode(c)
+	case *structs.FenceNode:
+		return t.fenceNode(c)
+	case *structs.ForgetClaim:
+		return t.forgetClaim(c)
+	case *structs.ForgetAttachment:
+		return t.forgetAttachment(c)
+	case *structs.ForgetVolume:
+		return t.forgetVolume(c)
+	case *structs.ForgetSnapshot:
+		return t.forgetSnapshot(c)
+	case *structs.MarkRestored:
+		return t.markRestored(c)
+	default:
+		return structs.Errorf(structs.ErrInvalid, "%T is not a command", command)
+	}
+	return nil
+}

@@ -1,0 +1,193 @@
+package state
+
+import (
+	"maps"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// attachmentAt returns the attachment that ref means, unless it is gone.
+func (t *txn) attachmentAt(ref structs.AttachmentRef) (spot, *structs.Attachment) {
+	a := t.Attachment(ref.Key)
+	if a == nil || a.Generation != ref.Generation {
+		return spot{}, nil
+	}
+	return t.spotOf(a.Volume, a.Node), a
+}
+
+// addAttachment stores a wanted attachment that has only its terms filled in.
+func (t *txn) addAttachment(p spot, draft *structs.Attachment) {
+	draft.Generation, draft.Since, draft.Term = t.nextGeneration(), t.entry.Time, t.entry.Term
+	t.putAttachment(p, nil, t.bindToDisk(p.volume, draft))
+}
+
+// bindToDisk returns a wanted attachment with all that it needs of its volume.
+// If the plugin has no attach step, there is then nothing left to wait for.
+func (t *txn) bindToDisk(v *structs.Volume, a *structs.Attachment) *structs.Attachment {
+	a.ExternalID, a.Context, a.Secrets = v.Status.ExternalID, v.Status.Context, v.Spec.Secrets
+	if !a.ReadOnly {
+		a.ExpandBytes = v.Status.NodeExpandBytes
+	}
+	if a.ExternalID != "" && !a.Features.Has(structs.FeatureAttach) {
+		a.State = structs.AttachmentAttached
+		t.emit(attachmentEvent(structs.EventAttached, a))
+	}
+	return a
+}
+
+func (t *txn) beginAttach(cmd *structs.BeginAttach) error {
+	p, a := t.attachmentAt(cmd.Attachment)
+	switch {
+	case a != nil && a.State == structs.AttachmentAttaching:
+		return nil
+	case a == nil || a.State != structs.AttachmentWanted || a.ExternalID == "":
+		return structs.Errorf(structs.ErrStale, "volume %s is not to be attached to node %q now",
+			cmd.Attachment.Key.Volume, cmd.Attachment.Key.Node)
+	}
+	next := t.attachmentIn(a, structs.AttachmentAttaching)
+	// A sweep would now detach what is wanted, so this attachment takes over its doubt.
+	if sweep := sweeps.first(t.tx, byDisk, sweepKey(a)); sweep != nil {
+		sweeps.drop(t.tx, sweep)
+		next.Unsure = true
+	}
+	t.putAttachment(p, a, next)
+	return nil
+}
+
+func (t *txn) finishAttach(cmd *structs.FinishAttach) {
+	switch p, a := t.attachmentAt(cmd.Attachment); {
+	case a == nil:
+	case a.State == structs.AttachmentAttaching:
+		next := t.attachmentIn(a, structs.AttachmentAttached)
+		next.PublishContext, next.Unsure = maps.Clone(cmd.PublishContext), next.Unsure || cmd.Unsure
+		t.putAttachment(p, a, next)
+		t.emit(attachmentEvent(structs.EventAttached, a))
+	case cmd.Unsure:
+		t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Unsure = true }))
+	}
+}
+
+func (t *txn) failAttachment(cmd *structs.FailAttachment) {
+	p, a := t.attachmentAt(cmd.Attachment)
+	if a == nil {
+		return
+	}
+	next := changed(a, func(a *structs.Attachment) { a.Unsure = a.Unsure || cmd.Unsure })
+	if a.State == cmd.State {
+		next.Failure = t.failed(a.Failure, cmd.Failure, attachmentEvent(structs.EventFailed, a))
+	}
+	t.putAttachment(p, a, next)
+}
+
+func (t *txn) finishUnstage(cmd *structs.FinishUnstage) {
+	p, a := t.attachmentAt(cmd.Attachment)
+	if a == nil || a.Staging == 0 || a.Staging != cmd.Staging {
+		return
+	}
+	for _, c := range t.claimsAt(p, 0) {
+		if c.State != structs.ClaimReserved && !c.Unmounted {
+			return
+		}
+	}
+	next := changed(a, func(a *structs.Attachment) { a.Staging = 0 })
+	t.putAttachment(p, a, next)
+	t.detachIfIdle(p, next)
+}
+
+// detachIfIdle starts the detach once the node has let go of everything.
+func (t *txn) detachIfIdle(p spot, a *structs.Attachment) {
+	switch {
+	case a.Staging != 0 || a.State == structs.AttachmentDetaching || !t.idle(p):
+	case a.Features.Has(structs.FeatureAttach):
+		t.putAttachment(p, a, t.attachmentIn(a, structs.AttachmentDetaching))
+	default:
+		t.endAttachment(p, a)
+	}
+}
+
+func (t *txn) finishDetach(cmd *structs.FinishDetach) {
+	p, a := t.attachmentAt(cmd.Attachment)
+	if a == nil || a.State != structs.AttachmentDetaching {
+		return
+	}
+	if sweep := t.attachmentIn(a, a.State); sweep.Unsure || cmd.Unsure {
+		sweep.Unsure = true
+		sweeps.put(t.tx, sweep)
+	}
+	t.endAttachment(p, a)
+}
+
+// endAttachment frees the last claim's slot, and makes a new attachment for the
+// claims that were admitted during the detach.
+func (t *txn) endAttachment(p spot, a *structs.Attachment) {
+	t.dropAttachment(p, a)
+	waiting, writes := false, false
+	for _, c := range t.claimsAt(p, 0) {
+		if c.Unmounted {
+			t.dropClaim(p, c)
+		} else {
+			waiting, writes = true, writes || !c.ReadOnly
+		}
+	}
+	if !waiting {
+		return
+	}
+	successor := &structs.Attachment{
+		Volume: a.Volume, Node: a.Node, Capability: a.Capability, Mount: a.Mount, ReadOnly: a.ReadOnlyFor(writes),
+		Plugin: a.Plugin, Features: a.Features, CSINode: a.CSINode, State: structs.AttachmentWanted,
+	}
+	// A machine that was replaced may have come back under the same name.
+	if report := p.node.Plugin(a.Plugin); report != nil && report.CSINode != "" {
+		successor.CSINode = report.CSINode
+	}
+	t.addAttachment(p, successor)
+}
+
+func (t *txn) finishSweep(cmd *structs.FinishSweep) {
+	if sweep := sweeps.get(t.tx, generationKey(cmd.Attachment.Generation)); sweep != nil {
+		sweeps.drop(t.tx, sweep)
+		t.wake(WorkTopic())
+	}
+}
+
+// attachmentIn returns a at the start of a new step. If a call's step began under
+// another leader, that leader's own call may still be under way.
+func (t *txn) attachmentIn(a *structs.Attachment, state structs.AttachmentState) *structs.Attachment {
+	calling := a.State == structs.AttachmentAttaching || a.State == structs.AttachmentDetaching
+	return changed(a, func(a *structs.Attachment) {
+		a.Unsure = a.Unsure || calling && a.Term != t.entry.Term
+		a.State, a.Since, a.Term, a.Failure = state, t.entry.Time, t.entry.Term, nil
+	})
+}
+
+func (t *txn) putAttachment(p spot, old, next *structs.Attachment) {
+	attachments.put(t.tx, next)
+	t.indexAttachment(p, old, next)
+	t.wake(NodeTopic(next.Node), VolumeTopic(next.Volume))
+	if next.State != structs.AttachmentAttached || old != nil && old.State != next.State {
+		t.wake(WorkTopic())
+	}
+}
+
+func (t *txn) dropAttachment(p spot, a *structs.Attachment) {
+	attachments.drop(t.tx, a)
+	t.indexAttachment(p, a, nil)
+	if a.State != structs.AttachmentWanted {
+		t.emit(attachmentEvent(structs.EventDetached, a))
+	}
+	t.wake(NodeTopic(a.Node), VolumeTopic(a.Volume), VolumeOpenedTopic(a.Volume), WorkTopic())
+	if report := p.node.Plugin(a.Plugin); report != nil && report.MaxVolumes > 0 {
+		t.wake(AttachSlotTopic(a.Plugin))
+	}
+}
+
+// changeAttachments rewrites each attachment of a volume.
+func (t *txn) changeAttachments(v *structs.Volume, change func(*structs.Attachment)) {
+	for a := range t.AttachmentsOfVolume(v.Key()) {
+		t.putAttachment(spot{v, t.node(a.Node)}, a, changed(a, change))
+	}
+}
+
+func attachmentEvent(kind structs.EventKind, a *structs.Attachment) structs.Event {
+	return structs.Event{Kind: kind, Volume: a.Volume, Node: a.Node}
+}

@@ -1,0 +1,126 @@
+package state
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// claimAt returns the claim that ref means, unless it is gone.
+func (t *txn) claimAt(ref structs.ClaimRef) (spot, *structs.Claim) {
+	c := t.Claim(ref.Key)
+	if c == nil || c.Generation != ref.Generation {
+		return spot{}, nil
+	}
+	return t.spotOf(c.Volume, c.Node), c
+}
+
+func (s *Snapshot) spotOf(volume structs.VolumeKey, node structs.NodeID) spot {
+	return spot{s.Volume(volume), s.node(node)}
+}
+
+func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
+	p, c := t.claimAt(cmd.Claim)
+	switch {
+	case c == nil || c.State == structs.ClaimReleasing:
+		return releasedError(cmd.Claim)
+	case c.State != structs.ClaimReserved:
+		return nil
+	}
+	a := t.Attachment(p.key())
+	if a.State != structs.AttachmentAttached {
+		return structs.Errorf(structs.ErrStale, "volume %s is %s on node %q", a.Volume, a.State, a.Node)
+	}
+	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Staging = t.nextGeneration() }))
+	t.putClaim(p, c, t.claimIn(c, structs.ClaimPublishing))
+	return nil
+}
+
+func (t *txn) finishPublish(cmd *structs.FinishPublish) error {
+	p, c := t.claimAt(cmd.Claim)
+	switch {
+	case c == nil || c.State == structs.ClaimReleasing:
+		return releasedError(cmd.Claim)
+	case c.State == structs.ClaimReserved:
+		return structs.Errorf(structs.ErrStale, "claim %q of %q never began to publish", c.Name, c.Owner)
+	case c.State == structs.ClaimPublishing || c.Failure != nil:
+		t.putClaim(p, c, t.claimIn(c, structs.ClaimPublished))
+		t.emit(claimEvent(structs.EventPublished, c))
+	}
+	return nil
+}
+
+func releasedError(ref structs.ClaimRef) error {
+	return structs.Errorf(structs.ErrStale, "claim %q of %q has been released", ref.Key.Name, ref.Key.Owner)
+}
+
+func (t *txn) failClaim(cmd *structs.FailClaim) {
+	if p, c := t.claimAt(cmd.Claim); c != nil {
+		failure := t.failed(c.Failure, cmd.Failure, claimEvent(structs.EventFailed, c))
+		t.putClaim(p, c, changed(c, func(c *structs.Claim) { c.Failure = failure }))
+	}
+}
+
+func (t *txn) finishUnpublish(cmd *structs.FinishUnpublish) {
+	if p, c := t.claimAt(cmd.Claim); c != nil && c.State == structs.ClaimReleasing && !c.Unmounted {
+		t.retire(p, c)
+	}
+}
+
+// retire ends a claim that has no mount. The last one on an attachment stays
+// until the detach is confirmed: the plugin may not have let go yet.
+func (t *txn) retire(p spot, c *structs.Claim) {
+	if len(t.claimsAt(p, 2)) > 1 {
+		t.dropClaim(p, c)
+		return
+	}
+	a := t.Attachment(p.key())
+	if a.State == structs.AttachmentWanted || a.Staging == 0 && !a.Features.Has(structs.FeatureAttach) {
+		t.dropClaim(p, c)
+		t.dropAttachment(p, a)
+		return
+	}
+	last := t.claimIn(c, structs.ClaimReleasing)
+	last.Unmounted = true
+	t.putClaim(p, c, last)
+	t.detachIfIdle(p, a)
+}
+
+// relieveLastClaim frees a claim that stayed only to hold the attachment, when
+// another is about to. Once the detach has begun, it runs to its end instead.
+func (t *txn) relieveLastClaim(p spot) {
+	if last := t.claimsAt(p, 1)[0]; last.Unmounted && t.Attachment(p.key()).State != structs.AttachmentDetaching {
+		t.dropClaim(p, last)
+	}
+}
+
+// idle reports whether the only claim at p is an unmounted one.
+func (t *txn) idle(p spot) bool {
+	return !slices.ContainsFunc(t.claimsAt(p, 2), func(c *structs.Claim) bool { return !c.Unmounted })
+}
+
+// claimIn returns c at the start of a new step.
+func (t *txn) claimIn(c *structs.Claim, state structs.ClaimState) *structs.Claim {
+	return changed(c, func(c *structs.Claim) { c.State, c.Since, c.Failure = state, t.entry.Time, nil })
+}
+
+func (t *txn) putClaim(p spot, old, next *structs.Claim) {
+	claims.put(t.tx, next)
+	t.indexClaim(p, old, next)
+	t.wake(OwnerTopic(next.Owner), NodeTopic(next.Node), VolumeTopic(next.Volume))
+}
+
+func (t *txn) dropClaim(p spot, c *structs.Claim) {
+	claims.drop(t.tx, c)
+	t.indexClaim(p, c, nil)
+	t.thinned = append(t.thinned, c.Owner)
+	t.emit(claimEvent(structs.EventReleased, c))
+	t.wake(OwnerTopic(c.Owner), NodeTopic(c.Node), VolumeTopic(c.Volume), VolumeOpenedTopic(c.Volume))
+}
+
+func claimEvent(kind structs.EventKind, c *structs.Claim) structs.Event {
+	return structs.Event{Kind: kind, Volume: c.Volume, Node: c.Node, Owner: c.Owner, Claim: c.Name}
+}
+
+func quote[T ~string](id T) string { return strconv.Quote(string(id)) }

@@ -1,0 +1,58 @@
+package state
+
+import "github.com/volclaim/volclaim/structs"
+
+func wantsClass(spec *structs.VolumeSpec) bool {
+	return spec.ExternalID == "" && spec.Unavailable == "" && spec.Plugin == ""
+}
+
+// classFor returns the class that a new volume takes, if that is registered.
+func (t *txn) classFor(spec *structs.VolumeSpec) *structs.Class {
+	switch {
+	case !wantsClass(spec):
+		return nil
+	case spec.Class != "":
+		return t.Class(spec.Class)
+	}
+	return t.defaultClass()
+}
+
+func (t *txn) defaultClass() *structs.Class {
+	for class := range t.Classes() {
+		if class.Default {
+			return class
+		}
+	}
+	return nil
+}
+
+func takeClass(v *structs.Volume, class *structs.Class) {
+	v.Spec, v.Status.Class = class.Fill(v.Spec), class
+	v.Status.Topologies = v.Spec.Topologies
+}
+
+func (t *txn) registerClass(c *structs.RegisterClass) {
+	class, names := c.Class.Clone(), []structs.ClassID{c.Class.ID}
+	if class.Default {
+		names = append(names, "")
+		if former := t.defaultClass(); former != nil {
+			classes.put(t.tx, changed(former, func(c *structs.Class) { c.Default = false }))
+		}
+	}
+	classes.put(t.tx, class)
+	t.wake(WorkTopic())
+	for _, name := range names {
+		for v := range volumes.scan(t.tx, byClass, keyOf(string(name))) {
+			t.putVolume(changed(v, func(v *structs.Volume) { takeClass(v, class) }))
+		}
+	}
+}
+
+func (t *txn) deregisterClass(c *structs.DeregisterClass) error {
+	class := t.Class(c.Class)
+	if class == nil {
+		return structs.Errorf(structs.ErrNotFound, "class %s doesn't exist", c.Class)
+	}
+	classes.drop(t.tx, class)
+	return nil
+}

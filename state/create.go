@@ -1,0 +1,196 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// source is what has become of a volume's content source.
+type source struct {
+	missing, busy bool
+	external      structs.ContentSource
+	node          structs.NodeID
+}
+
+func namesSource(spec *structs.VolumeSpec) bool {
+	return spec.Source.Snapshot != "" || spec.Source.Volume != ""
+}
+
+func (s *Snapshot) sourceOf(v *structs.Volume) source {
+	switch from := v.Spec.Source; {
+	case from.Snapshot != "":
+		snap := s.VolumeSnapshot(structs.SnapshotKey{Namespace: v.Spec.Namespace, ID: from.Snapshot})
+		if snap == nil || snap.State == structs.SnapshotDeleting || snap.Plugin != v.Spec.Plugin {
+			return source{missing: true}
+		}
+		return source{
+			busy: snap.State != structs.SnapshotReady, node: snap.Node,
+			external: structs.ContentSource{ExternalSnapshot: snap.ExternalID},
+		}
+	case from.Volume != "":
+		original := s.Volume(structs.VolumeKey{Namespace: v.Spec.Namespace, ID: from.Volume})
+		if original == nil || original.Status.State == structs.VolumeDeleting || original.Spec.Plugin != v.Spec.Plugin {
+			return source{missing: true}
+		}
+		return source{
+			busy: original.Status.State != structs.VolumeReady, node: homeOf(original),
+			external: structs.ContentSource{ExternalVolume: original.Status.ExternalID},
+		}
+	default:
+		return source{external: from}
+	}
+}
+
+func (t *txn) beingFilledFrom(ns structs.Namespace, from structs.ContentSource) *structs.Volume {
+	for v := range volumes.scan(t.tx, bySource, sourceKey(ns, from)) {
+		if v.Status.State != structs.VolumePending {
+			return v
+		}
+	}
+	return nil
+}
+
+func (t *txn) wakeCopiesOf(ns structs.Namespace, from structs.ContentSource) {
+	for v := range volumes.scan(t.tx, bySource, sourceKey(ns, from)) {
+		t.wake(VolumeOpenedTopic(v.Key()))
+	}
+}
+
+// Creatable reports whether [structs.BeginCreate] would accept a pending volume:
+// its class, plugin, node and content source are all there.
+func (s *Snapshot) Creatable(v *structs.Volume) bool {
+	if v.Status.State != structs.VolumePending || v.Spec.Unavailable != "" {
+		return false
+	}
+	// Until a node has reported the plugin, nobody knows whether it is node-local.
+	plugin, from := s.Plugin(v.Spec.Plugin), s.sourceOf(v)
+	return plugin.Instances > 0 && !v.AwaitsNode(plugin) && !from.missing && !from.busy
+}
+
+func (t *txn) selectNode(c *structs.SelectNode) error {
+	node := t.node(c.Node)
+	for _, k := range c.Volumes {
+		v := t.Volume(k)
+		if v == nil || node == nil || node.Plugin(v.Spec.Plugin) == nil {
+			return structs.Errorf(structs.ErrStale, "volume %s can't be made for node %q now", k, c.Node)
+		}
+		if v.AwaitsNode(t.Plugin(v.Spec.Plugin)) {
+			t.pin(v, node)
+		}
+	}
+	return nil
+}
+
+// pin has a pending volume made where the node can reach it.
+func (t *txn) pin(v *structs.Volume, node *structs.Node) *structs.Volume {
+	next := t.volumeIn(v, structs.VolumePending)
+	next.Status.Node, next.Status.NodeLocal = node.ID, t.Plugin(v.Spec.Plugin).Features.Has(structs.FeatureNodeLocal)
+	if report := node.Plugin(v.Spec.Plugin); len(report.Topology) > 0 {
+		next.Status.Topologies = []structs.Topology{report.Topology}
+	}
+	t.recordVolume(next)
+	return next
+}
+
+func (t *txn) beginCreate(c *structs.BeginCreate) error {
+	v := t.volumeAt(c.Volume)
+	switch {
+	case v != nil && v.Status.State == structs.VolumeCreating:
+		return nil
+	case v == nil || !t.Creatable(v):
+		return structs.Errorf(structs.ErrStale, "volume %s is not to be created now", c.Volume.Key)
+	}
+	next := t.volumeIn(v, structs.VolumeCreating)
+	next.Status.Source = t.sourceOf(v).external
+	t.recordVolume(next)
+	return nil
+}
+
+func (t *txn) finishCreate(c *structs.FinishCreate) {
+	v := t.volumeAt(c.Volume)
+	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node {
+		return
+	}
+	if v.Status.State == structs.VolumeDeleting {
+		next := t.volumeIn(v, structs.VolumeDeleting)
+		next.Status.ExternalID = c.ExternalID
+		t.recordVolume(next)
+		return
+	}
+
+	next := t.volumeIn(v, structs.VolumeReady)
+	status := &next.Status
+	status.ExternalID, status.NoRoom, status.Topologies = c.ExternalID, nil, nil
+	status.CapacityBytes = max(c.CapacityBytes, v.Spec.Capacity.MinBytes)
+	for _, topology := range c.Topologies {
+		status.Topologies = append(status.Topologies, maps.Clone(topology))
+	}
+	status.Context = make(map[string]string, len(v.Spec.Context)+len(c.Context))
+	maps.Copy(status.Context, v.Spec.Context)
+	maps.Copy(status.Context, c.Context)
+	t.emit(structs.Event{Kind: structs.EventCreated, Volume: v.Key(), Node: status.Node})
+	if err := t.checkOneDisk(next); err != nil {
+		t.reject(next, structs.Failure{Code: structs.CodePluginError, Message: err.Error()})
+	}
+	t.putVolume(next)
+	t.changeAttachments(next, func(a *structs.Attachment) { t.bindToDisk(next, a) })
+}
+
+func (t *txn) failVolume(c *structs.FailVolume) {
+	v := t.volumeAt(c.Volume)
+	if v == nil || v.Status.State != c.State || v.Settled() {
+		return
+	}
+	failure := t.failed(v.Status.Failure, c.Failure, structs.Event{Volume: v.Key(), Node: v.Status.Node})
+	next := changed(v, func(v *structs.Volume) { v.Status.Failure = failure })
+	switch {
+	case c.NoRoomOn != "" && c.NoRoomOn == v.Status.Node && v.Spec.Node == "" &&
+		c.State == structs.VolumeCreating && t.usageOf(v) == structs.Usage{}:
+		t.unpin(next)
+		t.putVolume(next)
+	case failure.Final:
+		t.putVolume(next)
+	default:
+		t.recordVolume(next)
+	}
+}
+
+// unpin has another node chosen for a volume. Where nodes share their storage,
+// the whole topology is full, not just the node.
+func (t *txn) unpin(v *structs.Volume) {
+	status := &v.Status
+	site := structs.Site{Node: status.Node}
+	if node := t.node(status.Node); node != nil && !status.NodeLocal {
+		if report := node.Plugin(v.Spec.Plugin); report != nil && len(report.Topology) > 0 {
+			site = structs.Site{Topology: report.Topology}
+		}
+	}
+	status.NoRoom = append(slices.Clip(status.NoRoom), site)
+	status.State, status.Since, status.Topologies = structs.VolumePending, t.entry.Time, v.Spec.Topologies
+	status.Node, status.NodeLocal, status.Failure.Final = "", false, false
+}
+
+func (t *txn) retrySites(c *structs.RetrySites) {
+	if v := t.volumeAt(c.Volume); v != nil && v.Status.State == structs.VolumePending && len(v.Status.NoRoom) > 0 {
+		t.putVolume(changed(v, func(v *structs.Volume) { v.Status.NoRoom = nil }))
+	}
+}
+
+func (t *txn) finishValidate(c *structs.FinishValidate) {
+	v := t.volumeAt(c.Volume)
+	if v == nil || v.Status.Validation != structs.ValidationDue || !slices.Equal(c.Capabilities, v.Spec.Capabilities) {
+		return
+	}
+	next := changed(v, func(v *structs.Volume) { v.Status.Validation, v.Status.Failure = structs.ValidationPassed, nil })
+	if c.Rejection != nil {
+		t.reject(next, *c.Rejection)
+	}
+	t.recordVolume(next)
+}
+
+func (t *txn) reject(v *structs.Volume, failure structs.Failure) {
+	failure.Final = true
+	v.Status.Validation, v.Status.Failure = structs.ValidationRejected, t.failed(nil, failure, structs.Event{Volume: v.Key()})
+}

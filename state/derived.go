@@ -1,0 +1,224 @@
+package state
+
+import (
+	"cmp"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// derived holds all that follows from the rows. Its trees name volumes and nodes
+// by generation, which compares faster than their IDs.
+type derived struct {
+	usage      tree[usageEntry]
+	nodeFacts  tree[nodeEntry]
+	plugins    tree[pluginEntry]
+	holders    tree[holderEntry]
+	residents  tree[residentEntry]
+	attachWork tree[*structs.Attachment]
+	ranking    ranking
+}
+
+// usageEntry exists for each volume that is in use.
+type usageEntry struct {
+	volume structs.Generation
+	usage  *structs.Usage
+}
+
+type nodeEntry struct {
+	node  structs.Generation
+	facts *structs.NodeFacts
+}
+
+// holderEntry orders a volume's claims so that its writers, and the claims of one
+// kind on one node, are each found with one seek.
+type holderEntry struct {
+	volume, node structs.Generation
+	reader       bool
+	claim        *structs.Claim
+}
+
+func holderLess(a, b holderEntry) bool {
+	switch {
+	case a.volume != b.volume:
+		return a.volume < b.volume
+	case a.reader != b.reader:
+		return b.reader
+	case a.node != b.node:
+		return a.node < b.node
+	}
+	// A pivot has no claim, and sorts first.
+	return b.claim != nil && (a.claim == nil || a.claim.Generation < b.claim.Generation)
+}
+
+// residentEntry orders allocations by node.
+type residentEntry struct {
+	node       structs.Generation
+	allocation *structs.Allocation
+}
+
+func residentLess(a, b residentEntry) bool {
+	if a.node != b.node {
+		return a.node < b.node
+	}
+	return b.allocation != nil && (a.allocation == nil || a.allocation.Owner.ID < b.allocation.Owner.ID)
+}
+
+func newDerived() derived {
+	return derived{
+		usage:      newTree(func(a, b usageEntry) bool { return a.volume < b.volume }),
+		nodeFacts:  newTree(func(a, b nodeEntry) bool { return a.node < b.node }),
+		plugins:    newTree(func(a, b pluginEntry) bool { return a.ID < b.ID }),
+		holders:    newTree(holderLess),
+		residents:  newTree(residentLess),
+		attachWork: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
+		ranking:    newRanking(),
+	}
+}
+
+// difference names a part in which d and other differ, or returns "".
+func (d *derived) difference(other *derived) string {
+	sameUsage := func(a, b usageEntry) bool { return a.volume == b.volume && *a.usage == *b.usage }
+	sameFacts := func(a, b nodeEntry) bool { return a.facts.Equal(b.facts) }
+	switch {
+	case !d.usage.equal(&other.usage, sameUsage):
+		return "usage of volumes"
+	case !d.nodeFacts.equal(&other.nodeFacts, sameFacts):
+		return "counts on nodes"
+	case !d.plugins.equal(&other.plugins, identical):
+		return "counts of plugins"
+	case !d.holders.equal(&other.holders, identical):
+		return "claims by volume"
+	case !d.residents.equal(&other.residents, identical):
+		return "allocations by node"
+	case !d.attachWork.equal(&other.attachWork, identical):
+		return "unsettled attachments"
+	case !d.ranking.equal(&other.ranking):
+		return "ranking of nodes"
+	}
+	return ""
+}
+
+// spot is a volume and a node, looked up once for all the rows between them.
+type spot struct {
+	volume *structs.Volume
+	node   *structs.Node
+}
+
+func (p spot) key() structs.AttachmentKey {
+	return structs.AttachmentKey{Volume: p.volume.Key(), Node: p.node.ID}
+}
+
+func (p spot) holder(c *structs.Claim) holderEntry {
+	return holderEntry{p.volume.Status.Generation, p.node.Generation, c.ReadOnly, c}
+}
+
+// Each index method takes a row before and after a change; either may be nil.
+
+func (t *txn) indexClaim(p spot, old, next *structs.Claim) {
+	if next != nil {
+		t.holders.edit(t.edition).Set(p.holder(next))
+	} else {
+		t.holders.edit(t.edition).Delete(p.holder(old))
+	}
+	if delta := growth(old, next); delta != 0 {
+		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountClaim(cmp.Or(next, old), delta) })
+	}
+}
+
+func (t *txn) indexAttachment(p spot, old, next *structs.Attachment) {
+	if next != nil && next.State != structs.AttachmentAttached {
+		t.attachWork.edit(t.edition).Set(next)
+	} else if old != nil && old.State != structs.AttachmentAttached {
+		t.attachWork.edit(t.edition).Delete(old)
+	}
+	if delta, a := growth(old, next), cmp.Or(next, old); delta != 0 {
+		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountAttachment(a, delta) })
+		facts := t.factsOf(p.node)
+		t.replaceFacts(facts, facts.WithAttachment(a, p.volume.Status.Generation, delta))
+	}
+}
+
+func (t *txn) indexAllocation(node *structs.Node, old, next *structs.Allocation) {
+	if next != nil {
+		t.residents.edit(t.edition).Set(residentEntry{node.Generation, next})
+	} else {
+		t.residents.edit(t.edition).Delete(residentEntry{node.Generation, old})
+	}
+	if delta := growth(old, next); delta != 0 {
+		facts := t.factsOf(node)
+		t.replaceFacts(facts, facts.WithAllocations(delta))
+		t.ranking.countAllocation(t.edition, cmp.Or(next, old).Owner, node, delta)
+	}
+}
+
+func (t *txn) indexNode(old, next *structs.Node) {
+	var before, after *structs.NodeFacts
+	if old != nil {
+		before = t.factsOf(old)
+		t.countPlugins(old, -1)
+	}
+	if next != nil {
+		after = before.WithNode(next)
+		t.countPlugins(next, 1)
+	}
+	t.replaceFacts(before, after)
+}
+
+func growth[Row any](old, next *Row) int {
+	switch {
+	case old == nil:
+		return 1
+	case next == nil:
+		return -1
+	}
+	return 0
+}
+
+func (t *txn) changeUsage(v *structs.Volume, change func(*structs.Usage)) {
+	usage := t.usageOf(v)
+	change(&usage)
+	if entry := (usageEntry{v.Status.Generation, &usage}); usage == (structs.Usage{}) {
+		t.usage.edit(t.edition).Delete(entry)
+	} else {
+		t.usage.edit(t.edition).Set(entry)
+	}
+}
+
+func (t *txn) replaceFacts(old, next *structs.NodeFacts) {
+	if entry := (nodeEntry{cmp.Or(next, old).Node().Generation, next}); next != nil {
+		t.nodeFacts.edit(t.edition).Set(entry)
+	} else {
+		t.nodeFacts.edit(t.edition).Delete(entry)
+	}
+	t.ranking.replaceNode(t.edition, old, next)
+}
+
+func (d *derived) usageOf(v *structs.Volume) structs.Usage {
+	if entry, ok := d.usage.items.Get(usageEntry{volume: v.Status.Generation}); ok {
+		return *entry.usage
+	}
+	return structs.Usage{}
+}
+
+func (d *derived) factsOf(node *structs.Node) *structs.NodeFacts {
+	entry, _ := d.nodeFacts.items.Get(nodeEntry{node: node.Generation})
+	return entry.facts
+}
+
+// claimsAt returns a spot's claims, writers first. With a limit above zero, it
+// returns at most that many.
+func (d *derived) claimsAt(p spot, limit int) []*structs.Claim {
+	var found []*structs.Claim
+	for _, reader := range [...]bool{false, true} {
+		pivot := holderEntry{volume: p.volume.Status.Generation, node: p.node.Generation, reader: reader}
+		for e := range d.holders.from(pivot) {
+			if e.volume != pivot.volume || e.node != pivot.node || e.reader != reader {
+				break
+			}
+			if found = append(found, e.claim); len(found) == limit {
+				return found
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,24 @@
+// Package state keeps volumes, claims and nodes in go-memdb, and applies
+// commands to them.
+//
+// A [Snapshot] is the whole state as an immutable value, so readers take no lock
+// and never hold up a writer. A command turns one snapshot into the next, or
+// fails and leaves no trace. [Snapshot.With] does that to a private copy, which
+// is how a scheduler counts the claims of a plan that isn't committed yet. A
+// [Store] holds the current snapshot, applies a log to it and wakes watchers.
+//
+// # Invariants
+//
+//   - Applying a log is deterministic: nothing depends on a clock, on chance, on
+//     the order of a map or on where batches of entries end.
+//   - Every claim was admitted by structs.Admit inside its own transaction.
+//   - A claim has an allocation and an attachment, and an attachment has a claim.
+//   - Rows live in memdb tables. Counts and orders are derived from them in the
+//     same transaction, are never stored, and [Snapshot.CheckInvariants] recounts them.
+//
+// Snapshots and stores are safe for concurrent use. The rows that they return
+// are shared, and must not be changed.
+//
+// The package imports structs, go-memdb and two small leaf libraries; never
+// raft, gRPC, HCL or YAML.
+package state

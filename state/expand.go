@@ -1,0 +1,73 @@
+package state
+
+import "github.com/volclaim/volclaim/structs"
+
+func (t *txn) expandVolume(c *structs.ExpandVolume) error {
+	v, err := t.readyVolume(c.Volume)
+	if err != nil {
+		return err
+	}
+	if v.Status.Validation == structs.ValidationRejected {
+		return structs.Errorf(structs.ErrConflict, "volume %s was rejected by its plugin: %s", c.Volume, v.Status.Failure.Message)
+	}
+	if c.Capacity.MinBytes < v.Status.CapacityBytes {
+		return structs.Errorf(structs.ErrConflict, "volume %s has %d bytes, and can't shrink to %d",
+			c.Volume, v.Status.CapacityBytes, c.Capacity.MinBytes)
+	}
+	t.recordVolume(changed(v, func(v *structs.Volume) {
+		t.wantCapacity(&v.Status, c.Capacity, v.Status.Failure != nil && v.Status.Failure.Final)
+		v.Spec.Capacity, v.Status.Failure = c.Capacity, nil
+	}))
+	return nil
+}
+
+// wantCapacity raises the size to expand to. It lowers it only if the plugin has
+// refused that size for good, since otherwise the call may have taken effect.
+func (t *txn) wantCapacity(status *structs.VolumeStatus, want structs.CapacityRange, givenUp bool) {
+	if givenUp {
+		status.ExpandTo = structs.CapacityRange{}
+	}
+	if want.MinBytes > max(status.CapacityBytes, status.ExpandTo.MinBytes) {
+		status.ExpandTo, status.Since = want, t.entry.Time
+	}
+}
+
+func (t *txn) finishExpand(c *structs.FinishExpand) {
+	v := t.volumeAt(c.Volume)
+	if v == nil || v.Status.State != structs.VolumeReady || c.CapacityBytes <= v.Status.CapacityBytes {
+		return
+	}
+	next := changed(v, func(v *structs.Volume) { v.Status.CapacityBytes = c.CapacityBytes })
+	if v.Status.Validation != structs.ValidationRejected {
+		next.Status.Failure = nil
+	}
+	if c.CapacityBytes >= v.Status.ExpandTo.MinBytes {
+		next.Status.ExpandTo = structs.CapacityRange{}
+	}
+	if c.OnNodes {
+		next.Status.NodeExpandBytes = c.CapacityBytes
+		t.changeAttachments(next, func(a *structs.Attachment) {
+			if !a.ReadOnly {
+				a.ExpandBytes = c.CapacityBytes
+			}
+		})
+	} else {
+		t.emit(structs.Event{Kind: structs.EventExpanded, Volume: v.Key()})
+	}
+	t.recordVolume(next)
+}
+
+func (t *txn) finishNodeExpand(c *structs.FinishNodeExpand) {
+	p, a := t.attachmentAt(c.Attachment)
+	if a == nil || a.ExpandBytes == 0 || c.Bytes < a.ExpandBytes {
+		return
+	}
+	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.ExpandBytes = 0 }))
+	for other := range t.AttachmentsOfVolume(a.Volume) {
+		if other.ExpandBytes > 0 {
+			return
+		}
+	}
+	t.recordVolume(changed(p.volume, func(v *structs.Volume) { v.Status.NodeExpandBytes = 0 }))
+	t.emit(attachmentEvent(structs.EventExpanded, a))
+}

@@ -1,0 +1,86 @@
+package state
+
+import (
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+func (t *txn) fenceNode(c *structs.FenceNode) error {
+	node, err := t.existingNode(c.Node)
+	if err != nil {
+		return err
+	}
+	view := t.NodeView(c.Node)
+	// stuck holds the volumes that the node may go on using, whatever is done here.
+	stuck := make(map[structs.VolumeKey]bool)
+	for _, a := range view.Attachments {
+		if c.Reason == structs.FenceOff || a.Staging == 0 || a.Features.Has(structs.FeatureAttach) {
+			continue
+		}
+		if c.Reason == structs.FenceOperator {
+			return structs.Errorf(structs.ErrInUse,
+				"plugin %q has no attach step, so nothing cuts node %q off from volume %s; turn the machine off, and fence it as off",
+				a.Plugin, c.Node, a.Volume)
+		}
+		stuck[a.Volume] = true
+	}
+
+	t.putNode(node, changed(node, func(n *structs.Node) {
+		n.Awaited, n.Challenge = false, t.nextGeneration()
+		if n.Fence != structs.FenceOff {
+			n.Fence = c.Reason
+		}
+	}))
+	t.emit(structs.Event{Kind: structs.EventFenced, Node: c.Node, Detail: string(c.Reason)})
+	for _, a := range view.Allocations {
+		held := slices.Collect(t.claimsOf(a.Owner.ID))
+		if len(held) == 0 || slices.ContainsFunc(held, func(c *structs.Claim) bool { return !stuck[c.Volume] }) {
+			t.releaseAllocation(a)
+		}
+	}
+	for _, before := range view.Attachments {
+		if p, a := t.attachmentAt(before.Ref()); a != nil && !stuck[a.Volume] {
+			t.waiveUnmounts(p, a, c.Reason)
+		}
+	}
+	return nil
+}
+
+func (t *txn) waiveUnmounts(p spot, a *structs.Attachment, reason structs.FenceReason) {
+	// A node that had cleaned up by itself is still detached as a clean one.
+	if a.Staging != 0 || a.Fence != "" && reason == structs.FenceOff {
+		t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Staging, a.Fence = 0, reason }))
+	}
+	for _, c := range t.claimsAt(p, 0) {
+		if !c.Unmounted {
+			t.retire(p, c)
+		}
+	}
+	if a = t.Attachment(p.key()); a != nil {
+		t.detachIfIdle(p, a)
+	}
+}
+
+func (t *txn) rejoin(c *structs.Rejoin) error {
+	switch node := t.node(c.Node); {
+	case node == nil || node.Challenge == 0:
+	case node.Challenge != c.Challenge || node.Removed:
+		return structs.Errorf(structs.ErrStale, "node %q was fenced or removed after it cleaned up", c.Node)
+	default:
+		t.putNode(node, changed(node, func(n *structs.Node) { n.Fence, n.Awaited, n.Challenge = "", false, 0 }))
+	}
+	return nil
+}
+
+func (t *txn) markRestored(c *structs.MarkRestored) error {
+	if c.Epoch <= t.header.Epoch {
+		return structs.Errorf(structs.ErrConflict, "epoch %d doesn't exceed the state's epoch %d", c.Epoch, t.header.Epoch)
+	}
+	t.header.Epoch, t.header.Generation = c.Epoch, max(t.header.Generation, structs.Generation(c.Epoch))
+	// A node that was fenced at the time of the backup may have rejoined since.
+	for node := range nodes.all(t.tx) {
+		t.putNode(node, changed(node, func(n *structs.Node) { n.Awaited, n.Challenge = true, t.nextGeneration() }))
+	}
+	return nil
+}

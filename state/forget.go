@@ -1,0 +1,74 @@
+package state
+
+import "github.com/volclaim/volclaim/structs"
+
+func (t *txn) forgetClaim(cmd *structs.ForgetClaim) error {
+	c := t.Claim(cmd.Claim)
+	if c == nil {
+		return structs.Errorf(structs.ErrNotFound, "allocation %q has no claim %q", cmd.Claim.Owner, cmd.Claim.Name)
+	}
+	t.emit(claimEvent(structs.EventForgotten, c))
+	if p := t.spotOf(c.Volume, c.Node); len(t.claimsAt(p, 2)) > 1 {
+		t.dropClaim(p, c)
+	} else {
+		t.abandon(t.Attachment(p.key()))
+	}
+	return nil
+}
+
+func (t *txn) forgetAttachment(cmd *structs.ForgetAttachment) error {
+	k := cmd.Attachment
+	k.Volume.Namespace = k.Volume.Namespace.OrDefault()
+	a, swept := t.Attachment(k), t.dropSweeps(func(a *structs.Attachment) bool { return a.Key() == k })
+	if a == nil && !swept {
+		return structs.Errorf(structs.ErrNotFound, "volume %s has no attachment on node %q", k.Volume, k.Node)
+	}
+	t.emit(structs.Event{Kind: structs.EventForgotten, Volume: k.Volume, Node: k.Node})
+	if a != nil {
+		t.abandon(a)
+	}
+	return nil
+}
+
+func (t *txn) forgetVolume(cmd *structs.ForgetVolume) error {
+	v, err := t.existingVolume(cmd.Volume)
+	if err != nil {
+		return err
+	}
+	t.emit(structs.Event{Kind: structs.EventForgotten, Volume: v.Key()})
+	for a := range t.AttachmentsOfVolume(v.Key()) {
+		t.abandon(a)
+	}
+	t.dropSweeps(func(a *structs.Attachment) bool { return a.Volume == v.Key() })
+	t.dropVolume(v)
+	return nil
+}
+
+func (t *txn) forgetSnapshot(cmd *structs.ForgetSnapshot) error {
+	s, err := t.existingSnapshot(cmd.Snapshot)
+	if err == nil {
+		t.emit(structs.Event{Kind: structs.EventForgotten, Volume: volumeOf(s), Detail: "snapshot " + s.Key.String()})
+		t.dropSnapshot(s)
+	}
+	return err
+}
+
+// abandon drops an attachment with its claims, whatever their states.
+func (t *txn) abandon(a *structs.Attachment) {
+	p := t.spotOf(a.Volume, a.Node)
+	for _, c := range t.claimsAt(p, 0) {
+		t.dropClaim(p, c)
+	}
+	t.dropAttachment(p, a)
+}
+
+func (t *txn) dropSweeps(matches func(*structs.Attachment) bool) (found bool) {
+	for sweep := range t.Sweeps() {
+		if matches(sweep) {
+			sweeps.drop(t.tx, sweep)
+			t.wake(WorkTopic())
+			found = true
+		}
+	}
+	return found
+}

@@ -1,0 +1,145 @@
+package state
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// CheckInvariants recounts everything from the rows, and checks the rules that
+// hold between them. It reads the whole state, so it is for tests and audits.
+func (s *Snapshot) CheckInvariants() error {
+	recounted, err := s.derive()
+	if err != nil {
+		return err
+	}
+	if part := s.difference(&recounted); part != "" {
+		return fmt.Errorf("the %s differ from a recount of the rows", part)
+	}
+	return s.checkRows()
+}
+
+// derive works out all counts and orders from the rows alone.
+func (s *Snapshot) derive() (derived, error) {
+	t := &txn{Snapshot: &Snapshot{tx: s.tx, edition: s.edition, derived: newDerived()}}
+	// A generation that two rows share would make one stand in for the other.
+	used := make(map[structs.Generation]bool)
+	fresh := func(g structs.Generation) bool {
+		ok := g != 0 && g <= s.header.Generation && !used[g]
+		used[g] = true
+		return ok
+	}
+	nodeByID := make(map[structs.NodeID]*structs.Node)
+	for node := range nodes.all(s.tx) {
+		if !fresh(node.Generation) {
+			return derived{}, fmt.Errorf("node %q has a bad generation", node.ID)
+		}
+		nodeByID[node.ID] = node
+		t.indexNode(nil, node)
+	}
+	volumeByKey := make(map[structs.VolumeKey]*structs.Volume)
+	for v := range s.Volumes() {
+		if !fresh(v.Status.Generation) {
+			return derived{}, fmt.Errorf("volume %s has a bad generation", v.Key())
+		}
+		volumeByKey[v.Key()] = v
+	}
+	for a := range s.Allocations() {
+		if nodeByID[a.Node] == nil {
+			return derived{}, fmt.Errorf("allocation %q is on the unknown node %q", a.Owner.ID, a.Node)
+		}
+		t.indexAllocation(nodeByID[a.Node], nil, a)
+	}
+	for a := range s.Attachments() {
+		p := spot{volumeByKey[a.Volume], nodeByID[a.Node]}
+		if p.volume == nil || p.node == nil || !fresh(a.Generation) {
+			return derived{}, fmt.Errorf("the attachment of volume %s on node %q lacks either, or has a bad generation", a.Volume, a.Node)
+		}
+		t.indexAttachment(p, nil, a)
+	}
+	for c := range s.Claims() {
+		p := spot{volumeByKey[c.Volume], nodeByID[c.Node]}
+		if p.volume == nil || p.node == nil || !fresh(c.Generation) {
+			return derived{}, fmt.Errorf("claim %q of %q lacks its volume or node, or has a bad generation", c.Name, c.Owner)
+		}
+		t.indexClaim(p, nil, c)
+	}
+	return t.derived, nil
+}
+
+func (s *Snapshot) checkRows() error {
+	for v := range s.Volumes() {
+		if problem := s.volumeProblem(v); problem != "" {
+			return fmt.Errorf("volume %s %s", v.Key(), problem)
+		}
+	}
+	held := 0
+	for a := range s.Attachments() {
+		p := s.spotOf(a.Volume, a.Node)
+		holders := s.claimsAt(p, 0)
+		if problem := attachmentProblem(p.volume, a, holders); problem != "" {
+			return fmt.Errorf("the attachment of volume %s on node %q %s", a.Volume, a.Node, problem)
+		}
+		for _, c := range holders {
+			if problem := claimProblem(c, s.Allocation(c.Owner), a); problem != "" {
+				return fmt.Errorf("claim %q of %q %s", c.Name, c.Owner, problem)
+			}
+		}
+		held += len(holders)
+	}
+	if stray := s.holders.items.Len() - held; stray != 0 {
+		return fmt.Errorf("%d claims have no attachment", stray)
+	}
+	for a := range s.Allocations() {
+		if a.Releasing && firstOf(s.claimsOf(a.Owner.ID)) == nil {
+			return fmt.Errorf("allocation %q is released, and outlives its claims", a.Owner.ID)
+		}
+	}
+	return nil
+}
+
+func (s *Snapshot) volumeProblem(v *structs.Volume) string {
+	usage, status := s.usageOf(v), &v.Status
+	switch {
+	case !usage.Valid(&v.Spec):
+		return "has more claims or nodes than a mode or maximum allows"
+	case status.State == structs.VolumeDeleting && usage != structs.Usage{}:
+		return "is claimed while it is deleted"
+	case status.State == structs.VolumeReady && status.ExternalID == "":
+		return "is ready without an external ID"
+	case status.Validation == structs.ValidationRejected && status.Failure == nil:
+		return "is rejected without a reason"
+	}
+	return ""
+}
+
+func attachmentProblem(v *structs.Volume, a *structs.Attachment, holders []*structs.Claim) string {
+	switch {
+	case len(holders) == 0:
+		return "has no claim"
+	case !slices.Contains(v.Spec.Capabilities, a.Capability):
+		return "has a capability that the volume doesn't declare"
+	case a.Staging != 0 && a.State != structs.AttachmentAttached:
+		return "may be staged while it is not attached"
+	case a.ExternalID != v.Status.ExternalID || a.ExternalID == "" && a.State != structs.AttachmentWanted:
+		return "is not of the volume's disk"
+	case a.Staging == 0 && a.State != structs.AttachmentDetaching && holders[0].Unmounted:
+		return "is idle, and not detaching"
+	}
+	return ""
+}
+
+func claimProblem(c *structs.Claim, allocation *structs.Allocation, a *structs.Attachment) string {
+	switch {
+	case allocation == nil || allocation.Node != c.Node:
+		return "has no allocation on its node"
+	case allocation.Releasing != (c.State == structs.ClaimReleasing):
+		return "is not released together with its allocation"
+	case c.Capability != a.Capability || !c.ReadOnly && a.ReadOnly:
+		return "can't be served by its attachment"
+	case c.State != structs.ClaimReserved && !c.Unmounted && a.Staging == 0:
+		return "may be mounted while its attachment is unstaged"
+	}
+	return ""
+}

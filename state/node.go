@@ -1,0 +1,123 @@
+package state
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+func (t *txn) existingNode(id structs.NodeID) (*structs.Node, error) {
+	if node := t.node(id); node != nil {
+		return node, nil
+	}
+	return nil, structs.Errorf(structs.ErrNotFound, "node %q doesn't exist", id)
+}
+
+func (t *txn) reportNodes(c *structs.ReportNodes) {
+	for _, report := range c.Nodes {
+		plugins := slices.Clone(report.Plugins)
+		for i := range plugins {
+			p := &plugins[i]
+			p.Topology, p.Message = maps.Clone(p.Topology), structs.Failure{Message: p.Message}.Printable().Message
+		}
+		switch old := t.node(report.ID); {
+		case old == nil:
+			t.putNode(nil, &structs.Node{ID: report.ID, Generation: t.nextGeneration(), Plugins: plugins})
+		case old.Removed || !slices.EqualFunc(old.Plugins, plugins, sameReport):
+			t.putNode(old, changed(old, func(n *structs.Node) { n.Plugins, n.Removed = plugins, false }))
+		}
+	}
+}
+
+func sameReport(a, b structs.PluginReport) bool {
+	return a.ID == b.ID && a.Healthy == b.Healthy && a.Message == b.Message && a.Features == b.Features &&
+		a.CSINode == b.CSINode && a.MaxVolumes == b.MaxVolumes && a.ReachesAll == b.ReachesAll && maps.Equal(a.Topology, b.Topology)
+}
+
+func (t *txn) reportRoom(c *structs.ReportRoom) {
+	for _, id := range c.Nodes {
+		old := t.node(id)
+		if old == nil || slices.Contains(old.Room, c.Room) {
+			continue
+		}
+		next := changed(old, func(n *structs.Node) { n.Room = slices.Clone(n.Room) })
+		at := slices.IndexFunc(old.Room, func(r structs.Room) bool { return r.Plugin == c.Room.Plugin && r.Class == c.Room.Class })
+		if at < 0 {
+			next.Room = append(next.Room, c.Room)
+		} else {
+			next.Room[at] = c.Room
+		}
+		t.putNode(old, next)
+		if at >= 0 && c.Room.Bytes > old.Room[at].Bytes {
+			t.wake(PluginOpenedTopic(c.Room.Plugin))
+		}
+	}
+}
+
+func (t *txn) drainNode(c *structs.DrainNode) error {
+	node, err := t.existingNode(c.Node)
+	if err == nil && node.Draining != c.Draining {
+		t.putNode(node, changed(node, func(n *structs.Node) { n.Draining = c.Draining }))
+	}
+	return err
+}
+
+func (t *txn) removeNode(c *structs.RemoveNode) error {
+	node, err := t.existingNode(c.Node)
+	if err != nil {
+		return err
+	}
+	switch count := t.factsOf(node).Allocations(); {
+	case count == 0:
+		t.dropNode(node)
+	case node.Fence == "":
+		return structs.Errorf(structs.ErrInUse, "node %q has %d allocations; release them, or fence it", c.Node, count)
+	default:
+		t.putNode(node, changed(node, func(n *structs.Node) { n.Removed, n.Plugins, n.Room = true, nil, nil }))
+	}
+	return nil
+}
+
+func (t *txn) putNode(old, next *structs.Node) {
+	nodes.put(t.tx, next)
+	t.indexNode(old, next)
+	t.wake(NodeTopic(next.ID), WorkTopic())
+
+	opened := next.Open() && (old == nil || !old.Open())
+	if opened {
+		t.wake(NodeOpenedTopic())
+	}
+	for _, report := range next.Plugins {
+		if report.Healthy && (opened || old == nil || improved(old.Plugin(report.ID), &report)) {
+			t.wake(PluginOpenedTopic(report.ID))
+		}
+	}
+	t.wakeAwaiters(old, next)
+}
+
+// improved reports whether a healthy plugin may now take what it refused before.
+func improved(old, next *structs.PluginReport) bool {
+	return old == nil || !old.Healthy || old.Features != next.Features || old.ReachesAll != next.ReachesAll ||
+		!maps.Equal(old.Topology, next.Topology) || old.MaxVolumes > 0 && (next.MaxVolumes == 0 || next.MaxVolumes > old.MaxVolumes)
+}
+
+// wakeAwaiters tells the requests that a restore or a fenced controller held up.
+func (t *txn) wakeAwaiters(old, next *structs.Node) {
+	if old == nil {
+		return
+	}
+	for _, report := range old.Plugins {
+		unfenced := old.Fence != "" && next != nil && next.Fence == ""
+		if unfenced || old.Awaited && t.Plugin(report.ID).Awaited == 0 {
+			t.wake(PluginOpenedTopic(report.ID))
+		}
+	}
+}
+
+func (t *txn) dropNode(node *structs.Node) {
+	nodes.drop(t.tx, node)
+	t.indexNode(node, nil)
+	t.wake(NodeTopic(node.ID), WorkTopic())
+	t.wakeAwaiters(node, nil)
+}

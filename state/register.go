@@ -1,0 +1,188 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+func (t *txn) registerVolumes(c *structs.RegisterVolumes) error {
+	for i := range c.Volumes {
+		spec := c.Volumes[i].Normalized()
+		old := t.Volume(spec.Key())
+		var err error
+		switch {
+		case old == nil:
+			err = t.addVolume(spec, false)
+		case !c.KeepExisting:
+			err = t.updateVolume(old, spec)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
+	v := &structs.Volume{Spec: spec, Status: structs.VolumeStatus{
+		State: structs.VolumePending, Generation: t.nextGeneration(), Index: t.entry.Index, Since: t.entry.Time,
+		Paused: paused, Node: spec.Node, NodeLocal: spec.Node != "", Topologies: spec.Topologies,
+	}}
+	if spec.ExternalID == "" {
+		v.Status.CreateName = t.createName("volclaim", v.Status.Generation)
+		if class := t.classFor(&spec); class != nil {
+			takeClass(v, class)
+		}
+	} else {
+		v.Status.State, v.Status.Validation = structs.VolumeReady, structs.ValidationDue
+		v.Status.ExternalID, v.Status.Context, v.Status.CapacityBytes = spec.ExternalID, spec.Context, spec.Capacity.MinBytes
+	}
+	if err := t.checkOneDisk(v); err != nil {
+		return err
+	}
+	t.putVolume(v)
+	return nil
+}
+
+// checkOneDisk refuses a second volume for one disk, which would double its writers.
+// NFS users tell shares of one server apart by context alone, so that is let through.
+func (t *txn) checkOneDisk(v *structs.Volume) error {
+	for _, twin := range t.Twins(v) {
+		if len(v.Status.Context) == 0 || len(twin.Status.Context) == 0 || maps.Equal(v.Status.Context, twin.Status.Context) {
+			return structs.Errorf(structs.ErrConflict, "volume %s is the same disk as volume %s: both are %q of plugin %q",
+				v.Key(), twin.Key(), v.Status.ExternalID, v.Spec.Plugin)
+		}
+	}
+	return nil
+}
+
+func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) error {
+	if old.Status.State == structs.VolumeDeleting {
+		return structs.Errorf(structs.ErrInUse, "volume %s is being deleted", old.Key())
+	}
+	spec := declared
+	if class := old.Status.Class; class != nil && (spec.Class == "" || spec.Class == class.ID) && spec.Unavailable == "" {
+		spec = class.Fill(spec)
+	}
+	unused := t.usageOf(old) == structs.Usage{}
+	switch {
+	case spec.Equal(&old.Spec) && (old.Status.Failure == nil || !old.Status.Failure.Final):
+		t.refreshAttachments(old)
+		return nil
+	case unused && old.Status.State == structs.VolumePending:
+		return t.replaceVolume(old, declared)
+	case spec.Plugin == "" && (spec.Unavailable != "" || old.Status.Class == nil):
+		// This is a Kubernetes claim that comes again without the volume that it is bound to.
+		return nil
+	case sameDisk(old, &spec):
+		return t.amendVolume(old, spec)
+	case unused && old.Status.CreateName == "":
+		return t.replaceVolume(old, declared)
+	case unused:
+		return structs.Errorf(structs.ErrConflict,
+			"volume %s was created by plugin %q; delete or deregister it before it names another disk", old.Key(), old.Spec.Plugin)
+	}
+	return structs.Errorf(structs.ErrInUse, "volume %s can't change its plugin, class, node or external ID while it is %s",
+		old.Key(), t.describeUse(old))
+}
+
+func sameDisk(old *structs.Volume, spec *structs.VolumeSpec) bool {
+	return spec.Plugin == old.Spec.Plugin && (spec.Node == old.Spec.Node || spec.Node == homeOf(old)) &&
+		(spec.ExternalID == "" || spec.ExternalID == old.Status.ExternalID)
+}
+
+func (t *txn) replaceVolume(old *structs.Volume, spec structs.VolumeSpec) error {
+	t.dropVolume(old)
+	return t.addVolume(spec, old.Status.Paused)
+}
+
+// amendVolume changes what is declared about a disk, and keeps what is known of it.
+func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
+	v := &structs.Volume{Spec: spec, Status: old.Status}
+	status := &v.Status
+	givenUp := status.Failure != nil && status.Failure.Final
+	if status.State == structs.VolumeCreating && !givenUp && !sameCreation(&old.Spec, &spec) {
+		return structs.Errorf(structs.ErrInUse, "volume %s is being created; change it once it is ready", old.Key())
+	}
+	if givenUp {
+		status.Failure = nil
+	}
+	if status.CreateName == "" {
+		v.Spec.ExternalID, status.Topologies = status.ExternalID, spec.Topologies
+		if len(spec.Context) > 0 {
+			status.Context = spec.Context
+		}
+		if !slices.Equal(spec.Capabilities, old.Spec.Capabilities) {
+			status.Validation = structs.ValidationDue
+		}
+	} else if status.ExternalID == "" && status.Node == "" {
+		status.Topologies = spec.Topologies
+	}
+	if status.Validation == structs.ValidationRejected {
+		status.Validation = structs.ValidationDue
+	}
+	if status.State == structs.VolumeReady && spec.Capacity != old.Spec.Capacity {
+		t.wantCapacity(status, spec.Capacity, givenUp)
+	}
+	if err := cmp.Or(t.checkOneDisk(v), t.checkClaimsSurvive(old, v)); err != nil {
+		return err
+	}
+	t.putVolume(v)
+	t.refreshAttachments(v)
+	return nil
+}
+
+// sameCreation reports whether both specs give the same CreateVolume call, as
+// a retry must.
+func sameCreation(a, b *structs.VolumeSpec) bool {
+	sameTopologies := func(x, y []structs.Topology) bool { return slices.EqualFunc(x, y, maps.Equal) }
+	return slices.Equal(a.Capabilities, b.Capabilities) && a.Mount.Equal(b.Mount) && a.Capacity == b.Capacity &&
+		maps.Equal(a.Parameters, b.Parameters) && a.Source == b.Source &&
+		sameTopologies(a.Topologies, b.Topologies) && sameTopologies(a.PreferredTopologies, b.PreferredTopologies)
+}
+
+func (t *txn) checkClaimsSurvive(old, v *structs.Volume) error {
+	usage := t.usageOf(old)
+	invalidates := func(what string) error {
+		return structs.Errorf(structs.ErrInUse, "volume %s can't %s while it is %s", v.Key(), what, t.describeUse(old))
+	}
+	switch {
+	case !usage.Valid(&v.Spec):
+		return invalidates("lower its maximum of writers or readers")
+	case usage.Writers > 0 && v.Spec.ReadOnly:
+		return invalidates("become read-only")
+	case usage.Nodes > 0 && v.Spec.Owner != old.Spec.Owner:
+		return invalidates("change its owner")
+	}
+	moved := !slices.EqualFunc(old.Status.Topologies, v.Status.Topologies, maps.Equal)
+	for a := range t.AttachmentsOfVolume(v.Key()) {
+		if !slices.Contains(v.Spec.Capabilities, a.Capability) {
+			return invalidates("drop the capability " + a.Capability.String())
+		}
+		if moved && !reaches(t.node(a.Node).Plugin(a.Plugin), v.Status.Topologies) {
+			return invalidates("move out of the reach of node " + quote(a.Node))
+		}
+	}
+	return nil
+}
+
+func reaches(report *structs.PluginReport, places []structs.Topology) bool {
+	return len(places) == 0 || report != nil &&
+		(report.ReachesAll || slices.ContainsFunc(places, func(place structs.Topology) bool { return place.Within(report.Topology) }))
+}
+
+// refreshAttachments hands on rotated secrets, which a detach needs, and lets a
+// call that failed for good be tried again.
+func (t *txn) refreshAttachments(v *structs.Volume) {
+	for a := range t.AttachmentsOfVolume(v.Key()) {
+		givenUp := a.Failure != nil && a.Failure.Final
+		if givenUp || !maps.Equal(a.Secrets.Inline, v.Spec.Secrets.Inline) || !maps.Equal(a.Secrets.Refs, v.Spec.Secrets.Refs) {
+			t.putAttachment(spot{v, t.node(a.Node)}, a, changed(a, func(a *structs.Attachment) {
+				a.Secrets, a.Failure = v.Spec.Secrets, nil
+			}))
+		}
+	}
+}

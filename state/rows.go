@@ -1,0 +1,173 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Header holds the counters of a state.
+type Header struct {
+	Index structs.Index `json:"index"`
+	Epoch structs.Epoch `json:"epoch,omitempty"`
+	// Generation is the highest that has been used.
+	Generation structs.Generation `json:"generation"`
+	// EventsAfter and ReceiptsAfter are the indexes after which all are kept.
+	EventsAfter   structs.Index `json:"events_after,omitempty"`
+	ReceiptsAfter structs.Index `json:"receipts_after,omitempty"`
+}
+
+// Row is one piece of a state, for storing it. Exactly one field is set.
+type Row struct {
+	Header     *Header                 `json:"header,omitempty"`
+	Class      *structs.Class          `json:"class,omitempty"`
+	Node       *structs.Node           `json:"node,omitempty"`
+	Volume     *structs.Volume         `json:"volume,omitempty"`
+	Snapshot   *structs.VolumeSnapshot `json:"snapshot,omitempty"`
+	Allocation *structs.Allocation     `json:"allocation,omitempty"`
+	Attachment *structs.Attachment     `json:"attachment,omitempty"`
+	Claim      *structs.Claim          `json:"claim,omitempty"`
+	Sweep      *structs.Attachment     `json:"sweep,omitempty"`
+	Event      *structs.Event          `json:"event,omitempty"`
+	Receipt    *Receipt                `json:"receipt,omitempty"`
+}
+
+// Rows yields the whole state, in the order of Row's fields and then by key. Equal
+// states give equal rows.
+func (s *Snapshot) Rows() iter.Seq[Row] {
+	return func(yield func(Row) bool) {
+		_ = yield(Row{Header: new(s.header)}) &&
+			yieldAll(yield, classes.all(s.tx), func(r *structs.Class) Row { return Row{Class: r} }) &&
+			yieldAll(yield, nodes.all(s.tx), func(r *structs.Node) Row { return Row{Node: r} }) &&
+			yieldAll(yield, volumes.all(s.tx), func(r *structs.Volume) Row { return Row{Volume: r} }) &&
+			yieldAll(yield, snapshots.all(s.tx), func(r *structs.VolumeSnapshot) Row { return Row{Snapshot: r} }) &&
+			yieldAll(yield, allocations.all(s.tx), func(r *structs.Allocation) Row { return Row{Allocation: r} }) &&
+			yieldAll(yield, attachments.all(s.tx), func(r *structs.Attachment) Row { return Row{Attachment: r} }) &&
+			yieldAll(yield, claims.all(s.tx), func(r *structs.Claim) Row { return Row{Claim: r} }) &&
+			yieldAll(yield, sweeps.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
+			yieldAll(yield, pointers(s.events), func(r *structs.Event) Row { return Row{Event: r} }) &&
+			yieldAll(yield, pointers(s.receipts), func(r *Receipt) Row { return Row{Receipt: r} })
+	}
+}
+
+func yieldAll[T any](yield func(Row) bool, rows iter.Seq[*T], wrap func(*T) Row) bool {
+	for row := range rows {
+		if !yield(wrap(row)) {
+			return false
+		}
+	}
+	return true
+}
+
+func pointers[T any](list []T) iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		for i := 0; i < len(list) && yield(&list[i]); {
+			i++
+		}
+	}
+}
+
+// Build makes a state from what [Snapshot.Rows] yielded, in the same order. It
+// stops at the first error, and fails unless the rows are consistent. The rows
+// must not be changed afterwards.
+func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
+	b := builder{txn: emptySnapshot().begin(Entry{}), words: make(map[string]string)}
+	count := 0
+	for row, err := range rows {
+		if err != nil {
+			return nil, err
+		}
+		if count++; (count == 1) != (row.Header != nil) {
+			return nil, errNoHeader
+		}
+		if err := b.add(row); err != nil {
+			return nil, fmt.Errorf("row %d of the state: %w", count, err)
+		}
+	}
+	if count == 0 {
+		return nil, errNoHeader
+	}
+	b.commit()
+	var err error
+	if b.derived, err = b.derive(); err == nil {
+		err = b.checkRows()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the state is inconsistent: %w", err)
+	}
+	return b.Snapshot, nil
+}
+
+var errNoHeader = errors.New("a state has one header, as its first row")
+
+type builder struct {
+	*txn
+	// words lets the rows share the strings that a decoder made anew for each.
+	words map[string]string
+}
+
+func share[T ~string](b *builder, word *T) {
+	if shared, ok := b.words[string(*word)]; ok {
+		*word = T(shared)
+	} else {
+		b.words[string(*word)] = string(*word)
+	}
+}
+
+func (b *builder) shareCommon(volume *structs.VolumeKey, node *structs.NodeID, capability *structs.Capability) {
+	share(b, &volume.Namespace)
+	share(b, &volume.ID)
+	share(b, node)
+	share(b, &capability.AccessMode)
+	share(b, &capability.AttachmentMode)
+}
+
+func (b *builder) add(row Row) error {
+	switch {
+	case row.Header != nil:
+		b.header = *row.Header
+	case row.Class != nil:
+		classes.put(b.tx, row.Class)
+		return row.Class.Validate()
+	case row.Node != nil:
+		nodes.put(b.tx, row.Node)
+		return (&structs.NodeReport{ID: row.Node.ID, Plugins: row.Node.Plugins}).Validate()
+	case row.Volume != nil:
+		volumes.put(b.tx, row.Volume)
+		return row.Volume.Spec.Validate()
+	case row.Snapshot != nil:
+		snapshots.put(b.tx, row.Snapshot)
+	case row.Allocation != nil:
+		allocations.put(b.tx, changed(row.Allocation, func(a *structs.Allocation) {
+			share(b, &a.Node)
+			share(b, &a.Owner.Namespace)
+			share(b, &a.Owner.Job)
+			share(b, &a.Owner.Group)
+		}))
+	case row.Attachment != nil:
+		attachments.put(b.tx, changed(row.Attachment, func(a *structs.Attachment) {
+			b.shareCommon(&a.Volume, &a.Node, &a.Capability)
+			share(b, &a.Plugin)
+			share(b, &a.CSINode)
+			share(b, &a.ExternalID)
+			share(b, &a.State)
+		}))
+	case row.Claim != nil:
+		claims.put(b.tx, changed(row.Claim, func(c *structs.Claim) {
+			b.shareCommon(&c.Volume, &c.Node, &c.Capability)
+			share(b, &c.Name)
+			share(b, &c.State)
+		}))
+	case row.Sweep != nil:
+		sweeps.put(b.tx, row.Sweep)
+	case row.Event != nil:
+		b.events = append(b.events, *row.Event)
+	case row.Receipt != nil:
+		b.receipts = append(b.receipts, *row.Receipt)
+	default:
+		return errors.New("it is of no known kind")
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/hashicorp/go-memdb"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// table is a memdb table whose rows are *Row.
+type table[Row any] string
+
+const (
+	classes     table[structs.Class]          = "class"
+	nodes       table[structs.Node]           = "node"
+	volumes     table[structs.Volume]         = "volume"
+	snapshots   table[structs.VolumeSnapshot] = "snapshot"
+	allocations table[structs.Allocation]     = "allocation"
+	claims      table[structs.Claim]          = "claim"
+	attachments table[structs.Attachment]     = "attachment"
+	sweeps      table[structs.Attachment]     = "sweep"
+)
+
+// A radix entry costs about 400 bytes, so the three big tables have no index but
+// byID. Their other orders are B-trees; see derived.
+const (
+	byID        = "id"
+	byDisk      = "disk"
+	byOwner     = "owner"
+	byClass     = "class"
+	bySource    = "source"
+	byUnsettled = "unsettled"
+)
+
+// key is a radix key. Each part ends in NUL, which no ID holds, so a prefix of
+// whole parts never takes "data-2" for "data".
+type key []byte
+
+func keyOf(parts ...string) key {
+	size := len(parts)
+	for _, part := range parts {
+		size += len(part)
+	}
+	k := make(key, 0, size)
+	for _, part := range parts {
+		k = append(append(k, part...), 0)
+	}
+	return k
+}
+
+func volumeKey(k structs.VolumeKey) key { return keyOf(string(k.Namespace.OrDefault()), string(k.ID)) }
+
+func snapshotKey(k structs.SnapshotKey) key {
+	return keyOf(string(k.Namespace.OrDefault()), string(k.ID))
+}
+
+func claimKey(k structs.ClaimKey) key { return keyOf(string(k.Owner), string(k.Name)) }
+
+func attachmentKey(k structs.AttachmentKey) key {
+	return keyOf(string(k.Volume.Namespace.OrDefault()), string(k.Volume.ID), string(k.Node))
+}
+
+func generationKey(g structs.Generation) key { return binary.BigEndian.AppendUint64(nil, uint64(g)) }
+
+// diskKey is the same for all volumes that are one disk.
+func diskKey(v *structs.Volume) key {
+	return keyOf(string(v.Spec.Plugin), string(v.Status.ExternalID), string(homeOf(v)))
+}
+
+// homeOf returns the node of a node-local volume.
+func homeOf(v *structs.Volume) structs.NodeID {
+	if v.Status.NodeLocal {
+		return v.Status.Node
+	}
+	return ""
+}
+
+func sweepKey(a *structs.Attachment) key {
+	return keyOf(string(a.Plugin), string(a.ExternalID), string(a.Node))
+}
+
+func sourceKey(ns structs.Namespace, source structs.ContentSource) key {
+	return keyOf(string(ns), string(source.Snapshot), string(source.Volume))
+}
+
+// indexer derives a row's key, or nil to leave the row out of the index.
+type indexer[Row any] func(*Row) key
+
+func (f indexer[Row]) FromObject(row any) (bool, []byte, error) {
+	k := f(row.(*Row))
+	return k != nil, k, nil
+}
+
+func (indexer[Row]) FromArgs(args ...any) ([]byte, error) {
+	if k, ok := args[0].(key); ok {
+		return k, nil
+	}
+	return nil, errors.New("the argument is not a key")
+}
+
+func (t table[Row]) schema(id indexer[Row], others map[string]indexer[Row]) *memdb.TableSchema {
+	indexes := map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: id}}
+	for name, f := range others {
+		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: f}
+	}
+	return &memdb.TableSchema{Name: string(t), Indexes: indexes}
+}
+
+func newDB() *memdb.MemDB {
+	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
+	for _, t := range []*memdb.TableSchema{
+		classes.schema(func(c *structs.Class) key { return keyOf(string(c.ID)) }, nil),
+		nodes.schema(func(n *structs.Node) key { return keyOf(string(n.ID)) }, nil),
+		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
+		snapshots.schema(func(s *structs.VolumeSnapshot) key { return snapshotKey(s.Key) }, nil),
+		allocations.schema(func(a *structs.Allocation) key { return keyOf(string(a.Owner.ID)) }, nil),
+		claims.schema(func(c *structs.Claim) key { return claimKey(c.Key()) }, nil),
+		attachments.schema(func(a *structs.Attachment) key { return attachmentKey(a.Key()) }, nil),
+		sweeps.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) },
+			map[string]indexer[structs.Attachment]{byDisk: sweepKey}),
+	} {
+		schema.Tables[t.Name] = t
+	}
+	db, err := memdb.NewMemDB(schema)
+	mustMatchSchema(err)
+	return db
+}
+
+func volumeIndexers() map[string]indexer[structs.Volume] {
+	when := func(ok func(*structs.Volume) bool, f indexer[structs.Volume]) indexer[structs.Volume] {
+		return func(v *structs.Volume) key {
+			if !ok(v) {
+				return nil
+			}
+			return f(v)
+		}
+	}
+	return map[string]indexer[structs.Volume]{
+		byDisk: when(func(v *structs.Volume) bool { return v.Status.ExternalID != "" }, diskKey),
+		byOwner: when(func(v *structs.Volume) bool { return v.Spec.Owner != "" },
+			func(v *structs.Volume) key { return keyOf(string(v.Spec.Owner)) }),
+		byClass: when(func(v *structs.Volume) bool { return v.Status.Class == nil && wantsClass(&v.Spec) },
+			func(v *structs.Volume) key { return keyOf(string(v.Spec.Class)) }),
+		bySource: when(func(v *structs.Volume) bool { return v.Status.ExternalID == "" && namesSource(&v.Spec) },
+			func(v *structs.Volume) key { return sourceKey(v.Spec.Namespace, v.Spec.Source) }),
+		byUnsettled: when(func(v *structs.Volume) bool { return !v.Settled() },
+			func(*structs.Volume) key { return key{0} }),
+	}
+}
+
+// mustMatchSchema panics on memdb's errors, which only a mistake in this
+// package can cause: an unknown table or index, or the deletion of no row.
+func mustMatchSchema(err error) {
+	if err != nil {
+		panic("state: " + err.Error())
+	}
+}

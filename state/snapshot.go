@@ -1,0 +1,212 @@
+package state
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/hashicorp/go-memdb"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Snapshot is the whole state at one index. It never changes. A lookup returns
+// nil where there is no such row, and takes the empty namespace for the default.
+type Snapshot struct {
+	db *memdb.MemDB
+	// tx reads db, and within a transaction writes it too.
+	tx      *memdb.Txn
+	edition edition
+	header  Header
+	derived
+	history
+}
+
+func emptySnapshot() *Snapshot {
+	db := newDB()
+	return &Snapshot{db: db, tx: db.Txn(false), derived: newDerived()}
+}
+
+// Index returns the index of the last entry that was applied.
+func (s *Snapshot) Index() structs.Index { return s.header.Index }
+
+// Epoch returns the epoch of the last restore from a backup, or 0.
+func (s *Snapshot) Epoch() structs.Epoch { return s.header.Epoch }
+
+// With returns the state as it would be after the command, and changes nothing.
+// The result has the same index and events as s.
+func (s *Snapshot) With(command structs.Command) (*Snapshot, error) {
+	t, err := s.run(Entry{Index: s.Index() + 1, Proposal: structs.Proposal{Command: command}})
+	if err != nil {
+		return nil, err
+	}
+	return t.Snapshot, nil
+}
+
+// Class returns a class.
+func (s *Snapshot) Class(id structs.ClassID) *structs.Class {
+	return classes.get(s.tx, keyOf(string(id)))
+}
+
+// Classes yields all classes, by ID.
+func (s *Snapshot) Classes() iter.Seq[*structs.Class] { return classes.all(s.tx) }
+
+// Volume returns a volume.
+func (s *Snapshot) Volume(k structs.VolumeKey) *structs.Volume {
+	return volumes.get(s.tx, volumeKey(k))
+}
+
+// Volumes yields all volumes, by namespace and ID.
+func (s *Snapshot) Volumes() iter.Seq[*structs.Volume] { return volumes.all(s.tx) }
+
+// VolumesOfPlugin yields a plugin's volumes that exist, by external ID.
+func (s *Snapshot) VolumesOfPlugin(id structs.PluginID) iter.Seq[*structs.Volume] {
+	return volumes.scan(s.tx, byDisk, keyOf(string(id)))
+}
+
+// Twins returns the other volumes that have v's plugin and external ID, and are
+// told from it only by their context. Their claims don't count against v's.
+func (s *Snapshot) Twins(v *structs.Volume) []*structs.Volume {
+	if v.Status.ExternalID == "" {
+		return nil
+	}
+	same := slices.Collect(volumes.scan(s.tx, byDisk, diskKey(v)))
+	return slices.DeleteFunc(same, func(other *structs.Volume) bool { return other.Key() == v.Key() })
+}
+
+// Usage counts what holds a volume.
+func (s *Snapshot) Usage(k structs.VolumeKey) structs.Usage {
+	if v := s.Volume(k); v != nil {
+		return s.usageOf(v)
+	}
+	return structs.Usage{}
+}
+
+// VolumeSnapshot returns a volume snapshot.
+func (s *Snapshot) VolumeSnapshot(k structs.SnapshotKey) *structs.VolumeSnapshot {
+	return snapshots.get(s.tx, snapshotKey(k))
+}
+
+// VolumeSnapshots yields all volume snapshots, by namespace and ID.
+func (s *Snapshot) VolumeSnapshots() iter.Seq[*structs.VolumeSnapshot] { return snapshots.all(s.tx) }
+
+func (s *Snapshot) node(id structs.NodeID) *structs.Node { return nodes.get(s.tx, keyOf(string(id))) }
+
+// Node returns a node.
+func (s *Snapshot) Node(id structs.NodeID) *structs.NodeFacts {
+	if node := s.node(id); node != nil {
+		return s.factsOf(node)
+	}
+	return nil
+}
+
+// Nodes yields all nodes in the order of their first report. This is much faster
+// than looking each up.
+func (s *Snapshot) Nodes() iter.Seq[*structs.NodeFacts] {
+	return func(yield func(*structs.NodeFacts) bool) {
+		s.nodeFacts.items.Scan(func(e nodeEntry) bool { return yield(e.facts) })
+	}
+}
+
+// Allocation returns an owner's allocation.
+func (s *Snapshot) Allocation(owner structs.OwnerID) *structs.Allocation {
+	return allocations.get(s.tx, keyOf(string(owner)))
+}
+
+// Allocations yields all allocations, by owner ID.
+func (s *Snapshot) Allocations() iter.Seq[*structs.Allocation] { return allocations.all(s.tx) }
+
+// Placement returns an owner's allocation with its claims.
+func (s *Snapshot) Placement(owner structs.OwnerID) *structs.Placement {
+	a := s.Allocation(owner)
+	if a == nil {
+		return nil
+	}
+	return &structs.Placement{Owner: a.Owner, Node: a.Node, Claims: slices.Collect(s.claimsOf(owner))}
+}
+
+// Claim returns a claim.
+func (s *Snapshot) Claim(k structs.ClaimKey) *structs.Claim { return claims.get(s.tx, claimKey(k)) }
+
+// Claims yields all claims, by owner ID and name.
+func (s *Snapshot) Claims() iter.Seq[*structs.Claim] { return claims.all(s.tx) }
+
+func (s *Snapshot) claimsOf(owner structs.OwnerID) iter.Seq[*structs.Claim] {
+	return claims.scan(s.tx, byID, keyOf(string(owner)))
+}
+
+// ClaimsOfVolume yields a volume's claims, writers first.
+func (s *Snapshot) ClaimsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Claim] {
+	return s.claimsFrom(s.Volume(k), false)
+}
+
+// claimsFrom yields a volume's writers, unless told to skip them, and then its readers.
+func (s *Snapshot) claimsFrom(v *structs.Volume, skipWriters bool) iter.Seq[*structs.Claim] {
+	return func(yield func(*structs.Claim) bool) {
+		if v == nil {
+			return
+		}
+		for e := range s.holders.from(holderEntry{volume: v.Status.Generation, reader: skipWriters}) {
+			if e.volume != v.Status.Generation || !yield(e.claim) {
+				return
+			}
+		}
+	}
+}
+
+// Attachment returns an attachment.
+func (s *Snapshot) Attachment(k structs.AttachmentKey) *structs.Attachment {
+	return attachments.get(s.tx, attachmentKey(k))
+}
+
+// Attachments yields all attachments, by volume and node.
+func (s *Snapshot) Attachments() iter.Seq[*structs.Attachment] { return attachments.all(s.tx) }
+
+// AttachmentsOfVolume yields a volume's attachments, by node.
+func (s *Snapshot) AttachmentsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Attachment] {
+	return attachments.scan(s.tx, byID, volumeKey(k))
+}
+
+func (s *Snapshot) allocationsOn(node *structs.Node) []*structs.Allocation {
+	var found []*structs.Allocation
+	for e := range s.residents.from(residentEntry{node: node.Generation}) {
+		if e.node != node.Generation {
+			break
+		}
+		found = append(found, e.allocation)
+	}
+	return found
+}
+
+// NodeView returns the allocations, claims and attachments on one node.
+func (s *Snapshot) NodeView(id structs.NodeID) *structs.NodeView {
+	view := &structs.NodeView{Epoch: s.Epoch(), Index: s.Index(), Node: s.node(id)}
+	if view.Node == nil {
+		return view
+	}
+	view.Allocations = s.allocationsOn(view.Node)
+	seen := make(map[structs.VolumeKey]bool)
+	for _, a := range view.Allocations {
+		for c := range s.claimsOf(a.Owner.ID) {
+			view.Claims = append(view.Claims, c)
+			if !seen[c.Volume] {
+				seen[c.Volume] = true
+				view.Attachments = append(view.Attachments, s.Attachment(structs.AttachmentKey{Volume: c.Volume, Node: id}))
+			}
+		}
+	}
+	return view
+}
+
+// UnsettledVolumes yields the volumes that may have work for a controller.
+func (s *Snapshot) UnsettledVolumes() iter.Seq[*structs.Volume] {
+	return volumes.scan(s.tx, byUnsettled, nil)
+}
+
+// UnsettledAttachments yields the attachments that aren't attached, oldest first.
+func (s *Snapshot) UnsettledAttachments() iter.Seq[*structs.Attachment] {
+	return s.attachWork.items.Scan
+}
+
+// Sweeps yields the detached attachments that are to be detached once more,
+// oldest first; see [structs.Attachment.Unsure]. Since is when each was detached.
+func (s *Snapshot) Sweeps() iter.Seq[*structs.Attachment] { return sweeps.all(s.tx) }

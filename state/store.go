@@ -1,0 +1,124 @@
+package state
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Entry is a proposal at its place in a log.
+type Entry struct {
+	Index structs.Index
+	Term  structs.Term
+	structs.Proposal
+}
+
+// Store holds the current snapshot, and wakes those who watch it.
+type Store struct {
+	current atomic.Pointer[Snapshot]
+	watches watches
+
+	// writing serialises writers, and guards results.
+	writing sync.Mutex
+	results map[structs.RequestID]structs.Result
+}
+
+// NewStore returns an empty store.
+func NewStore() *Store {
+	s := &Store{results: make(map[structs.RequestID]structs.Result)}
+	s.current.Store(emptySnapshot())
+	return s
+}
+
+// Snapshot returns the current state. It costs one atomic load.
+func (s *Store) Snapshot() *Snapshot { return s.current.Load() }
+
+// Apply applies committed entries in order, and returns a result for each.
+// Indexes rise and may have gaps; an entry at or before the current index is
+// not applied again. Readers see all the entries at once.
+func (s *Store) Apply(entries ...Entry) []structs.Result {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.applyLocked(entries)
+}
+
+// Propose applies a command as the next entry, and returns its index. It makes
+// the store its own in-memory log, so don't use it on one that a log feeds.
+func (s *Store) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	proposal := structs.Proposal{ID: structs.RequestID(rand.Text()), Time: structs.TimestampOf(time.Now()), Command: command}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	proposal.Seen = s.Snapshot().Index()
+	result := s.applyLocked([]Entry{{Index: proposal.Seen + 1, Proposal: proposal}})[0]
+	return result.Index, result.Err()
+}
+
+func (s *Store) applyLocked(entries []Entry) []structs.Result {
+	// Until it is published, next belongs to this call and may be changed in place.
+	next := changed(s.Snapshot(), func(*Snapshot) {})
+	results := make([]structs.Result, len(entries))
+	topics := append(make([]Topic, 0, 16), AnyTopic())
+	for i, entry := range entries {
+		result, repeated := s.results[entry.ID]
+		switch {
+		case repeated:
+		case entry.Index <= next.Index():
+			result = resultOf(entry, structs.Errorf(structs.ErrStale, "entry %d has been applied already", entry.Index))
+		case entry.ID != "" && entry.Seen < next.header.ReceiptsAfter:
+			result = resultOf(entry, structs.Errorf(structs.ErrExpired,
+				"the command dates from index %d, and results are kept only after %d", entry.Seen, next.header.ReceiptsAfter))
+		default:
+			t, err := next.run(entry)
+			if result = resultOf(entry, err); err == nil {
+				next, topics = t.Snapshot, append(topics, t.topics...)
+				next.addEvents(t.newEvents)
+			}
+			if entry.ID != "" {
+				s.results[entry.ID] = result
+				delete(s.results, next.addReceipt(Receipt{entry.ID, result}))
+			}
+		}
+		results[i], next.header.Index = result, max(next.Index(), entry.Index)
+	}
+	s.current.Store(next)
+	s.watches.wake(topics)
+	return results
+}
+
+// resultOf returns the result of an entry that ended in err, which may be nil.
+func resultOf(entry Entry, err error) structs.Result {
+	result := structs.Result{Index: entry.Index}
+	if err == nil {
+		return result
+	}
+	if refusal, ok := errors.AsType[*structs.Refusal](err); ok {
+		result.Refusal = refusal
+	} else if result.Error, ok = errors.AsType[*structs.Error](err); !ok {
+		result.Error = &structs.Error{Kind: structs.ErrInvalid, Message: err.Error()}
+	}
+	return result
+}
+
+// Restore replaces the whole state, and wakes every watcher.
+func (s *Store) Restore(snapshot *Snapshot) {
+	// Another store may go on appending to the snapshot's history.
+	next := changed(snapshot, func(s *Snapshot) { s.events, s.receipts = slices.Clip(s.events), slices.Clip(s.receipts) })
+	results := make(map[structs.RequestID]structs.Result, len(next.receipts))
+	for _, r := range next.receipts {
+		results[r.ID] = r.Result
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.results = results
+	s.current.Store(next)
+	s.watches.wakeAll()
+}

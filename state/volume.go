@@ -1,0 +1,150 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+func (t *txn) existingVolume(k structs.VolumeKey) (*structs.Volume, error) {
+	if v := t.Volume(k); v != nil {
+		return v, nil
+	}
+	return nil, structs.Errorf(structs.ErrNotFound, "volume %s doesn't exist", k)
+}
+
+func (t *txn) readyVolume(k structs.VolumeKey) (*structs.Volume, error) {
+	v, err := t.existingVolume(k)
+	if err == nil && v.Status.State != structs.VolumeReady {
+		return nil, structs.Errorf(structs.ErrConflict, "volume %s is %s, not ready", k, v.Status.State)
+	}
+	return v, err
+}
+
+// unusedVolume returns a volume that nothing depends on.
+func (t *txn) unusedVolume(k structs.VolumeKey) (*structs.Volume, error) {
+	v, err := t.existingVolume(k)
+	if err != nil {
+		return nil, err
+	}
+	if t.usageOf(v) != (structs.Usage{}) {
+		return nil, structs.Errorf(structs.ErrInUse, "volume %s is %s", k, t.describeUse(v))
+	}
+	if clone := t.beingFilledFrom(v.Spec.Namespace, structs.ContentSource{Volume: v.Spec.ID}); clone != nil {
+		return nil, structs.Errorf(structs.ErrInUse, "volume %s is being cloned to volume %s", k, clone.Key())
+	}
+	for s := range snapshots.scan(t.tx, byID, keyOf(string(v.Spec.Namespace))) {
+		if s.Volume == v.Spec.ID && s.ExternalID == "" && (s.Failure == nil || !s.Failure.Final) {
+			return nil, structs.Errorf(structs.ErrInUse, "snapshot %s is being taken of volume %s", s.Key, k)
+		}
+	}
+	return v, nil
+}
+
+func (t *txn) describeUse(v *structs.Volume) string {
+	usage, first := t.usageOf(v), firstOf(t.claimsFrom(v, false))
+	use := fmt.Sprintf("claimed by %s on %s", t.Allocation(first.Owner).Owner, first.Node)
+	if others := usage.Writers + usage.Readers - 1; others > 0 {
+		use += fmt.Sprintf(" and %d more", others)
+	}
+	return use
+}
+
+// volumeAt returns the volume that ref means, unless it is gone.
+func (t *txn) volumeAt(ref structs.VolumeRef) *structs.Volume {
+	if v := t.Volume(ref.Key); v != nil && v.Status.Generation == ref.Generation {
+		return v
+	}
+	return nil
+}
+
+func (t *txn) deregisterVolume(c *structs.DeregisterVolume) error {
+	v, err := t.unusedVolume(c.Volume)
+	if err != nil {
+		return err
+	}
+	if state := v.Status.State; state == structs.VolumeCreating || state == structs.VolumeDeleting {
+		return structs.Errorf(structs.ErrInUse, "volume %s is %s, and its disk would be lost track of", c.Volume, state)
+	}
+	t.dropVolume(v)
+	return nil
+}
+
+func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
+	v, err := t.unusedVolume(c.Volume)
+	if err != nil {
+		return err
+	}
+	if twins := t.Twins(v); len(twins) > 0 && destroys(v, c.Destroy) {
+		return structs.Errorf(structs.ErrInUse, "volume %s has the same disk as volume %s", c.Volume, twins[0].Key())
+	}
+	t.discard(v, c.Destroy)
+	return nil
+}
+
+// destroys reports whether deleting v deletes a disk. One that was never ready
+// holds no data, so retain doesn't keep it.
+func destroys(v *structs.Volume, outright bool) bool {
+	if v.Status.State != structs.VolumeReady {
+		return v.Status.State != structs.VolumePending
+	}
+	return outright || v.Status.CreateName != "" && v.Spec.Reclaim != structs.ReclaimRetain
+}
+
+// discard ends an unclaimed volume. Repeating it retries a delete that failed for good.
+func (t *txn) discard(v *structs.Volume, outright bool) {
+	switch {
+	case !destroys(v, outright) || len(t.Twins(v)) > 0:
+		t.dropVolume(v)
+	case v.Status.State != structs.VolumeDeleting || v.Status.Failure != nil && v.Status.Failure.Final:
+		t.putVolume(t.volumeIn(v, structs.VolumeDeleting))
+	}
+}
+
+func (t *txn) finishDelete(c *structs.FinishDelete) {
+	v := t.volumeAt(c.Volume)
+	if v == nil || v.Status.State != structs.VolumeDeleting {
+		return
+	}
+	t.dropSweeps(func(a *structs.Attachment) bool { return a.Volume == v.Key() && a.ExternalID == v.Status.ExternalID })
+	t.dropVolume(v)
+	t.emit(structs.Event{Kind: structs.EventDeleted, Volume: v.Key()})
+}
+
+func (t *txn) pauseVolume(c *structs.PauseVolume) error {
+	v, err := t.existingVolume(c.Volume)
+	if err == nil && v.Status.Paused != c.Paused {
+		t.putVolume(changed(v, func(v *structs.Volume) { v.Status.Paused = c.Paused }))
+	}
+	return err
+}
+
+// volumeIn returns v at the start of a new step.
+func (t *txn) volumeIn(v *structs.Volume, state structs.VolumeState) *structs.Volume {
+	return changed(v, func(v *structs.Volume) { v.Status.State, v.Status.Since, v.Status.Failure = state, t.entry.Time, nil })
+}
+
+func (t *txn) putVolume(v *structs.Volume) {
+	t.recordVolume(v)
+	status := &v.Status
+	// A request gains nothing from the steps of a creation, unless that fails for good.
+	underWay := status.State == structs.VolumeCreating || status.State == structs.VolumeDeleting
+	if !status.Paused && !underWay || status.Failure != nil && status.Failure.Final {
+		t.wake(VolumeOpenedTopic(v.Key()))
+	}
+	if status.State == structs.VolumeReady {
+		t.wakeCopiesOf(v.Spec.Namespace, structs.ContentSource{Volume: v.Spec.ID})
+	}
+}
+
+// recordVolume stores a change that can't help a refused request.
+func (t *txn) recordVolume(v *structs.Volume) {
+	volumes.put(t.tx, v)
+	t.wake(VolumeTopic(v.Key()), WorkTopic())
+}
+
+func (t *txn) dropVolume(v *structs.Volume) {
+	volumes.drop(t.tx, v)
+	// A request with a template can now make the volume anew.
+	t.wake(VolumeTopic(v.Key()), VolumeOpenedTopic(v.Key()), WorkTopic())
+}

@@ -1,0 +1,103 @@
+package state
+
+import (
+	"maps"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
+	k := structs.SnapshotKey{Namespace: c.Volume.Namespace.OrDefault(), ID: c.ID}
+	v, err := t.readyVolume(c.Volume)
+	if err != nil {
+		return err
+	}
+	if old := t.VolumeSnapshot(k); old != nil {
+		if old.State == structs.SnapshotDeleting || old.VolumeExternalID != v.Status.ExternalID || old.Volume != v.Spec.ID {
+			return structs.Errorf(structs.ErrConflict, "snapshot %s exists already, of volume %q, and is %s", k, old.Volume, old.State)
+		}
+		if old.Failure != nil && old.Failure.Final {
+			t.putSnapshot(changed(old, func(s *structs.VolumeSnapshot) {
+				s.Parameters, s.Secrets, s.Failure = maps.Clone(c.Parameters), v.Spec.Secrets, nil
+			}))
+		}
+		return nil
+	}
+	generation := t.nextGeneration()
+	t.putSnapshot(&structs.VolumeSnapshot{
+		Key: k, Generation: generation, State: structs.SnapshotCreating, Since: t.entry.Time,
+		Volume: v.Spec.ID, VolumeExternalID: v.Status.ExternalID, Plugin: v.Spec.Plugin,
+		Node: homeOf(v), Topologies: v.Status.Topologies, Parameters: maps.Clone(c.Parameters), Secrets: v.Spec.Secrets,
+		CreateName: t.createName("volclaim-snapshot", generation),
+	})
+	return nil
+}
+
+func (t *txn) existingSnapshot(k structs.SnapshotKey) (*structs.VolumeSnapshot, error) {
+	if s := t.VolumeSnapshot(k); s != nil {
+		return s, nil
+	}
+	return nil, structs.Errorf(structs.ErrNotFound, "snapshot %s doesn't exist", k)
+}
+
+func (t *txn) deleteSnapshot(c *structs.DeleteSnapshot) error {
+	s, err := t.existingSnapshot(c.Snapshot)
+	if err != nil {
+		return err
+	}
+	if v := t.beingFilledFrom(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID}); v != nil {
+		return structs.Errorf(structs.ErrInUse, "volume %s is being restored from snapshot %s", v.Key(), s.Key)
+	}
+	t.putSnapshot(changed(s, func(s *structs.VolumeSnapshot) {
+		s.State, s.Since, s.Failure = structs.SnapshotDeleting, t.entry.Time, nil
+	}))
+	return nil
+}
+
+// snapshotAt returns the snapshot that ref means, unless it is gone.
+func (t *txn) snapshotAt(ref structs.SnapshotRef) *structs.VolumeSnapshot {
+	if s := t.VolumeSnapshot(ref.Key); s != nil && s.Generation == ref.Generation {
+		return s
+	}
+	return nil
+}
+
+func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
+	s := t.snapshotAt(c.Snapshot)
+	if s == nil || s.State == structs.SnapshotReady {
+		return
+	}
+	next := changed(s, func(s *structs.VolumeSnapshot) { s.ExternalID, s.SizeBytes, s.Failure = c.ExternalID, c.SizeBytes, nil })
+	if c.Ready && s.State == structs.SnapshotCreating {
+		next.State, next.Since = structs.SnapshotReady, t.entry.Time
+		t.wakeCopiesOf(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID})
+	}
+	t.putSnapshot(next)
+}
+
+func (t *txn) finishSnapshotDelete(c *structs.FinishSnapshotDelete) {
+	if s := t.snapshotAt(c.Snapshot); s != nil && s.State == structs.SnapshotDeleting {
+		t.dropSnapshot(s)
+	}
+}
+
+func (t *txn) failSnapshot(c *structs.FailSnapshot) {
+	if s := t.snapshotAt(c.Snapshot); s != nil && s.State == c.State {
+		failure := t.failed(s.Failure, c.Failure, structs.Event{Volume: volumeOf(s)})
+		t.putSnapshot(changed(s, func(s *structs.VolumeSnapshot) { s.Failure = failure }))
+	}
+}
+
+func (t *txn) putSnapshot(s *structs.VolumeSnapshot) {
+	snapshots.put(t.tx, s)
+	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
+}
+
+func (t *txn) dropSnapshot(s *structs.VolumeSnapshot) {
+	snapshots.drop(t.tx, s)
+	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
+}
+
+func volumeOf(s *structs.VolumeSnapshot) structs.VolumeKey {
+	return structs.VolumeKey{Namespace: s.Key.Namespace, ID: s.Volume}
+}

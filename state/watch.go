@@ -1,0 +1,163 @@
+package state
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Topic is a kind of change that can be watched. Topics compare with ==.
+type Topic struct {
+	kind      topicKind
+	namespace structs.Namespace
+	id        string
+}
+
+type topicKind uint8
+
+const (
+	topicAny topicKind = iota
+	topicWork
+	topicVolume
+	topicNode
+	topicOwner
+	topicVolumeOpened
+	topicPluginOpened
+	topicAttachSlot
+	topicNodeOpened
+)
+
+// AnyTopic is every commit.
+func AnyTopic() Topic { return Topic{kind: topicAny} }
+
+// WorkTopic is each change that may give a controller work: to a class, node,
+// volume, volume snapshot, sweep or unsettled attachment.
+func WorkTopic() Topic { return Topic{kind: topicWork} }
+
+// VolumeTopic is each change to a volume, or to its claims, attachments and snapshots.
+func VolumeTopic(k structs.VolumeKey) Topic {
+	return Topic{topicVolume, k.Namespace.OrDefault(), string(k.ID)}
+}
+
+// NodeTopic is each change to a node's [Snapshot.NodeView].
+func NodeTopic(id structs.NodeID) Topic { return Topic{kind: topicNode, id: string(id)} }
+
+// OwnerTopic is each change to an owner's allocation and claims.
+func OwnerTopic(id structs.OwnerID) Topic { return Topic{kind: topicOwner, id: string(id)} }
+
+// VolumeOpenedTopic is each change that may let a volume admit what it refused: it
+// is registered, ready, resumed or gone, or a claim or attachment has ended. It is
+// also a creation that has failed for good.
+func VolumeOpenedTopic(k structs.VolumeKey) Topic {
+	return Topic{topicVolumeOpened, k.Namespace.OrDefault(), string(k.ID)}
+}
+
+// PluginOpenedTopic is each change that may let a node take more of a plugin's
+// volumes: a new, healthy or reopened instance, a higher limit, more room, or the
+// end of the wait after a restore.
+func PluginOpenedTopic(id structs.PluginID) Topic {
+	return Topic{kind: topicPluginOpened, id: string(id)}
+}
+
+// AttachSlotTopic is each end of an attachment on a node where the plugin has a limit.
+func AttachSlotTopic(id structs.PluginID) Topic { return Topic{kind: topicAttachSlot, id: string(id)} }
+
+// NodeOpenedTopic is each node that is added, or takes allocations again.
+func NodeOpenedTopic() Topic { return Topic{kind: topicNodeOpened} }
+
+// Watch is a subscription to topics. To miss nothing, subscribe first and then
+// read the state.
+type Watch struct {
+	// C gets a value after a commit on one of the topics, or a restore. Commits
+	// that come before it is read share one value.
+	C <-chan struct{}
+
+	signal  chan struct{}
+	topics  []Topic
+	watches *watches
+}
+
+// Watch subscribes to topics until the watch is closed. A commit costs only the
+// watches that it wakes, however many others there are.
+func (s *Store) Watch(topics ...Topic) *Watch {
+	signal := make(chan struct{}, 1)
+	w := &Watch{C: signal, signal: signal, topics: slices.Clone(topics), watches: &s.watches}
+	s.watches.add(w)
+	return w
+}
+
+// Close ends the subscription. It may be called more than once.
+func (w *Watch) Close() { w.watches.remove(w) }
+
+// WaitFor returns the first snapshot that satisfies done. It looks at the current
+// one, and then again after each commit on one of the topics.
+func (s *Store) WaitFor(ctx context.Context, done func(*Snapshot) bool, topics ...Topic) (*Snapshot, error) {
+	w := s.Watch(topics...)
+	defer w.Close()
+	for {
+		if snapshot := s.Snapshot(); done(snapshot) {
+			return snapshot, nil
+		}
+		select {
+		case <-w.C:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+type watches struct {
+	mu      sync.Mutex
+	byTopic map[Topic]map[*Watch]struct{}
+}
+
+func (ws *watches) add(w *Watch) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.byTopic == nil {
+		ws.byTopic = make(map[Topic]map[*Watch]struct{})
+	}
+	for _, topic := range w.topics {
+		if ws.byTopic[topic] == nil {
+			ws.byTopic[topic] = make(map[*Watch]struct{})
+		}
+		ws.byTopic[topic][w] = struct{}{}
+	}
+}
+
+func (ws *watches) remove(w *Watch) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, topic := range w.topics {
+		if delete(ws.byTopic[topic], w); len(ws.byTopic[topic]) == 0 {
+			delete(ws.byTopic, topic)
+		}
+	}
+}
+
+func (ws *watches) wake(topics []Topic) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, topic := range topics {
+		signalAll(ws.byTopic[topic])
+	}
+}
+
+func (ws *watches) wakeAll() {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, set := range ws.byTopic {
+		signalAll(set)
+	}
+}
+
+func signalAll(set map[*Watch]struct{}) {
+	for w := range set {
+		select {
+		case w.signal <- struct{}{}:
+		default:
+		}
+	}
+}
