@@ -1,0 +1,45 @@
+package spec
+
+import "github.com/volclaim/volclaim/structs"
+
+// Bundle is what a set of files declares. Its values share maps and slices, so
+// copy one before changing it.
+type Bundle struct {
+	Classes []structs.Class
+	// Volumes leaves out the volumes that a workload's templates make, which
+	// come with its requests.
+	Volumes []structs.VolumeSpec
+	// Workloads are in the order given.
+	Workloads []Workload
+	// Nodes is empty unless a nodes file was given.
+	Nodes []structs.NodeReport
+	// Secrets holds the Kubernetes Secrets. Each key has its namespace filled in.
+	Secrets map[structs.SecretRef]map[string]structs.Secret
+
+	Warnings []Warning
+	// Missing is not repeated in Warnings, since only the caller knows whether
+	// these things exist elsewhere, and whether it needs them.
+	Missing []Missing
+
+	volumeAt map[structs.VolumeKey]Position
+	classAt  map[structs.ClassID]Position
+}
+
+// VolumePosition says where one of Volumes is declared.
+func (b *Bundle) VolumePosition(key structs.VolumeKey) Position {
+	key.Namespace = key.Namespace.OrDefault()
+	return b.volumeAt[key]
+}
+
+// ClassPosition says where one of Classes is declared.
+func (b *Bundle) ClassPosition(id structs.ClassID) Position { return b.classAt[id] }
+
+// Missing is a Secret or a dataSource that the files name and don't hold. At
+// most one of Secret, Volume and Snapshot is set; none is for a dataSource of a
+// kind that volclaim can't fill a volume from.
+type Missing struct {
+	Warning
+	Secret   structs.SecretRef
+	Volume   structs.VolumeKey
+	Snapshot structs.SnapshotKey
+}

@@ -1,0 +1,203 @@
+package syntax
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+// evaluator evaluates the expressions of one file.
+type evaluator struct {
+	file *File
+	// declared says that the file is a job, in which strings are templates and
+	// dynamic blocks are expanded, whatever its language.
+	declared bool
+	given    map[string]string
+	// names holds the variables and locals, as var.x and local.y.
+	names     map[string]*binding
+	functions map[string]function.Function
+	budget    int
+	// depth counts the variables and locals that are being evaluated.
+	depth int
+}
+
+// evalProblem is a failed evaluation.
+type evalProblem struct {
+	line int
+	text string
+	// quotes says that text holds a word from the expression.
+	quotes bool
+}
+
+// diagnostics carries the problem through the library, which drops it if it
+// arose in a branch that wasn't taken.
+func (p *evalProblem) diagnostics() hcl.Diagnostics {
+	return hcl.Diagnostics{{Severity: hcl.DiagError, Summary: "Evaluation failed", Extra: p}}
+}
+
+// resolve returns n, or its result if it is an expression or a template.
+func (e *evaluator) resolve(n *node, scope *hcl.EvalContext) (*node, *evalProblem) {
+	if e.expressionOf(n) == nil {
+		return n, nil
+	}
+	value, problem := e.value(n, scope)
+	if problem != nil {
+		return nil, problem
+	}
+	return nodeOf(value, n.line), nil
+}
+
+// expressionOf returns nil for a node that stands for itself. A string of HCL 1
+// or JSON is a template only if it could name something that we know.
+func (e *evaluator) expressionOf(n *node) *expression {
+	if n.expression == nil && n.kind == kindString && !n.final && e.declared && strings.Contains(n.text, "${") {
+		n.final = true
+		n.expression = parseExpression([]byte(`"`+escapeTemplate(n.text)+`"`), n.line)
+	}
+	return n.expression
+}
+
+// escapeTemplate quotes the text outside the ${…} of a string that was unquoted.
+func escapeTemplate(text string) string {
+	var b strings.Builder
+	depth := 0
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == '{' && (depth > 0 || i > 0 && text[i-1] == '$'):
+			depth++
+		case c == '}' && depth > 0:
+			depth--
+		case depth == 0 && c == '\n':
+			b.WriteString(`\n`)
+			continue
+		case depth == 0 && (c == '"' || c == '\\'):
+			b.WriteByte('\\')
+		}
+		b.WriteByte(text[i])
+	}
+	return b.String()
+}
+
+// parseExpression returns nil if source isn't an expression within the limits.
+func parseExpression(source []byte, line int) *expression {
+	if surveyHCL(source).problem != nil {
+		return nil
+	}
+	parsed, diagnostics := hclsyntax.ParseExpression(source, "", hcl.Pos{Line: line, Column: 1})
+	if diagnostics.HasErrors() {
+		return nil
+	}
+	return &expression{syntax: parsed, source: source}
+}
+
+// value evaluates n and all that it holds.
+func (e *evaluator) value(n *node, scope *hcl.EvalContext) (cty.Value, *evalProblem) {
+	if !e.spend(1) {
+		return cty.NilVal, &evalProblem{line: n.line, text: overBudget}
+	}
+	if x := e.expressionOf(n); x != nil {
+		return e.evaluate(x, n.line, scope)
+	}
+	switch n.kind {
+	case kindString:
+		return cty.StringVal(n.text), nil
+	case kindBool:
+		return cty.BoolVal(strings.EqualFold(n.text, "true")), nil
+	case kindNumber:
+		if len(n.text) <= maxNumberBytes && !hugeExponent.MatchString(n.text) {
+			if number, err := cty.ParseNumberVal(n.text); err == nil {
+				return number, nil
+			}
+		}
+		return cty.StringVal(n.text), nil
+	case kindList, kindMap:
+		return e.collection(n, scope)
+	}
+	return cty.NullVal(cty.DynamicPseudoType), nil
+}
+
+func (e *evaluator) collection(n *node, scope *hcl.EvalContext) (cty.Value, *evalProblem) {
+	var items []cty.Value
+	entries := map[string]cty.Value{}
+	for _, f := range n.fields {
+		value, problem := e.value(f.value, scope)
+		if problem != nil {
+			return cty.NilVal, problem
+		}
+		items, entries[f.key] = append(items, value), value
+	}
+	if n.kind == kindList {
+		return cty.TupleVal(items), nil
+	}
+	return cty.ObjectVal(entries), nil
+}
+
+func (e *evaluator) evaluate(x *expression, line int, scope *hcl.EvalContext) (cty.Value, *evalProblem) {
+	if template, ok := x.syntax.(*hclsyntax.TemplateExpr); ok && x.metered == nil && template.IsStringLiteral() && scope == nil {
+		// A plain string is as large as the file that holds it, so it is free.
+		e.budget++
+		value, _ := template.Value(nil)
+		return value, nil
+	}
+	if x.metered == nil {
+		x.metered = e.meter(x)
+	}
+	if e.functions == nil {
+		e.functions = e.newFunctions()
+	}
+	context := scope.NewChild()
+	context.Functions = e.functions
+	value, diagnostics := x.metered.Value(context)
+	switch {
+	case e.budget < 0:
+		return cty.NilVal, &evalProblem{line: line, text: overBudget}
+	case diagnostics.HasErrors():
+		return cty.NilVal, describeEvaluation(diagnostics[0], line)
+	case !value.IsWhollyKnown():
+		return cty.NilVal, &evalProblem{line: line, text: "its value is not known"}
+	}
+	return value, nil
+}
+
+// describeEvaluation uses the summary, since the detail may quote a value.
+func describeEvaluation(d *hcl.Diagnostic, line int) *evalProblem {
+	if problem, ok := d.Extra.(*evalProblem); ok {
+		return problem
+	}
+	problem := &evalProblem{line: max(line, diagnosticLine(d)), text: strings.ToLower(d.Summary)}
+	if unknown, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallUnknownDiagExtra](d); ok {
+		problem.text, problem.quotes = fmt.Sprintf("the function %s is not available here", Quote(unknown.CalledFunctionName())), true
+	} else if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok {
+		problem.text += " (" + call.CalledFunctionName() + ")"
+	}
+	return problem
+}
+
+func nodeOf(value cty.Value, line int) *node {
+	n := &node{line: line, final: true}
+	switch t := value.Type(); {
+	case value.IsNull():
+	case t == cty.String:
+		n.kind, n.text = kindString, value.AsString()
+	case t == cty.Number:
+		n.kind, n.text = kindNumber, value.AsBigFloat().Text('f', -1)
+	case t == cty.Bool:
+		n.kind, n.text = kindBool, strconv.FormatBool(value.True())
+	case t.IsMapType() || t.IsObjectType():
+		n.kind = kindMap
+		for key, entry := range value.Elements() {
+			n.fields = append(n.fields, field{key: key.AsString(), line: line, value: nodeOf(entry, line)})
+		}
+	default:
+		n.kind = kindList
+		for _, item := range value.Elements() {
+			n.add(nodeOf(item, line))
+		}
+	}
+	return n
+}

@@ -1,0 +1,184 @@
+package syntax
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+)
+
+// jsonParser builds nodes from tokens, which unlike decoded values keep their
+// lines and their repeated keys.
+type jsonParser struct {
+	text    []byte
+	decoder *json.Decoder
+	// line is the line of offset, which is the end of the last token.
+	offset, line int
+	nested       int
+}
+
+// parseJSON reads a stream of values, with comments and trailing commas allowed.
+func parseJSON(text []byte) ([]*node, *Problem) {
+	text, template, problem := plainJSON(text)
+	if problem != nil {
+		return nil, problem
+	}
+	p := jsonParser{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
+	p.decoder.UseNumber()
+	var roots []*node
+	for len(bytes.TrimLeft(text[p.offset:], " \t\n")) > 0 {
+		root, err := p.value()
+		if err != nil {
+			if template > 0 {
+				return nil, unrendered(template)
+			}
+			return nil, p.describe(err)
+		}
+		roots = append(roots, root)
+	}
+	return roots, nil
+}
+
+// plainJSON checks the limits, and blanks comments and trailing commas. It also
+// returns the line of the first mark of a template, or 0.
+func plainJSON(source []byte) (text []byte, template int, problem *Problem) {
+	text = bytes.Clone(source)
+	depth, tokens, total, comma := 0, 0, 0, -1
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; c {
+		case ' ', '\t', '\n':
+			continue
+		case '#', '/':
+			n := commentLength(text[i:])
+			if n == 0 {
+				return text, template, nil // The decoder stops here too.
+			}
+			for end := i + n; i < end; i++ {
+				if text[i] != '\n' {
+					text[i] = ' '
+				}
+			}
+			i--
+			continue
+		case '"':
+			for i++; i < len(text) && text[i] != '"'; i++ {
+				if text[i] == '\\' {
+					i++
+				}
+			}
+		case '{', '[':
+			if template == 0 && startsTemplate(text[i:]) {
+				template = lineAt(text, i)
+			}
+			depth++
+			tokens, total = tokens+1, total+1
+		case '}', ']':
+			if depth--; depth == 0 {
+				tokens = 0
+			}
+			if comma >= 0 {
+				text[comma] = ' '
+			}
+		case ',':
+			tokens, total, comma = tokens+1, total+1, i
+			continue
+		}
+		comma = -1
+		if depth > maxDepth {
+			return nil, 0, tooDeep(lineAt(text, i))
+		}
+		if tokens > maxTokens || total > maxStreamTokens {
+			return nil, 0, tooManyTokens(lineAt(text, i))
+		}
+	}
+	return text, template, nil
+}
+
+func (p *jsonParser) token() (json.Token, error) {
+	token, err := p.decoder.Token()
+	if err == nil {
+		end := int(p.decoder.InputOffset())
+		p.line += bytes.Count(p.text[p.offset:end], []byte("\n"))
+		p.offset = end
+	}
+	return token, err
+}
+
+func (p *jsonParser) value() (*node, error) {
+	top := p.nested == 0
+	token, err := p.token()
+	if err != nil {
+		return nil, err
+	}
+	n := &node{line: p.line}
+	switch t := token.(type) {
+	case json.Delim:
+		return n, p.collection(n, t)
+	case string:
+		n.kind, n.text = kindString, t
+	case json.Number:
+		n.kind, n.text = kindNumber, string(t)
+	case bool:
+		n.kind, n.text = kindBool, strconv.FormatBool(t)
+	}
+	if top {
+		return nil, errStrayValue
+	}
+	return n, nil
+}
+
+var errStrayValue = errors.New("a value outside any object")
+
+func (p *jsonParser) collection(n *node, open json.Delim) error {
+	n.kind = kindList
+	if open == '{' {
+		n.kind = kindMap
+	}
+	p.nested++
+	for p.decoder.More() {
+		var f field
+		if n.kind == kindMap {
+			key, err := p.token()
+			if err != nil {
+				return err
+			}
+			f.key, _ = key.(string)
+			f.line = p.line
+		}
+		var err error
+		if f.value, err = p.value(); err != nil {
+			return err
+		}
+		if n.kind == kindList {
+			f.line = f.value.line
+		}
+		n.fields = append(n.fields, f)
+	}
+	p.nested--
+	_, err := p.token()
+	return err
+}
+
+func (p *jsonParser) describe(err error) *Problem {
+	rest := bytes.TrimLeft(p.text[p.offset:], " \t\n,:")
+	line := lineAt(p.text, len(p.text)-len(rest))
+	// The decoder's message quotes a character, which may be part of a secret.
+	message, cause := err.Error(), "a value is malformed; a string needs straight double quotes"
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		cause = "the file ends before its brackets are closed"
+	case errors.Is(err, errStrayValue):
+		line, cause = p.line, "there is text after the last closing bracket"
+	case strings.Contains(message, "key:value pair"), strings.Contains(message, "array element"):
+		cause = "a comma or a closing bracket is missing before this"
+	case strings.Contains(message, "after object key"), strings.Contains(message, "expected colon"):
+		cause = "a colon is missing after a key"
+	case strings.Contains(message, "object key string"):
+		cause = "expected a key in straight double quotes"
+	case strings.Contains(message, "in string"):
+		cause = "a string is not closed, or holds a bad escape or a control character"
+	}
+	return &Problem{line, "invalid JSON: " + cause}
+}

@@ -1,0 +1,62 @@
+package syntax
+
+import "github.com/hashicorp/hcl/v2/hclsyntax"
+
+type kind uint8
+
+const (
+	kindNull kind = iota
+	kindString
+	kindNumber
+	kindBool
+	kindList
+	kindMap
+	// kindExpression becomes one of the others when it is evaluated.
+	kindExpression
+)
+
+func (k kind) String() string {
+	return [...]string{"null", "a string", "a number", "a boolean", "a list", "a map or block", "an expression"}[k]
+}
+
+// node is a value in any of the languages. As in HCL's own JSON form, the block
+// `a "b" { … }` is the map {a: {b: {…}}}.
+type node struct {
+	kind kind
+	// label marks the map that stands for a block's label.
+	label bool
+	// final marks a result of evaluation, whose text is never evaluated again.
+	final bool
+	// plain marks a YAML scalar without quotes.
+	plain bool
+	line  int
+	// text is a scalar as it was written, so that 1.10 and 0770 stay as they are.
+	text string
+	// fields holds a map's entries, repeated keys included, or a list's items.
+	fields     []field
+	expression *expression
+}
+
+type field struct {
+	key  string
+	line int
+	// block marks an HCL block, which unlike any other key may be repeated.
+	block bool
+	value *node
+}
+
+type expression struct {
+	syntax hclsyntax.Expression
+	source []byte
+	// metered is syntax after the evaluator has taken it over.
+	metered hclsyntax.Expression
+}
+
+func (n *node) add(item *node) { n.fields = append(n.fields, field{line: item.line, value: item}) }
+
+func blockField(name string, labels []string, line int, body *node) field {
+	for i := len(labels) - 1; i >= 0; i-- {
+		body = &node{kind: kindMap, label: true, line: line, fields: []field{{key: labels[i], line: line, value: body}}}
+	}
+	return field{key: name, line: line, block: true, value: body}
+}

@@ -1,0 +1,122 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+)
+
+// Keys lists the keys of a map, so that a slip of the hand can't pass for a key
+// that is absent.
+type Keys struct {
+	// Read holds the keys that mean something. One that is close to them is an error.
+	Read string
+	// Skipped holds the other valid keys.
+	Skipped string
+	// Open says that the format has more valid keys than are listed. They pass
+	// without a warning, and it takes a closer likeness to make an error.
+	Open bool
+}
+
+// Check holds the value's keys against the list, whose words are separated by spaces.
+func (v Value) Check(keys Keys) Value {
+	read, skipped := strings.Fields(keys.Read), strings.Fields(keys.Skipped)
+	for _, f := range v.fields() {
+		if v.matches(f.key, read) || v.matches(f.key, skipped) || f.key == "dynamic" && v.file.eval.declared {
+			continue
+		}
+		at := v.child(f.key, f.line, f.value)
+		word, distance := Nearest(f.key, read)
+		switch {
+		case distance <= tolerance(word, keys.Open) && (!keys.Open || !v.Has(word) || distance <= 1):
+			at.Failf("unknown key %s; did you mean %q?", Quote(f.key), word)
+			return v
+		case !keys.Open:
+			at.Warnf("unknown key %s is skipped", Quote(f.key))
+		}
+	}
+	return v
+}
+
+// Resembles reports whether the value is a map with a key that is close to any of the words.
+func (v Value) Resembles(words ...string) bool {
+	return v.IsMap() && slices.ContainsFunc(v.fields(), func(f field) bool {
+		word, distance := Nearest(f.key, words)
+		return distance <= tolerance(word, true)
+	})
+}
+
+// tolerance is the number of edits that still make a slip of the word.
+func tolerance(word string, strict bool) int {
+	switch n := len(fold(word)); {
+	case n >= 10 && !strict:
+		return 3
+	case n >= 8, n >= 5 && !strict:
+		return 2
+	}
+	return 1
+}
+
+// Word returns the one of words that the value names, without regard to case,
+// _ or -. It returns "" for null or "", and fails on anything else.
+func Word[T ~string](v Value, words ...T) T {
+	text := v.Text()
+	if text == "" {
+		return ""
+	}
+	word, distance := Nearest(text, words)
+	if distance > 0 {
+		v.Failf("unknown %s %s; did you mean %q?", v.title(), Quote(text), word)
+		return ""
+	}
+	return word
+}
+
+// Nearest returns the word that is the fewest edits from text, and their
+// number. Case, _ and - make no difference.
+func Nearest[T ~string](text string, words []T) (nearest T, edits int) {
+	text = fold(Clip(text))
+	for i, word := range words {
+		if d := editDistance(text, fold(string(word))); i == 0 || d < edits {
+			nearest, edits = word, d
+		}
+		if edits == 0 {
+			break
+		}
+	}
+	return nearest, edits
+}
+
+func fold(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(strings.TrimSpace(text)))
+}
+
+// editDistance counts a swap of neighbours as one edit, which plain Levenshtein
+// distance doesn't; in a short word, that is the commonest slip.
+func editDistance(a, b string) int {
+	n := len(b) + 1
+	rows := make([]int, 3*n)
+	older, last, row := rows[:n], rows[n:2*n], rows[2*n:]
+	for j := range last {
+		last[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			change := last[j-1]
+			if a[i-1] != b[j-1] {
+				change++
+			}
+			row[j] = min(change, last[j]+1, row[j-1]+1)
+			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				row[j] = min(row[j], older[j-2]+1)
+			}
+		}
+		older, last, row = last, row, older
+	}
+	return last[len(b)]
+}

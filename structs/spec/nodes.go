@@ -1,0 +1,25 @@
+package spec
+
+import (
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
+)
+
+// readNode reads a node block of a nodes file.
+func (c *collector) readNode(v syntax.Value) {
+	v.Check(syntax.Keys{Read: "plugin"})
+	node := structs.NodeReport{ID: structs.NodeID(v.Name())}
+	for _, plugin := range v.Labelled("plugin") {
+		plugin.Check(syntax.Keys{Read: "max_volumes topology healthy"})
+		healthy := plugin.Get("healthy")
+		node.Plugins = append(node.Plugins, structs.PluginReport{
+			ID:         structs.PluginID(plugin.Name()),
+			Healthy:    !healthy.Present() || healthy.Bool(),
+			MaxVolumes: plugin.Get("max_volumes").Count(0),
+			Topology:   plugin.StringMap("topology"),
+		})
+	}
+	if c.valid(c.at(v), node.Validate()) && c.nodes.add(c, c.at(v), "node "+syntax.Quote(node.ID), node.ID, node) {
+		c.bundle.Nodes = append(c.bundle.Nodes, node)
+	}
+}

@@ -1,0 +1,156 @@
+package spec
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
+)
+
+// jobKey names a Nomad job, or with a kind, a Kubernetes workload.
+type jobKey struct {
+	namespace  structs.Namespace
+	kind, name string
+}
+
+// nomadJob is a job that is being read.
+type nomadJob struct {
+	key     jobKey
+	perNode bool
+	// api says that the job is in the API's form, which prints every field.
+	api    bool
+	groups []Workload
+	lines  map[string]int
+}
+
+// isAPIJob tells the API's {"Job": {"ID": …}} from HCL's {"job": {"label": {…}}}.
+func isAPIJob(v syntax.Value) bool {
+	named := func(key string) bool { return v.Has(key) && !v.Get(key).IsMap() && !v.Get(key).IsList() }
+	return v.Has("task_groups") || named("ID") || named("Name")
+}
+
+func (c *collector) readJob(v syntax.Value) {
+	v.Check(syntax.Keys{Read: "namespace type group task", Open: true})
+	job := newJob(v, v.Name())
+	for _, group := range v.Labelled("group") {
+		c.readGroup(job, group, group.Name(), group.Labelled("task"))
+	}
+	// A task outside any group is a group of its own.
+	for _, task := range v.Labelled("task") {
+		warnOfConstraints(task)
+		c.addGroup(job, task, task.Name(), 1, nil)
+	}
+	c.addJob(job, v)
+}
+
+func (c *collector) readAPIJob(v syntax.Value) {
+	v.Check(syntax.Keys{Read: "ID Name Namespace Type TaskGroups", Skipped: "task_groups", Open: true})
+	job := newJob(v, cmp.Or(v.Get("ID").Text(), v.Get("Name").Text()))
+	job.api = true
+	for _, group := range v.Blocks("task_groups") {
+		c.readGroup(job, group, group.Get("Name").Text(), group.Blocks("Tasks"))
+	}
+	c.addJob(job, v)
+}
+
+func newJob(v syntax.Value, id string) *nomadJob {
+	if id == "" {
+		v.Failf("the job has no ID")
+	}
+	if v.Has("volume") {
+		v.Failf("job %s has a volume block outside its groups; move it into one", syntax.Quote(id))
+	}
+	warnOfConstraints(v)
+	kind := syntax.Word(v.Get("type"), "service", "batch", "system", "sysbatch")
+	return &nomadJob{
+		key:     jobKey{namespace: structs.Namespace(v.Get("namespace").Text()).OrDefault(), name: id},
+		perNode: kind == "system" || kind == "sysbatch",
+		lines:   map[string]int{},
+	}
+}
+
+func warnOfConstraints(v syntax.Value) {
+	if at, ok := v.First("constraint", "Constraints"); ok {
+		at.Warnf("a constraint is skipped: placement constraints are the host's business")
+	}
+}
+
+func (c *collector) readGroup(job *nomadJob, v syntax.Value, name string, tasks []syntax.Value) {
+	volumeKey := "volume"
+	if job.api {
+		volumeKey = "Volumes"
+	}
+	v.Check(syntax.Keys{Read: "count " + volumeKey, Open: true})
+	warnOfConstraints(v)
+	for _, task := range tasks {
+		warnOfConstraints(task)
+	}
+	var volumes []workloadVolume
+	lines := map[string]int{}
+	for _, volume := range v.Labelled(volumeKey) {
+		if first, twice := lines[volume.Name()]; twice {
+			volume.Failf("volume %s is given twice; the first is on line %d", syntax.Quote(volume.Name()), first)
+		}
+		lines[volume.Name()] = volume.Line()
+		if request, ok := readVolumeRequest(volume, job.api); ok {
+			volumes = append(volumes, workloadVolume{request: request})
+		}
+	}
+	c.addGroup(job, v, name, v.Get("count").Count(1), volumes)
+}
+
+// readVolumeRequest reports whether the block asks for a CSI volume.
+func readVolumeRequest(v syntax.Value, api bool) (structs.VolumeRequest, bool) {
+	if syntax.Word(v.Get("type"), "csi", "host") == "host" {
+		v.Warnf("volume %s is skipped: a host volume isn't a CSI volume", syntax.Quote(v.Name()))
+		return structs.VolumeRequest{}, false
+	}
+	v.Check(syntax.Keys{Read: "type source read_only access_mode attachment_mode per_alloc mount_options", Skipped: "name sticky ExtraKeysHCL"})
+	request := structs.VolumeRequest{
+		Name:       structs.ClaimName(v.Name()),
+		Source:     structs.VolumeID(v.Get("source").Text()),
+		PerAlloc:   v.Get("per_alloc").Bool(),
+		Capability: readCapability(v),
+		Mount:      readMountOptions(v),
+	}
+	if readOnly := v.Get("read_only"); readOnly.Bool() {
+		request.Intent = structs.IntentRead
+	} else if readOnly.Present() && !api {
+		request.Intent = structs.IntentWrite
+	}
+	if request.Source == "" {
+		v.Failf("volume %s needs a source", syntax.Quote(v.Name()))
+	}
+	return request, true
+}
+
+func (c *collector) addGroup(job *nomadJob, v syntax.Value, name string, count int, volumes []workloadVolume) {
+	if first, twice := job.lines[name]; twice {
+		v.Failf("group %s is given twice; the first is on line %d", syntax.Quote(name), first)
+	} else if name == "" {
+		v.Failf("the group has no name")
+	}
+	job.lines[name] = v.Line()
+	w := Workload{
+		Namespace: job.key.namespace, Job: job.key.name, Group: name, Count: count, Position: c.at(v),
+		ownerPrefix: ownerPrefix(string(job.key.namespace), job.key.name, name), volumes: volumes,
+	}
+	if job.perNode && count > 0 {
+		w.Count, w.PerNode = 0, true
+	}
+	job.groups = append(job.groups, w)
+}
+
+func (c *collector) addJob(job *nomadJob, v syntax.Value) {
+	if len(job.groups) == 0 {
+		v.Warnf("job %s has no group, so there is nothing to place", syntax.Quote(job.key.name))
+	}
+	content := slices.Clone(job.groups)
+	for i := range content {
+		content[i].Position = Position{}
+	}
+	if c.jobs.add(c, c.at(v), "job "+syntax.Quote(job.key.name), job.key, content) {
+		c.bundle.Workloads = append(c.bundle.Workloads, job.groups...)
+	}
+}

@@ -1,0 +1,130 @@
+package spec
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// maxFileBytes is the limit on one file.
+const maxFileBytes = 64 << 20
+
+// Options adjust how files are read. The zero value is ready to use.
+type Options struct {
+	// Vars gives values to the variables of Nomad jobs, as --var does.
+	Vars map[string]string
+	// Stdin is what the path "-" reads. Without it, that path is an error.
+	Stdin io.Reader
+}
+
+// File is a file in memory.
+type File struct {
+	// Name is used only in messages.
+	Name string
+	Data []byte
+}
+
+// Read reads the files at paths. A directory stands for the files directly in
+// it, in byte order, of which those of no known kind are skipped with a warning.
+// Every error is an [*Error].
+func Read(paths []string, options Options) (*Bundle, error) {
+	c := newCollector(options)
+	for _, path := range paths {
+		if c.err == nil {
+			c.readPath(path)
+		}
+	}
+	return c.finish()
+}
+
+// Parse is like [Read] for files in memory. It neither changes nor keeps their data.
+func Parse(files []File, options Options) (*Bundle, error) {
+	c := newCollector(options)
+	for _, file := range files {
+		if c.err == nil {
+			c.parse(file, false)
+		}
+	}
+	return c.finish()
+}
+
+func (c *collector) readPath(path string) {
+	if path == "-" {
+		c.readStdin()
+		return
+	}
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		c.readFile(path, false)
+		return
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		c.failSystem(path, err)
+		return
+	}
+	known := c.knownFiles
+	for _, entry := range entries {
+		name := filepath.Join(path, entry.Name())
+		switch info, err := os.Stat(name); {
+		case c.err != nil:
+			return
+		case err == nil && info.IsDir():
+		case err == nil && !info.Mode().IsRegular(), errors.Is(err, fs.ErrNotExist):
+			// Opening a pipe would wait for ever, and editors leave dangling links as locks.
+			c.warnf(Position{File: name}, "skipped: not a regular file")
+		default:
+			c.readFile(name, true)
+		}
+	}
+	if c.knownFiles == known {
+		c.warnf(Position{File: path}, "the directory holds no file of a known kind")
+	}
+}
+
+func (c *collector) readStdin() {
+	const name = "<stdin>"
+	switch {
+	case c.options.Stdin == nil:
+		c.failf(Position{File: name}, "there is no standard input to read")
+	case !c.stdinRead:
+		c.stdinRead = true
+		c.readAll(name, c.options.Stdin, false)
+	}
+}
+
+func (c *collector) readFile(path string, inDirectory bool) {
+	f, err := os.Open(path)
+	if err != nil {
+		c.failSystem(path, err)
+		return
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
+		c.failTooLarge(path)
+		return
+	}
+	c.readAll(path, f, inDirectory)
+}
+
+func (c *collector) readAll(name string, r io.Reader, inDirectory bool) {
+	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
+	if err != nil {
+		c.failSystem(name, err)
+		return
+	}
+	c.parse(File{name, data}, inDirectory)
+}
+
+func (c *collector) failTooLarge(name string) {
+	c.failf(Position{File: name}, "the file is larger than the limit of %d MiB", maxFileBytes>>20)
+}
+
+func (c *collector) failSystem(name string, err error) {
+	cause := err
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		cause = pathErr.Err
+	}
+	c.err = &Error{Position: Position{File: name}, Cause: printable(cause.Error()), system: err}
+}
