@@ -1,0 +1,21 @@
+// Package transport connects volclaim's servers, nodes and operators.
+//
+// A server has one port. A [Listener] authenticates each connection and hands it
+// to raft or to a [Server], which speaks gRPC with msgpack messages. A [Client]
+// finds the leader among several addresses and follows it. Nodes don't listen:
+// the leader reaches their controller plugins and journals over a stream that
+// they open.
+//
+// # Invariants
+//
+//   - Every connection is mutual TLS 1.3, unless [Security.Plaintext] is set, and
+//     then it doesn't leave the loopback interface.
+//   - A certificate gives one [Identity]. A client talks only to the server role,
+//     and only that role speaks raft.
+//   - What a role isn't listed for, it is denied. A node reports on itself, acts on
+//     its own claims, and reads only its own view.
+//   - Only the leader answers, and a command keeps its request ID over all retries.
+//
+// The package imports structs, state, scheduler, raftfsm, csimanager and gRPC. No
+// gRPC type appears in its API.
+package transport

@@ -1,0 +1,217 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// ListenConfig configures a [Listener].
+type ListenConfig struct {
+	// Address is the host and port to listen on. Port 0 picks a free one.
+	Address string
+	// Advertise is where servers and clients reach this server, if not at Address.
+	Advertise string
+	// Security needs the server role.
+	Security Security
+	Limits   Limits
+	// Logger is told of each refused connection. It may be nil.
+	Logger hclog.Logger
+}
+
+// Listener is a server's one port. It is safe for concurrent use.
+type Listener struct {
+	config ListenConfig
+	socket net.Listener
+	census census
+	// Nodes have a queue of their own, since their limits are tighter.
+	raft, nodes, trusted *queue
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Listen opens the port. Connections wait until raft or a [Server] takes them.
+func Listen(config ListenConfig) (*Listener, error) {
+	err := config.Security.validate()
+	if err != nil {
+		return nil, err
+	}
+	if c := config.Security.Credentials; c != nil && c.identity.Role != RoleServer {
+		return nil, structs.Errorf(structs.ErrInvalid, "a server needs a server's certificate, not that of %s", c.identity)
+	}
+	if config.Limits, err = config.Limits.withDefaults(); err != nil {
+		return nil, err
+	}
+	if config.Logger == nil {
+		config.Logger = hclog.NewNullLogger()
+	}
+	socket, err := (&net.ListenConfig{Control: config.Security.checkSocket}).Listen(context.Background(), "tcp", config.Address)
+	if err != nil {
+		return nil, err
+	}
+	if config.Advertise == "" {
+		config.Advertise = socket.Addr().String()
+	}
+	if err := checkAddress(config.Advertise); err != nil {
+		_ = socket.Close()
+		return nil, structs.Errorf(structs.ErrInvalid, "%v; say which address to advertise", err)
+	}
+
+	ctx, stop := context.WithCancel(context.Background())
+	l := &Listener{config: config, socket: socket, stop: stop}
+	l.census.limits, l.census.byIdentity = config.Limits, make(map[Identity]int)
+	l.raft, l.nodes, l.trusted = newQueue(ctx, config.Advertise), newQueue(ctx, config.Advertise), newQueue(ctx, config.Advertise)
+	l.running.Go(func() { l.acceptAll(ctx) })
+	return l, nil
+}
+
+// checkAddress accepts a host and port that another machine could dial.
+func checkAddress(address string) error {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil || host == "" || port == "" || port == "0" || net.ParseIP(host).IsUnspecified() {
+		return structs.Errorf(structs.ErrInvalid, "%q is not one host and port", address)
+	}
+	return nil
+}
+
+// Address returns the address that the server advertises.
+func (l *Listener) Address() string { return l.config.Advertise }
+
+// Raft returns the connections between servers, for raft's network transport.
+func (l *Listener) Raft() raft.StreamLayer { return raftLayer{l.raft, l.config.Security} }
+
+// Close closes the port. Connections that were taken are their takers' to close.
+func (l *Listener) Close() error {
+	l.stop()
+	err := l.socket.Close()
+	l.running.Wait()
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+func (l *Listener) acceptAll(ctx context.Context) {
+	// Beyond the limit, connections wait in the kernel's queue and cost us nothing.
+	handshakes := semaphore.NewWeighted(int64(l.config.Limits.Handshakes))
+	for handshakes.Acquire(ctx, 1) == nil {
+		raw, err := l.socket.Accept()
+		if err != nil {
+			handshakes.Release(1)
+			if ctx.Err() == nil {
+				l.config.Logger.Error("can't accept a connection", "error", err)
+			}
+			_ = pause(ctx, 100*time.Millisecond) // Most likely, no file descriptor is left.
+			continue
+		}
+		l.running.Go(func() {
+			defer handshakes.Release(1)
+			err := l.route(ctx, raw)
+			if err == nil {
+				return
+			}
+			_ = raw.Close()
+			if ctx.Err() == nil && !errors.Is(err, io.EOF) {
+				l.config.Logger.Warn("refused a connection", "from", raw.RemoteAddr(), "error", err)
+			}
+		})
+	}
+}
+
+func (l *Listener) route(ctx context.Context, raw net.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	c, err := l.config.Security.accept(raw)
+	if !stop() {
+		return context.Cause(ctx)
+	} else if err != nil {
+		return err
+	}
+	var q *queue
+	switch {
+	case c.protocol == protocolRaft:
+		q = l.raft
+	case c.protocol != protocolRPC:
+		return structs.Errorf(structs.ErrDenied, "%s named no protocol", c.peer)
+	case c.peer.Role == RoleNode:
+		q = l.nodes
+	default:
+		q = l.trusted
+	}
+	if c.closed, err = l.census.admit(c.peer); err != nil {
+		return err
+	}
+	select {
+	case q.conns <- c:
+		return nil
+	case <-ctx.Done():
+		c.closed()
+		return context.Cause(ctx)
+	}
+}
+
+// queue is a net.Listener for connections that have been authenticated.
+type queue struct {
+	conns   chan net.Conn
+	address advertised
+	done    <-chan struct{}
+	stop    context.CancelFunc
+}
+
+func newQueue(ctx context.Context, address string) *queue {
+	ctx, stop := context.WithCancel(ctx)
+	return &queue{conns: make(chan net.Conn), address: advertised(address), done: ctx.Done(), stop: stop}
+}
+
+func (q *queue) Accept() (net.Conn, error) {
+	select {
+	case c := <-q.conns:
+		return c, nil
+	case <-q.done:
+		return nil, net.ErrClosed
+	}
+}
+
+func (q *queue) Addr() net.Addr { return q.address }
+
+func (q *queue) Close() error {
+	q.stop()
+	return nil
+}
+
+// advertised is an address that may be a name, and so can't be a net.TCPAddr.
+type advertised string
+
+func (advertised) Network() string  { return "tcp" }
+func (a advertised) String() string { return string(a) }
+
+type raftLayer struct {
+	*queue
+	security Security
+}
+
+func (r raftLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return r.security.dial(ctx, string(address), protocolRaft)
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
