@@ -69,7 +69,7 @@ func (t *txn) finishAttach(cmd *structs.FinishAttach) {
 
 func (t *txn) failAttachment(cmd *structs.FailAttachment) {
 	p, a := t.attachmentAt(cmd.Attachment)
-	if a == nil {
+	if a == nil || a.State != cmd.State && !cmd.Unsure {
 		return
 	}
 	next := changed(a, func(a *structs.Attachment) { a.Unsure = a.Unsure || cmd.Unsure })
@@ -121,6 +121,7 @@ func (t *txn) finishDetach(cmd *structs.FinishDetach) {
 // claims that were admitted during the detach.
 func (t *txn) endAttachment(p spot, a *structs.Attachment) {
 	t.dropAttachment(p, a)
+	t.emit(attachmentEvent(structs.EventDetached, a))
 	waiting, writes := false, false
 	for _, c := range t.claimsAt(p, 0) {
 		if c.Unmounted {
@@ -172,9 +173,6 @@ func (t *txn) putAttachment(p spot, old, next *structs.Attachment) {
 func (t *txn) dropAttachment(p spot, a *structs.Attachment) {
 	attachments.drop(t.tx, a)
 	t.indexAttachment(p, a, nil)
-	if a.State != structs.AttachmentWanted {
-		t.emit(attachmentEvent(structs.EventDetached, a))
-	}
 	t.wake(NodeTopic(a.Node), VolumeTopic(a.Volume), VolumeOpenedTopic(a.Volume), WorkTopic())
 	if report := p.node.Plugin(a.Plugin); report != nil && report.MaxVolumes > 0 {
 		t.wake(AttachSlotTopic(a.Plugin))

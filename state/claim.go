@@ -77,8 +77,11 @@ func (t *txn) retire(p spot, c *structs.Claim) {
 	}
 	a := t.Attachment(p.key())
 	if a.State == structs.AttachmentWanted || a.Staging == 0 && !a.Features.Has(structs.FeatureAttach) {
-		t.dropClaim(p, c)
 		t.dropAttachment(p, a)
+		if a.State != structs.AttachmentWanted {
+			t.emit(attachmentEvent(structs.EventDetached, a))
+		}
+		t.dropClaim(p, c)
 		return
 	}
 	last := t.claimIn(c, structs.ClaimReleasing)

@@ -54,5 +54,6 @@ func (t *txn) deregisterClass(c *structs.DeregisterClass) error {
 		return structs.Errorf(structs.ErrNotFound, "class %s doesn't exist", c.Class)
 	}
 	classes.drop(t.tx, class)
+	t.wake(WorkTopic())
 	return nil
 }

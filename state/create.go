@@ -73,14 +73,20 @@ func (t *txn) selectNode(c *structs.SelectNode) error {
 	node := t.node(c.Node)
 	for _, k := range c.Volumes {
 		v := t.Volume(k)
-		if v == nil || node == nil || node.Plugin(v.Spec.Plugin) == nil {
+		switch {
+		case v != nil && !v.AwaitsNode(t.Plugin(v.Spec.Plugin)):
+		case v == nil || node == nil || !t.canBeMadeFor(v, node):
 			return structs.Errorf(structs.ErrStale, "volume %s can't be made for node %q now", k, c.Node)
-		}
-		if v.AwaitsNode(t.Plugin(v.Spec.Plugin)) {
+		default:
 			t.pin(v, node)
 		}
 	}
 	return nil
+}
+
+func (t *txn) canBeMadeFor(v *structs.Volume, node *structs.Node) bool {
+	report, home := node.Plugin(v.Spec.Plugin), t.sourceOf(v).node
+	return report != nil && reaches(report, v.Status.Topologies) && (home == "" || home == node.ID)
 }
 
 // pin has a pending volume made where the node can reach it.
@@ -117,6 +123,8 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 		next := t.volumeIn(v, structs.VolumeDeleting)
 		next.Status.ExternalID = c.ExternalID
 		t.recordVolume(next)
+		// The disk may turn out to be another volume's, and then it must stay.
+		t.discard(next, true)
 		return
 	}
 
@@ -135,7 +143,7 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 		t.reject(next, structs.Failure{Code: structs.CodePluginError, Message: err.Error()})
 	}
 	t.putVolume(next)
-	t.changeAttachments(next, func(a *structs.Attachment) { t.bindToDisk(next, a) })
+	t.refreshAttachments(next)
 }
 
 func (t *txn) failVolume(c *structs.FailVolume) {

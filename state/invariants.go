@@ -122,7 +122,7 @@ func attachmentProblem(v *structs.Volume, a *structs.Attachment, holders []*stru
 		return "has a capability that the volume doesn't declare"
 	case a.Staging != 0 && a.State != structs.AttachmentAttached:
 		return "may be staged while it is not attached"
-	case a.ExternalID != v.Status.ExternalID || a.ExternalID == "" && a.State != structs.AttachmentWanted:
+	case a.ExternalID != "" && a.ExternalID != v.Status.ExternalID || a.ExternalID == "" && a.State != structs.AttachmentWanted:
 		return "is not of the volume's disk"
 	case a.Staging == 0 && a.State != structs.AttachmentDetaching && holders[0].Unmounted:
 		return "is idle, and not detaching"

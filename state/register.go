@@ -110,6 +110,13 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 	if givenUp {
 		status.Failure = nil
 	}
+	if status.State == structs.VolumeCreating && spec.Source != old.Spec.Source {
+		from := t.sourceOf(v)
+		if from.missing || from.busy {
+			return structs.Errorf(structs.ErrConflict, "the new source of volume %s is not ready", old.Key())
+		}
+		status.Source = from.external
+	}
 	if status.CreateName == "" {
 		v.Spec.ExternalID, status.Topologies = status.ExternalID, spec.Topologies
 		if len(spec.Context) > 0 {
@@ -174,15 +181,21 @@ func reaches(report *structs.PluginReport, places []structs.Topology) bool {
 		(report.ReachesAll || slices.ContainsFunc(places, func(place structs.Topology) bool { return place.Within(report.Topology) }))
 }
 
-// refreshAttachments hands on rotated secrets, which a detach needs, and lets a
-// call that failed for good be tried again.
+// refreshAttachments gives the disk to the attachments that wait for it, hands on
+// rotated secrets, which a detach needs, and lets a call that failed for good be
+// tried again.
 func (t *txn) refreshAttachments(v *structs.Volume) {
 	for a := range t.AttachmentsOfVolume(v.Key()) {
 		givenUp := a.Failure != nil && a.Failure.Final
-		if givenUp || !maps.Equal(a.Secrets.Inline, v.Spec.Secrets.Inline) || !maps.Equal(a.Secrets.Refs, v.Spec.Secrets.Refs) {
-			t.putAttachment(spot{v, t.node(a.Node)}, a, changed(a, func(a *structs.Attachment) {
-				a.Secrets, a.Failure = v.Spec.Secrets, nil
-			}))
+		rotated := !maps.Equal(a.Secrets.Inline, v.Spec.Secrets.Inline) || !maps.Equal(a.Secrets.Refs, v.Spec.Secrets.Refs)
+		unbound := a.ExternalID == "" && v.Status.ExternalID != "" && v.Status.Validation != structs.ValidationRejected
+		if !givenUp && !rotated && !unbound {
+			continue
 		}
+		next := changed(a, func(a *structs.Attachment) { a.Secrets, a.Failure = v.Spec.Secrets, nil })
+		if unbound {
+			t.bindToDisk(v, next)
+		}
+		t.putAttachment(spot{v, t.node(a.Node)}, a, next)
 	}
 }

@@ -136,7 +136,8 @@ func (b *builder) add(row Row) error {
 		return (&structs.NodeReport{ID: row.Node.ID, Plugins: row.Node.Plugins}).Validate()
 	case row.Volume != nil:
 		volumes.put(b.tx, row.Volume)
-		return row.Volume.Spec.Validate()
+		// A class may have made a reference longer than a user could.
+		return changed(&row.Volume.Spec, func(s *structs.VolumeSpec) { s.Secrets.Refs = nil }).Validate()
 	case row.Snapshot != nil:
 		snapshots.put(b.tx, row.Snapshot)
 	case row.Allocation != nil:

@@ -3,6 +3,7 @@ package state
 import (
 	"encoding/binary"
 	"errors"
+	"strings"
 
 	"github.com/hashicorp/go-memdb"
 
@@ -45,7 +46,8 @@ func keyOf(parts ...string) key {
 	}
 	k := make(key, 0, size)
 	for _, part := range parts {
-		k = append(append(k, part...), 0)
+		// A name that is only looked up hasn't been validated. It must match nothing.
+		k = append(append(k, strings.ReplaceAll(part, "\x00", "\xff")...), 0)
 	}
 	return k
 }

@@ -97,7 +97,9 @@ func (t *txn) discard(v *structs.Volume, outright bool) {
 	case !destroys(v, outright) || len(t.Twins(v)) > 0:
 		t.dropVolume(v)
 	case v.Status.State != structs.VolumeDeleting || v.Status.Failure != nil && v.Status.Failure.Final:
-		t.putVolume(t.volumeIn(v, structs.VolumeDeleting))
+		next := t.volumeIn(v, structs.VolumeDeleting)
+		next.Status.Validation, next.Status.ExpandTo = "", structs.CapacityRange{}
+		t.putVolume(next)
 	}
 }
 

@@ -67,6 +67,10 @@ func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
 	if s == nil || s.State == structs.SnapshotReady {
 		return
 	}
+	// Waking the controller for a poll that learnt nothing would make it poll again.
+	if !c.Ready && s.ExternalID == c.ExternalID && s.SizeBytes == c.SizeBytes && s.Failure == nil {
+		return
+	}
 	next := changed(s, func(s *structs.VolumeSnapshot) { s.ExternalID, s.SizeBytes, s.Failure = c.ExternalID, c.SizeBytes, nil })
 	if c.Ready && s.State == structs.SnapshotCreating {
 		next.State, next.Since = structs.SnapshotReady, t.entry.Time

@@ -1,5 +1,7 @@
 package structs
 
+import "reflect"
+
 // Command is one change to the state, applied whole or not at all. The commands
 // are the pointer types of this package that implement it.
 //
@@ -26,7 +28,7 @@ type Proposal struct {
 
 // Validate returns an [ErrInvalid] if no state could accept the proposal.
 func (p Proposal) Validate() error {
-	if p.Command == nil {
+	if c := reflect.ValueOf(p.Command); !c.IsValid() || c.Kind() == reflect.Pointer && c.IsNil() {
 		return Errorf(ErrInvalid, "the proposal has no command")
 	}
 	return firstError(checkText("the request ID", p.ID), p.Command.validate())

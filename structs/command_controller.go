@@ -124,7 +124,6 @@ func (c *FailAttachment) validate() error     { return c.Failure.validate() }
 func (*FinishSweep) validate() error          { return nil }
 func (*BeginCreate) validate() error          { return nil }
 func (c *FinishCreate) validate() error       { return checkID("the external ID", c.ExternalID) }
-func (*FinishValidate) validate() error       { return nil }
 func (*FinishExpand) validate() error         { return nil }
 func (*FinishDelete) validate() error         { return nil }
 func (c *FailVolume) validate() error         { return c.Failure.validate() }
@@ -133,3 +132,10 @@ func (c *ReportRoom) validate() error         { return checkID("the plugin", c.R
 func (c *FinishSnapshot) validate() error     { return checkID("the external ID", c.ExternalID) }
 func (*FinishSnapshotDelete) validate() error { return nil }
 func (c *FailSnapshot) validate() error       { return c.Failure.validate() }
+
+func (c *FinishValidate) validate() error {
+	if c.Rejection == nil {
+		return nil
+	}
+	return c.Rejection.validate()
+}

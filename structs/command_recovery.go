@@ -61,7 +61,11 @@ func (*ForgetClaim) validate() error      { return nil }
 func (*ForgetAttachment) validate() error { return nil }
 func (*ForgetVolume) validate() error     { return nil }
 func (*ForgetSnapshot) validate() error   { return nil }
-func (c *MarkRestored) validate() error   { return require(c.Epoch > 0, "the epoch is missing") }
+
+// Generations go on from the epoch, so it must leave them room.
+func (c *MarkRestored) validate() error {
+	return firstError(require(c.Epoch > 0, "the epoch is missing"), require(c.Epoch < 1<<63, "the epoch is too large"))
+}
 
 func (c *FenceNode) validate() error {
 	return firstError(checkID("the fence's reason", c.Reason),

@@ -18,6 +18,5 @@
 // and must not be changed, which makes it safe to read from any goroutine.
 //
 // The json tags name the fields in stored data too, so they never change. JSON
-// is for display, since a [Secret] redacts itself there; msgpack and gob are
-// lossless.
+// is for display, since a [Secret] redacts itself there; msgpack is lossless.
 package structs

@@ -17,7 +17,8 @@ const (
 	ErrConflict ErrorKind = "conflict"
 	// ErrStale means that the row has moved on since the proposer read it.
 	ErrStale ErrorKind = "stale"
-	// ErrExpired means that the index lies before the history that is kept.
+	// ErrExpired means that the index lies before the history that is kept. If a
+	// retry fails with it, an earlier attempt may have been applied.
 	ErrExpired ErrorKind = "expired"
 	// ErrNotLeader means that this server may not write.
 	ErrNotLeader ErrorKind = "not-leader"

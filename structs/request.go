@@ -21,6 +21,9 @@ func (o Owner) String() string {
 	if o.Job == "" {
 		return string(o.ID)
 	}
+	if o.Group == "" {
+		return o.Job + "[" + strconv.Itoa(o.Index) + "]"
+	}
 	return o.Job + "." + o.Group + "[" + strconv.Itoa(o.Index) + "]"
 }
 

@@ -103,7 +103,7 @@ func (s *VolumeSpec) Validate() error {
 			require(c.AccessMode != "" && c.AttachmentMode != "", "a capability needs an access mode and an attachment mode"))
 	}
 	exists := s.ExternalID != ""
-	source := s.Source.validate()
+	source := firstError(s.Source.validate(), require(s.Source.Volume != s.ID, "it can't be a clone of itself"))
 	if exists {
 		source = nil // An existing volume has its content, so files may say anything here.
 	}
