@@ -1,0 +1,118 @@
+package csimanager
+
+import (
+	"context"
+	"maps"
+	"path"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// PluginConfig describes one plugin on a host. ID and Endpoint are required.
+type PluginConfig struct {
+	// ID is the name by which volumes and classes know the plugin.
+	ID structs.PluginID
+	// Endpoint is the plugin's socket: unix:///path, unix:/path or a bare path.
+	Endpoint string
+	// Role limits which of the plugin's services are used. By default, all are.
+	Role PluginRole
+	// NodeLocal says that this instance is the controller of this node's own
+	// volumes and no others, as with LVM. CSI has no way to ask.
+	NodeLocal bool
+	// Paths says where a plugin in a container sees the host's directories.
+	// Without any, it sees them as the host does.
+	Paths []PathMapping
+	// Adjust may change each report before it is used, for instance to set a
+	// topology or a limit that the plugin doesn't know.
+	Adjust func(*structs.PluginReport)
+}
+
+// PluginRole names the one service of a plugin that is to be used.
+type PluginRole string
+
+// The roles. RoleNode suits an instance that answers controller calls, but lacks
+// the credentials to carry them out.
+const (
+	RoleController PluginRole = "controller"
+	RoleNode       PluginRole = "node"
+)
+
+// PathMapping says that the host's directory Host is Plugin to the plugin. Both
+// are absolute.
+type PathMapping struct {
+	Host, Plugin string
+}
+
+func (c *PluginConfig) validate(node structs.NodeID) error {
+	if c.Role != "" && c.Role != RoleController && c.Role != RoleNode {
+		return structs.Errorf(structs.ErrInvalid, "plugin %q: the role %q is neither %q nor %q", c.ID, c.Role, RoleController, RoleNode)
+	}
+	for _, m := range c.Paths {
+		if !filepath.IsAbs(m.Host) || !path.IsAbs(m.Plugin) {
+			return structs.Errorf(structs.ErrInvalid, "plugin %q: the paths %q and %q must both be absolute", c.ID, m.Host, m.Plugin)
+		}
+	}
+	return (&structs.NodeReport{ID: node, Plugins: []structs.PluginReport{{ID: c.ID}}}).Validate()
+}
+
+// plugin is a plugin that has been added.
+type plugin struct {
+	cfg  PluginConfig
+	conn *csiconn.Conn
+	last atomic.Pointer[probed]
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// probed is the result of a probe. It never changes.
+type probed struct {
+	info   csiconn.Info
+	report structs.PluginReport
+}
+
+func (p *plugin) probe(ctx context.Context, last csiconn.Info) *probed {
+	use := csiconn.Services{Controller: p.cfg.Role != RoleNode, Node: p.cfg.Role != RoleController}
+	info := p.conn.Probe(ctx, use, last)
+	report := info.Report
+	report.Topology = maps.Clone(report.Topology)
+	if p.cfg.NodeLocal {
+		report.Features |= structs.FeatureNodeLocal
+	}
+	if p.cfg.Adjust != nil {
+		p.cfg.Adjust(&report)
+		report.ID = p.cfg.ID
+	}
+	return &probed{info, report}
+}
+
+// restarts rises each time that the plugin may have restarted.
+func (p *plugin) restarts() uint64 { return max(p.last.Load().info.Connection, 1) - 1 }
+
+// pluginPath returns the plugin's name for a path of the host. The innermost
+// mapping decides, as the innermost mount does.
+func (p *plugin) pluginPath(hostPath string) (string, error) {
+	if len(p.cfg.Paths) == 0 {
+		return hostPath, nil
+	}
+	mapped, depth := "", -1
+	for _, m := range p.cfg.Paths {
+		host := filepath.Clean(m.Host)
+		if rest, err := filepath.Rel(host, hostPath); err == nil && filepath.IsLocal(rest) && len(host) > depth {
+			mapped, depth = path.Join(m.Plugin, filepath.ToSlash(rest)), len(host)
+		}
+	}
+	if mapped == "" {
+		return "", structs.Errorf(structs.ErrInvalid, "plugin %q can't see %q: none of its path mappings covers it", p.cfg.ID, hostPath)
+	}
+	return mapped, nil
+}
+
+func (p *plugin) close() error {
+	p.stop()
+	<-p.stopped
+	return p.conn.Close()
+}

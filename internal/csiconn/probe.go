@@ -1,0 +1,159 @@
+package csiconn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Services says which of a plugin's services may be used, if it has them.
+type Services struct{ Controller, Node bool }
+
+// Info is what is known of a plugin.
+type Info struct {
+	Name, Version string
+	Report        structs.PluginReport
+	// Connection is the value of [Conn.Connections] when the plugin was asked.
+	Connection uint64
+
+	connected bool
+	// topological plugins alone may be sent a topology.
+	topological bool
+}
+
+// Probe checks the plugin's health, and asks it about itself if it may have changed
+// since the last probe. An unhealthy plugin keeps what was last known of it.
+func (c *Conn) Probe(ctx context.Context, use Services, last Info) Info {
+	reply, err := csi.NewIdentityClient(c.grpc).Probe(ctx, &csi.ProbeRequest{})
+	if ready := reply.GetReady(); ready != nil && !ready.GetValue() {
+		err = errors.New("the plugin is not ready yet")
+	}
+	info, connection, connected := last, c.Connections(), c.grpc.GetState() == connectivity.Ready
+	if err == nil && (!last.Report.Healthy || connection != last.Connection) {
+		info, err = c.describe(ctx, use)
+	}
+	if err != nil {
+		info = last
+		info.Report.Message = err.Error()
+	}
+	info.Report.ID, info.Report.Healthy, info.Connection, info.connected = c.cfg.Plugin, err == nil, connection, connected
+	return info
+}
+
+func (c *Conn) describe(ctx context.Context, use Services) (Info, error) {
+	var info Info
+	if err := c.describeIdentity(ctx, &info); err != nil {
+		return info, err
+	}
+	features := &info.Report.Features
+	if use.Controller && features.Has(structs.FeatureNeedsController) {
+		if err := c.describeController(ctx, features); err != nil {
+			return info, err
+		}
+	}
+	if !use.Node {
+		*features |= structs.FeatureControllerOnly
+	} else if err := c.describeNode(ctx, &info.Report); err != nil {
+		return info, err
+	}
+	if features.Has(structs.FeatureControllerOnly) && !features.Has(structs.FeatureController) {
+		return info, errors.New("the plugin serves none of the services that it was added for")
+	}
+	return info, nil
+}
+
+func (c *Conn) describeIdentity(ctx context.Context, info *Info) error {
+	identity := csi.NewIdentityClient(c.grpc)
+	about, err := identity.GetPluginInfo(ctx, &csi.GetPluginInfoRequest{})
+	if err != nil {
+		return err
+	}
+	info.Name, info.Version = about.GetName(), about.GetVendorVersion()
+	reply, err := identity.GetPluginCapabilities(ctx, &csi.GetPluginCapabilitiesRequest{})
+	var online, offline bool
+	for _, capability := range reply.GetCapabilities() {
+		service, expansion := capability.GetService().GetType(), capability.GetVolumeExpansion().GetType()
+		if service == csi.PluginCapability_Service_CONTROLLER_SERVICE {
+			info.Report.Features |= structs.FeatureNeedsController
+		}
+		info.topological = info.topological || service == csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS
+		online = online || expansion == csi.PluginCapability_VolumeExpansion_ONLINE
+		offline = offline || expansion == csi.PluginCapability_VolumeExpansion_OFFLINE
+	}
+	if offline && !online {
+		info.Report.Features |= structs.FeatureExpandOffline
+	}
+	return err
+}
+
+// describeController lets the service be absent: a plugin advertises what all its
+// instances can do together.
+func (c *Conn) describeController(ctx context.Context, features *structs.Features) error {
+	reply, err := csi.NewControllerClient(c.grpc).ControllerGetCapabilities(ctx, &csi.ControllerGetCapabilitiesRequest{})
+	if err != nil {
+		return unlessUnimplemented(err)
+	}
+	*features |= structs.FeatureController
+	for _, capability := range reply.GetCapabilities() {
+		*features |= controllerFeatures[capability.GetRpc().GetType()]
+	}
+	return nil
+}
+
+func (c *Conn) describeNode(ctx context.Context, report *structs.PluginReport) error {
+	reply, err := c.Node().NodeGetCapabilities(ctx, &csi.NodeGetCapabilitiesRequest{})
+	if err != nil {
+		report.Features |= structs.FeatureControllerOnly
+		return unlessUnimplemented(err)
+	}
+	for _, capability := range reply.GetCapabilities() {
+		report.Features |= nodeFeatures[capability.GetRpc().GetType()]
+	}
+	node, err := c.Node().NodeGetInfo(ctx, &csi.NodeGetInfoRequest{})
+	if err != nil && report.Features.Has(structs.FeatureAttach) {
+		return err
+	}
+	report.CSINode, report.Topology = structs.CSINodeID(node.GetNodeId()), node.GetAccessibleTopology().GetSegments()
+	report.MaxVolumes = int(min(node.GetMaxVolumesPerNode(), math.MaxInt32))
+	// The state would refuse the node's whole report for one plugin's nonsense.
+	report.ID = c.cfg.Plugin
+	if invalid := (&structs.NodeReport{ID: "this node", Plugins: []structs.PluginReport{*report}}).Validate(); invalid != nil {
+		return fmt.Errorf("NodeGetInfo: %w", invalid)
+	}
+	return unlessUnimplemented(err)
+}
+
+func unlessUnimplemented(err error) error {
+	if status.Code(err) == codes.Unimplemented {
+		return nil
+	}
+	return err
+}
+
+var controllerFeatures = map[csi.ControllerServiceCapability_RPC_Type]structs.Features{
+	csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME:         structs.FeatureCreate,
+	csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME:     structs.FeatureAttach,
+	csi.ControllerServiceCapability_RPC_PUBLISH_READONLY:             structs.FeatureAttachReadOnly,
+	csi.ControllerServiceCapability_RPC_CLONE_VOLUME:                 structs.FeatureClone,
+	csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT:       structs.FeatureSnapshot,
+	csi.ControllerServiceCapability_RPC_EXPAND_VOLUME:                structs.FeatureExpand,
+	csi.ControllerServiceCapability_RPC_GET_CAPACITY:                 structs.FeatureCapacity,
+	csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES: structs.FeatureListPublished,
+	csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER:     structs.FeatureControllerMultiWriter,
+}
+
+var nodeFeatures = map[csi.NodeServiceCapability_RPC_Type]structs.Features{
+	csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME:     structs.FeatureStage,
+	csi.NodeServiceCapability_RPC_GET_VOLUME_STATS:         structs.FeatureStats,
+	csi.NodeServiceCapability_RPC_EXPAND_VOLUME:            structs.FeatureNodeExpand,
+	csi.NodeServiceCapability_RPC_VOLUME_MOUNT_GROUP:       structs.FeatureMountGroup,
+	csi.NodeServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER: structs.FeatureNodeMultiWriter,
+}
