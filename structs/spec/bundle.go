@@ -33,13 +33,3 @@ func (b *Bundle) VolumePosition(key structs.VolumeKey) Position {
 
 // ClassPosition says where one of Classes is declared.
 func (b *Bundle) ClassPosition(id structs.ClassID) Position { return b.classAt[id] }
-
-// Missing is a Secret or a dataSource that the files name and don't hold. At
-// most one of Secret, Volume and Snapshot is set; none is for a dataSource of a
-// kind that volclaim can't fill a volume from.
-type Missing struct {
-	Warning
-	Secret   structs.SecretRef
-	Volume   structs.VolumeKey
-	Snapshot structs.SnapshotKey
-}

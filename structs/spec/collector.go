@@ -3,7 +3,6 @@ package spec
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/volclaim/volclaim/structs"
@@ -24,6 +23,7 @@ type collector struct {
 	knownFiles   int
 	declaredVars map[string]bool
 	warned       map[Warning]bool
+	missed       map[Missing]bool
 
 	volumes registry[structs.VolumeKey, structs.VolumeSpec]
 	nodes   registry[structs.NodeID, structs.NodeReport]
@@ -33,7 +33,8 @@ type collector struct {
 
 func newCollector(options Options) *collector {
 	return &collector{
-		options: options, declaredVars: map[string]bool{}, warned: map[Warning]bool{},
+		options: options, declaredVars: map[string]bool{}, warned: map[Warning]bool{}, missed: map[Missing]bool{},
+		kube:   manifests{slots: map[jobKey]int{}},
 		bundle: Bundle{volumeAt: map[structs.VolumeKey]Position{}, classAt: map[structs.ClassID]Position{}},
 	}
 }
@@ -78,32 +79,6 @@ func (c *collector) takeProblems() {
 	if p := c.source.Err; p != nil && c.err == nil {
 		c.err = &Error{Position: Position{c.file, p.Line}, Cause: printable(p.Text)}
 	}
-}
-
-// registry remembers what has been declared under each name, and where.
-type registry[K comparable, V any] map[K]declaration[V]
-
-type declaration[V any] struct {
-	at    Position
-	value V
-}
-
-// add reports whether the key is new. To declare the same again is harmless,
-// and to declare something else is an error.
-func (r *registry[K, V]) add(c *collector, at Position, what string, key K, value V) bool {
-	first, repeated := (*r)[key]
-	switch {
-	case c.failed():
-		return false
-	case !repeated:
-		if *r == nil {
-			*r = registry[K, V]{}
-		}
-		(*r)[key] = declaration[V]{at, value}
-	case !reflect.DeepEqual(first.value, value):
-		c.failf(at, "%s is declared twice, and differs from the one at %s", what, first.at)
-	}
-	return !repeated
 }
 
 func (c *collector) addVolume(at Position, volume structs.VolumeSpec) {

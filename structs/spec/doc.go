@@ -6,7 +6,8 @@
 //
 // A call gives a whole bundle or an [*Error] with the file, line and cause.
 // Every class, volume, node and request in a bundle passes its Validate method.
-// The order of documents changes only the order of the bundle's lists.
+// The order of documents decides only the order of the bundle's lists, and
+// which of two claims gets a PersistentVolume that matches both.
 //
 // No error or warning holds a secret, a mount flag or a control character.
 // The size and nesting of a file, its YAML aliases and the evaluation of its HCL

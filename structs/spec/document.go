@@ -60,7 +60,7 @@ func (c *collector) readDocument(document syntax.Value, inDirectory bool) bool {
 	switch {
 	case !document.IsMap():
 		return false
-	case c.source.Language != syntax.HCL && (document.Has("apiVersion") || document.Has("kind") && !nomad.Has("plugin_id")):
+	case c.source.Language != syntax.HCL && isManifest(document) && !nomad.Has("plugin_id"):
 		c.readManifest(document, "")
 	case isNomadVolume(nomad):
 		c.readNomadVolume(nomad)

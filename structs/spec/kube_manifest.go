@@ -1,11 +1,135 @@
 package spec
 
-import "github.com/volclaim/volclaim/structs/spec/internal/syntax"
+import (
+	"cmp"
+	"slices"
+	"strings"
 
-type manifests struct{}
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
+)
 
-func (c *collector) readManifest(v syntax.Value, _ string) {
-	v.Failf("Kubernetes manifests are not supported")
+// manifests holds the Kubernetes objects of a call until all have been read,
+// since any of them may refer to a later one.
+type manifests struct {
+	classes   registry[structs.ClassID, storageClass]
+	volumes   registry[string, persistentVolume]
+	claims    registry[structs.VolumeKey, volumeClaim]
+	workloads registry[jobKey, podSet]
+	secrets   registry[structs.SecretRef, map[string]structs.Secret]
+
+	// slots says where each workload stands among the Nomad groups.
+	slots map[jobKey]int
+	// segments counts those of all topologies, which multiply.
+	segments int
 }
 
-func (c *collector) resolveManifests() {}
+const manifestKinds = "StorageClass PersistentVolume PersistentVolumeClaim Secret Pod Deployment ReplicaSet " +
+	"ReplicationController StatefulSet DaemonSet Job CronJob"
+
+func isManifest(v syntax.Value) bool {
+	// A Helm chart's own file has an apiVersion too.
+	return v.Has("kind") || v.Has("apiVersion") && v.Has("metadata", "spec", "items")
+}
+
+// readManifest reads an object or a list. The items of a typed list may leave
+// their kind out, and then have listKind.
+func (c *collector) readManifest(v syntax.Value, listKind string) {
+	written := cmp.Or(v.Get("kind").Text(), listKind)
+	if written == "" {
+		v.Check(syntax.Keys{Read: "kind", Open: true}).Failf("the manifest has no kind")
+		return
+	}
+	builtIn := isBuiltIn(v.Get("apiVersion").Text())
+	if itemKind, isList := strings.CutSuffix(written, "List"); isList && (builtIn || itemKind == "") {
+		for _, item := range v.Check(syntax.Keys{Read: "items", Open: true}).Get("items").Items() {
+			c.readManifest(item, itemKind)
+		}
+		return
+	}
+	kind, edits := syntax.Nearest(written, strings.Fields(manifestKinds))
+	switch {
+	case !builtIn && edits == 0:
+		v.Warnf("a %s of %s is skipped: it isn't Kubernetes' own", kind, syntax.Quote(v.Get("apiVersion").Text()))
+	case !builtIn || edits > 1+len(kind)/10:
+	case edits > 0:
+		v.Get("kind").Failf("unknown kind %s; did you mean %q?", syntax.Quote(written), kind)
+	case kind == "StorageClass":
+		c.readStorageClass(v)
+	case kind == "Secret":
+		c.readSecret(v)
+	case kind == "PersistentVolume":
+		c.readPersistentVolume(v)
+	case kind == "PersistentVolumeClaim":
+		c.readClaim(v)
+	default:
+		c.readPodSet(v, kind)
+	}
+}
+
+// isBuiltIn keeps out custom resources, which reuse names such as Job.
+func isBuiltIn(apiVersion string) bool {
+	group, _, named := strings.Cut(strings.TrimSpace(apiVersion), "/")
+	return !named || !strings.Contains(group, ".") || group == "storage.k8s.io"
+}
+
+// objectMeta is the metadata of an object.
+type objectMeta struct {
+	syntax.Value
+	namespace structs.Namespace
+	name      string
+}
+
+func readMeta(object syntax.Value) objectMeta {
+	v := object.Get("metadata").Check(syntax.Keys{
+		Read: "name namespace labels annotations",
+		Skipped: "generateName uid resourceVersion generation creationTimestamp deletionTimestamp selfLink " +
+			"deletionGracePeriodSeconds ownerReferences finalizers managedFields clusterName",
+	})
+	return objectMeta{
+		Value:     v,
+		namespace: structs.Namespace(v.Get("namespace").Text()).OrDefault(),
+		name:      cmp.Or(v.Get("name").Text(), strings.TrimSuffix(v.Get("generateName").Text(), "-")),
+	}
+}
+
+func readNamedMeta(object syntax.Value, kind string) objectMeta {
+	meta := readMeta(object)
+	if meta.name == "" {
+		meta.Failf("the %s needs a metadata.name", kind)
+	}
+	return meta
+}
+
+func (m objectMeta) annotation(key string) syntax.Value { return m.Get("annotations").Get(key) }
+
+// specOf returns the spec of an object.
+func specOf(object syntax.Value, keys syntax.Keys) syntax.Value {
+	spec := object.Check(syntax.Keys{Read: "apiVersion kind metadata spec", Skipped: "status"}).Get("spec")
+	if !spec.Present() {
+		object.Failf("the spec is missing or empty")
+	}
+	return spec.Check(keys)
+}
+
+// resolveManifests adds the objects to the bundle.
+func (c *collector) resolveManifests() {
+	b := newBinder(c)
+	b.bindClaims()
+
+	var workloads []Workload
+	next := 0
+	for _, key := range c.kube.workloads.keys {
+		slot := c.kube.slots[key]
+		workloads, next = append(workloads, c.bundle.Workloads[next:slot]...), slot
+		if set := c.kube.workloads.byKey[key]; c.kube.workloads.has(set.value.controller) {
+			c.warnf(set.at, "%s %s is skipped: it is a part of %s %s", key.kind, syntax.Quote(key.name),
+				set.value.controller.kind, syntax.Quote(set.value.controller.name))
+		} else {
+			workloads = append(workloads, b.workload(key, set.at, &set.value))
+		}
+	}
+	c.bundle.Workloads = slices.Concat(workloads, c.bundle.Workloads[next:])
+	b.warnOfUnbound()
+	c.findMissing(b.templates)
+}

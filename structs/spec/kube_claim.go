@@ -1,0 +1,94 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
+)
+
+// volumeClaim is a PersistentVolumeClaim, or a template for one.
+type volumeClaim struct {
+	// spec is the volume to create if no PersistentVolume is bound. It lacks a key.
+	spec       structs.VolumeSpec
+	classGiven bool
+	volumeName string
+	uid        string
+	selector   selector
+	// foreignSource describes a dataSource that no CSI call can read from.
+	foreignSource string
+}
+
+func (c *collector) readClaim(object syntax.Value) {
+	claim := readVolumeClaim(object)
+	meta := readNamedMeta(object, "PersistentVolumeClaim")
+	key := structs.VolumeKey{Namespace: meta.namespace, ID: structs.VolumeID(meta.name)}
+	c.kube.claims.add(c, c.at(object), "PersistentVolumeClaim "+syntax.Quote(key.ID), key, claim)
+}
+
+func readVolumeClaim(object syntax.Value) volumeClaim {
+	v := specOf(object, syntax.Keys{
+		Read:    "accessModes volumeMode resources storageClassName volumeName selector dataSource dataSourceRef",
+		Skipped: "volumeAttributesClassName",
+	})
+	meta, resources := readMeta(object), v.Get("resources").Check(syntax.Keys{Read: "requests limits", Skipped: "claims"})
+	claim := volumeClaim{volumeName: v.Get("volumeName").Text(), uid: meta.Get("uid").Text(), selector: readSelector(v.Get("selector"))}
+	claim.spec.Capabilities = readAccessModes(v)
+	claim.spec.Class, claim.classGiven = readClassName(meta, v)
+
+	capacity := structs.CapacityRange{MinBytes: readStorage(resources.Get("requests")), MaxBytes: readStorage(resources.Get("limits"))}
+	if capacity.MaxBytes > 0 && capacity.MinBytes > capacity.MaxBytes {
+		resources.Failf("the request (%d bytes) is above the limit (%d bytes)", capacity.MinBytes, capacity.MaxBytes)
+	}
+	claim.spec.Capacity = capacity
+
+	if source, ok := v.First("dataSource", "dataSourceRef"); ok {
+		claim.readDataSource(source, meta.namespace)
+	}
+	return claim
+}
+
+func (claim *volumeClaim) readDataSource(v syntax.Value, namespace structs.Namespace) {
+	if len(v.Check(syntax.Keys{Read: "kind name namespace apiGroup"}).Entries()) == 0 {
+		return
+	}
+	name, written, from := v.Get("name").Text(), v.Get("kind").Text(), structs.Namespace(v.Get("namespace").Text())
+	switch kind, edits := syntax.Nearest(written, []string{"PersistentVolumeClaim", "VolumeSnapshot"}); {
+	case name == "" || written == "":
+		v.Failf("%s needs a kind and a name", v.Name())
+	case edits > 2:
+		claim.foreignSource = fmt.Sprintf("%s %s", syntax.Clip(written), syntax.Quote(name))
+	case edits > 0:
+		v.Get("kind").Failf("unknown kind %s; did you mean %q?", syntax.Quote(written), kind)
+	case from != "" && from != namespace:
+		claim.foreignSource = fmt.Sprintf("%s %s in namespace %s", kind, syntax.Quote(name), syntax.Quote(from))
+	case kind == "VolumeSnapshot":
+		claim.spec.Source.Snapshot = structs.SnapshotID(name)
+	default:
+		claim.spec.Source.Volume = structs.VolumeID(name)
+	}
+}
+
+// onlyReads reports whether the claim's only mode is ReadOnlyMany.
+func (claim *volumeClaim) onlyReads() bool {
+	return len(claim.spec.Capabilities) == 1 && claim.spec.Capabilities[0].AccessMode.ReaderOnly()
+}
+
+// widest returns the claim's capability that allows the most sharing and serves the intent.
+func (claim *volumeClaim) widest(intent structs.Intent) structs.Capability {
+	for _, mode := range []structs.AccessMode{structs.MultiNodeMultiWriter, structs.MultiNodeReaderOnly, structs.SingleNodeMultiWriter, structs.SingleNodeSingleWriter} {
+		at := slices.IndexFunc(claim.spec.Capabilities, func(c structs.Capability) bool { return c.AccessMode == mode })
+		if at >= 0 && (intent == structs.IntentRead || !mode.ReaderOnly()) {
+			return claim.spec.Capabilities[at]
+		}
+	}
+	return claim.spec.Capabilities[0]
+}
+
+// servedBy reports whether the volume has all of the claim's modes.
+func (claim *volumeClaim) servedBy(pv *persistentVolume) bool {
+	return !slices.ContainsFunc(claim.spec.Capabilities, func(c structs.Capability) bool {
+		return !slices.Contains(pv.spec.Capabilities, c)
+	})
+}

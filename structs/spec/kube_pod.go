@@ -1,0 +1,175 @@
+package spec
+
+import (
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
+)
+
+// podSet is a Kubernetes workload of any kind.
+type podSet struct {
+	count, firstOrdinal int
+	volumes             []podVolume
+	// controller is the workload that made this one, in the output of kubectl.
+	controller jobKey
+}
+
+// podVolume is a volume of a pod that needs a claim.
+type podVolume struct {
+	name string
+	// Either claimName or template is set.
+	claimName structs.VolumeID
+	template  *volumeClaim
+	ephemeral bool
+	readOnly  bool
+	// attachment is empty if no container uses the volume.
+	attachment structs.AttachmentMode
+}
+
+// controllerKeys are the keys of all workloads' specs that we don't read.
+const controllerKeys = "selector strategy updateStrategy minReadySeconds revisionHistoryLimit paused progressDeadlineSeconds " +
+	"rollbackTo templateGeneration serviceName podManagementPolicy persistentVolumeClaimRetentionPolicy " +
+	"completions completionMode activeDeadlineSeconds backoffLimit backoffLimitPerIndex maxFailedIndexes manualSelector " +
+	"ttlSecondsAfterFinished suspend podFailurePolicy successPolicy podReplacementPolicy managedBy " +
+	"schedule timeZone startingDeadlineSeconds concurrencyPolicy successfulJobsHistoryLimit failedJobsHistoryLimit"
+
+func (c *collector) readPodSet(object syntax.Value, kind string) {
+	keys := func(read string) syntax.Keys { return syntax.Keys{Read: read, Skipped: controllerKeys} }
+	set, pod := podSet{count: 1}, object
+	var spec syntax.Value
+	var templates []syntax.Value
+	switch kind {
+	case "Pod":
+	case "DaemonSet":
+		spec = specOf(object, keys("template"))
+	case "Job", "CronJob":
+		job := object
+		if kind == "CronJob" {
+			job = specOf(object, keys("jobTemplate")).Get("jobTemplate")
+		}
+		spec = specOf(job, keys("template parallelism"))
+		set.count = spec.Get("parallelism").Count(1)
+	case "StatefulSet":
+		spec = specOf(object, keys("template replicas volumeClaimTemplates ordinals"))
+		set.count, templates = spec.Get("replicas").Count(1), spec.Get("volumeClaimTemplates").Items()
+		set.firstOrdinal = spec.Get("ordinals").Check(syntax.Keys{Read: "start"}).Get("start").Count(0)
+	default:
+		spec = specOf(object, keys("template replicas"))
+		set.count = spec.Get("replicas").Count(1)
+	}
+	if kind != "Pod" {
+		pod = spec.Get("template")
+	}
+	meta := readNamedMeta(object, kind)
+	set.volumes, set.controller = readPodVolumes(pod, templates), readController(meta, kind)
+
+	key := jobKey{meta.namespace, kind, meta.name}
+	if c.kube.workloads.add(c, c.at(object), kind+" "+syntax.Quote(key.name), key, set) {
+		c.kube.slots[key] = len(c.bundle.Workloads)
+	}
+}
+
+// readController takes only the pairs that Kubernetes makes, so there is no cycle.
+func readController(meta objectMeta, kind string) jobKey {
+	for _, ref := range meta.Get("ownerReferences").Items() {
+		owner := ref.Get("kind").Text()
+		if kind == "Pod" && owner != "Pod" || kind == "ReplicaSet" && owner == "Deployment" || kind == "Job" && owner == "CronJob" {
+			return jobKey{meta.namespace, owner, ref.Get("name").Text()}
+		}
+	}
+	return jobKey{}
+}
+
+// readPodVolumes reads a pod or a pod template, beside a StatefulSet's claim templates.
+func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
+	spec := specOf(pod, syntax.Keys{Read: "volumes containers initContainers", Open: true})
+	if at, ok := spec.First("nodeSelector", "nodeName", "affinity", "topologySpreadConstraints"); ok && (!at.IsMap() || len(at.Entries()) > 0) {
+		at.Warnf("%s is skipped: placement constraints are the host's business", at.Name())
+	}
+	var volumes []podVolume
+	lines, fromTemplate := map[string]int{}, map[string]bool{}
+	declare := func(at syntax.Value, name string) {
+		if first, twice := lines[name]; twice {
+			at.Failf("volume %s is given twice; the first is on line %d", syntax.Quote(name), first)
+		}
+		lines[name] = at.Line()
+	}
+	for _, template := range templates {
+		volume := podVolume{template: new(readVolumeClaim(template)), name: readNamedMeta(template, "claim template").name}
+		declare(template, volume.name)
+		volumes, fromTemplate[volume.name] = append(volumes, volume), true
+	}
+	for _, v := range spec.Get("volumes").Items() {
+		v.Check(syntax.Keys{Read: "name persistentVolumeClaim ephemeral", Open: true})
+		if name := v.Get("name").Text(); !fromTemplate[name] {
+			declare(v, name)
+			if volume, ok := readPodVolume(v, name); ok {
+				volumes = append(volumes, volume)
+			}
+		}
+	}
+	uses := readVolumeUses(spec, lines)
+	for i := range volumes {
+		use := uses[volumes[i].name]
+		volumes[i].attachment = use.attachment
+		volumes[i].readOnly = volumes[i].readOnly || use.attachment != "" && !use.writes
+	}
+	return volumes
+}
+
+// readPodVolume reports whether the volume needs a claim.
+func readPodVolume(v syntax.Value, name string) (podVolume, bool) {
+	volume := podVolume{name: name}
+	switch {
+	case v.Has("persistentVolumeClaim"):
+		ref := v.Get("persistentVolumeClaim").Check(syntax.Keys{Read: "claimName readOnly"})
+		volume.claimName, volume.readOnly = structs.VolumeID(ref.Get("claimName").Text()), ref.Get("readOnly").Bool()
+		if volume.claimName == "" {
+			ref.Failf("volume %s needs a claimName under persistentVolumeClaim", syntax.Quote(name))
+		}
+	case v.Has("ephemeral"):
+		ephemeral := v.Get("ephemeral").Check(syntax.Keys{Read: "volumeClaimTemplate readOnly"})
+		volume.template, volume.ephemeral = new(readVolumeClaim(ephemeral.Get("volumeClaimTemplate"))), true
+		volume.readOnly = ephemeral.Get("readOnly").Bool()
+	case v.Has("csi"):
+		v.Warnf("volume %s is skipped: an inline csi volume has no claim", syntax.Quote(name))
+		return volume, false
+	default:
+		return volume, false
+	}
+	if name == "" {
+		v.Failf("the volume needs a name")
+	}
+	return volume, true
+}
+
+// volumeUse is what all the containers of a pod do with one volume.
+type volumeUse struct {
+	attachment structs.AttachmentMode
+	writes     bool
+}
+
+func readVolumeUses(spec syntax.Value, declared map[string]int) map[string]volumeUse {
+	uses := map[string]volumeUse{}
+	note := func(v syntax.Value, attachment structs.AttachmentMode) {
+		name := v.Check(syntax.Keys{Read: "name readOnly", Open: true}).Get("name").Text()
+		use := uses[name]
+		if _, ok := declared[name]; !ok {
+			v.Warnf("the pod has no volume %s to mount", syntax.Quote(name))
+		} else if use.attachment != "" && use.attachment != attachment {
+			v.Failf("volume %s is under both volumeMounts and volumeDevices", syntax.Quote(name))
+		}
+		uses[name] = volumeUse{attachment, !v.Get("readOnly").Bool() || use.writes}
+	}
+	for _, container := range slices.Concat(spec.Get("initContainers").Items(), spec.Get("containers").Items()) {
+		container.Check(syntax.Keys{Read: "volumeMounts volumeDevices", Open: true})
+		for _, mount := range container.Get("volumeMounts").Items() {
+			note(mount, structs.FileSystem)
+		}
+		for _, device := range container.Get("volumeDevices").Items() {
+			note(device, structs.BlockDevice)
+		}
+	}
+	return uses
+}

@@ -1,0 +1,177 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
+)
+
+const (
+	usableSources  = "csi gcePersistentDisk awsElasticBlockStore azureDisk nfs"
+	skippedSources = "hostPath local azureFile cephfs cinder fc flexVolume flocker glusterfs iscsi " +
+		"photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
+	classAnnotation = "volume.beta.kubernetes.io/storage-class"
+)
+
+// persistentVolume is a PersistentVolume.
+type persistentVolume struct {
+	name string
+	// spec lacks a key, which a claim gives it.
+	spec   structs.VolumeSpec
+	labels map[string]string
+	// reservedFor and reservedUID are its claimRef.
+	reservedFor structs.VolumeKey
+	reservedUID string
+	// skippedSource is set if no CSI plugin serves the volume.
+	skippedSource string
+}
+
+func (c *collector) readPersistentVolume(object syntax.Value) {
+	v := specOf(object, syntax.Keys{
+		Read: "accessModes volumeMode capacity storageClassName claimRef mountOptions nodeAffinity " +
+			"persistentVolumeReclaimPolicy " + usableSources,
+		Skipped: "volumeAttributesClassName " + skippedSources,
+	})
+	meta := readNamedMeta(object, "PersistentVolume")
+	pv := persistentVolume{name: meta.name, labels: meta.StringMap("labels")}
+	if ref := v.Get("claimRef").Check(syntax.Keys{Read: "name namespace", Open: true}); ref.Get("name").Text() != "" {
+		pv.reservedFor = structs.VolumeKey{
+			Namespace: structs.Namespace(ref.Get("namespace").Text()).OrDefault(), ID: structs.VolumeID(ref.Get("name").Text()),
+		}
+		pv.reservedUID = ref.Get("uid").Text()
+	}
+
+	sources := slices.DeleteFunc(strings.Fields(usableSources+" "+skippedSources), func(key string) bool { return !v.Get(key).Present() })
+	switch {
+	case len(sources) == 0:
+		v.Failf("PersistentVolume %s needs a source, such as csi", syntax.Quote(pv.name))
+	case len(sources) > 1:
+		v.Failf("PersistentVolume %s has both %s and %s; keep one", syntax.Quote(pv.name), sources[0], sources[1])
+	case readSource(v.Get(sources[0]), &pv.spec):
+		pv.spec.Capabilities = readAccessModes(v)
+		pv.spec.Capacity.MinBytes = readStorage(v.Get("capacity"))
+		pv.spec.Class, _ = readClassName(meta, v)
+		pv.spec.Mount.Flags = readMountFlags(v.Get("mountOptions"))
+		pv.spec.Topologies = c.readNodeAffinity(v.Get("nodeAffinity"))
+		pv.spec.Reclaim = structs.ReclaimRetain
+		if syntax.Word(v.Get("persistentVolumeReclaimPolicy"), "Retain", "Delete", "Recycle") == "Delete" {
+			pv.spec.Reclaim = structs.ReclaimDelete
+		}
+	default:
+		pv.skippedSource = sources[0]
+		v.Get(sources[0]).Warnf("%s", pv.whySkipped())
+	}
+	c.kube.volumes.add(c, c.at(object), "PersistentVolume "+syntax.Quote(pv.name), pv.name, pv)
+}
+
+func (pv *persistentVolume) whySkipped() string {
+	return fmt.Sprintf("PersistentVolume %s is skipped: its source is %s, not a CSI plugin", syntax.Quote(pv.name), pv.skippedSource)
+}
+
+// readSource reports whether a CSI plugin serves the source.
+func readSource(v syntax.Value, spec *structs.VolumeSpec) bool {
+	need := func(key string) string {
+		text := v.Get(key).Text()
+		if text == "" {
+			v.Failf("%s needs a %s", v.Name(), key)
+		}
+		return text
+	}
+	const common = "fsType readOnly "
+	var id string
+	switch v.Name() {
+	case "csi":
+		readCSISecrets(v, spec, common+"driver volumeHandle volumeAttributes")
+		spec.Plugin, id, spec.Context = structs.PluginID(need("driver")), need("volumeHandle"), v.StringMap("volumeAttributes")
+	case "gcePersistentDisk":
+		v.Check(syntax.Keys{Read: common + "pdName partition"})
+		spec.Plugin, id, spec.Context = csiDriver("kubernetes.io/gce-pd"), need("pdName"), readPartition(v)
+	case "awsElasticBlockStore":
+		v.Check(syntax.Keys{Read: common + "volumeID partition"})
+		// The ID may be written as aws://zone/id.
+		id = need("volumeID")
+		spec.Plugin, id, spec.Context = csiDriver("kubernetes.io/aws-ebs"), id[strings.LastIndexByte(id, '/')+1:], readPartition(v)
+	case "azureDisk":
+		v.Check(syntax.Keys{Read: common + "diskURI", Skipped: "diskName cachingMode kind"})
+		spec.Plugin, id = csiDriver("kubernetes.io/azure-disk"), need("diskURI")
+	case "nfs":
+		v.Check(syntax.Keys{Read: common + "server path"})
+		server, share := need("server"), need("path")
+		spec.Plugin, id, spec.Context = "nfs.csi.k8s.io", server+"#"+share, map[string]string{"server": server, "share": share}
+	default:
+		return false
+	}
+	if id == "" {
+		// Without an ID, it would pass for a volume to create.
+		v.Failf("%s names no disk", v.Name())
+	}
+	spec.ExternalID, spec.Mount.FSType, spec.ReadOnly = structs.ExternalID(id), v.Get("fsType").Text(), v.Get("readOnly").Bool()
+	return true
+}
+
+func readPartition(source syntax.Value) map[string]string {
+	if partition := source.Get("partition"); partition.Count(0) > 0 {
+		return map[string]string{"partition": partition.Text()}
+	}
+	return nil
+}
+
+// readCSISecrets leaves the namespace of a reference empty if the file does.
+func readCSISecrets(csi syntax.Value, spec *structs.VolumeSpec, otherKeys string) {
+	keys := strings.Fields("controllerPublishSecretRef nodeStageSecretRef nodePublishSecretRef controllerExpandSecretRef nodeExpandSecretRef")
+	uses := []structs.SecretUse{structs.SecretForAttach, structs.SecretForStage, structs.SecretForPublish, structs.SecretForExpand, structs.SecretForNodeExpand}
+	csi.Check(syntax.Keys{Read: otherKeys + " " + strings.Join(keys, " ")})
+	for i, key := range keys {
+		ref := csi.Get(key).Check(syntax.Keys{Read: "name namespace"})
+		if name := ref.Get("name").Text(); name != "" {
+			setSecretRef(&spec.Secrets, uses[i], structs.SecretRef{Namespace: structs.Namespace(ref.Get("namespace").Text()), Name: name})
+		}
+	}
+}
+
+// readAccessModes reads the accessModes and volumeMode of a volume's or a claim's spec.
+func readAccessModes(spec syntax.Value) []structs.Capability {
+	attachment := structs.FileSystem
+	if syntax.Word(spec.Get("volumeMode"), "Filesystem", "Block") == "Block" {
+		attachment = structs.BlockDevice
+	}
+	var capabilities []structs.Capability
+	for _, item := range spec.Get("accessModes").OneOrMany() {
+		capability := structs.Capability{AttachmentMode: attachment}
+		switch syntax.Word(item, "ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany") {
+		case "ReadWriteOnce":
+			capability.AccessMode = structs.SingleNodeMultiWriter
+		case "ReadWriteOncePod":
+			capability.AccessMode = structs.SingleNodeSingleWriter
+		case "ReadOnlyMany":
+			capability.AccessMode = structs.MultiNodeReaderOnly
+		case "ReadWriteMany":
+			capability.AccessMode = structs.MultiNodeMultiWriter
+		default:
+			continue
+		}
+		if !slices.Contains(capabilities, capability) {
+			capabilities = append(capabilities, capability)
+		}
+	}
+	if len(capabilities) == 0 {
+		spec.Get("accessModes").Failf("accessModes needs at least one mode, such as ReadWriteOnce")
+	}
+	return capabilities
+}
+
+func readStorage(resources syntax.Value) int64 {
+	return readQuantity(resources.Check(syntax.Keys{Read: "storage"}).Get("storage"))
+}
+
+// readClassName also reports whether a class is given; "" is given, and means none.
+func readClassName(meta objectMeta, spec syntax.Value) (structs.ClassID, bool) {
+	name := spec.Get("storageClassName")
+	if !name.Present() {
+		name = meta.annotation(classAnnotation)
+	}
+	return structs.ClassID(name.Text()), name.Present()
+}

@@ -1,0 +1,38 @@
+package spec
+
+import "reflect"
+
+// registry remembers what has been declared under each name, and where.
+type registry[K comparable, V any] struct {
+	byKey map[K]declaration[V]
+	// keys are in the order given.
+	keys []K
+}
+
+type declaration[V any] struct {
+	at    Position
+	value V
+}
+
+func (r *registry[K, V]) has(key K) bool {
+	_, ok := r.byKey[key]
+	return ok
+}
+
+// add reports whether the key is new. To declare the same again is harmless,
+// and to declare something else is an error.
+func (r *registry[K, V]) add(c *collector, at Position, what string, key K, value V) bool {
+	first, repeated := r.byKey[key]
+	switch {
+	case c.failed():
+		return false
+	case !repeated:
+		if r.byKey == nil {
+			r.byKey = map[K]declaration[V]{}
+		}
+		r.byKey[key], r.keys = declaration[V]{at, value}, append(r.keys, key)
+	case !reflect.DeepEqual(first.value, value):
+		c.failf(at, "%s is declared twice, and differs from the one at %s", what, first.at)
+	}
+	return !repeated
+}
