@@ -1,0 +1,91 @@
+package mounter
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Record is what the journal keeps about one attachment: enough to adopt or undo
+// its mounts without a server. Undoing takes no secret, so it holds none.
+type Record struct {
+	Disk Disk `json:"disk"`
+	// Epoch and Index are those of the latest view that the record rests on.
+	Epoch   structs.Epoch `json:"epoch,omitempty"`
+	Index   structs.Index `json:"index"`
+	Targets []Target      `json:"targets,omitempty"`
+}
+
+// Disk is one generation of a volume's attachment to the node.
+type Disk struct {
+	Volume     structs.VolumeKey  `json:"volume"`
+	Generation structs.Generation `json:"generation"`
+	Plugin     structs.PluginID   `json:"plugin"`
+	ExternalID structs.ExternalID `json:"external_id"`
+	Block      bool               `json:"block,omitempty"`
+	// Staging names the staging directory. It is empty if the plugin doesn't stage.
+	Staging string `json:"staging,omitempty"`
+}
+
+// Target is a claim that may be mounted.
+type Target struct {
+	Claim    structs.ClaimRef `json:"claim"`
+	ReadOnly bool             `json:"read_only,omitempty"`
+	// Dir names the directory that holds the mount point.
+	Dir string `json:"dir"`
+	// Handed means that the host may have been given the mount.
+	Handed bool `json:"handed,omitempty"`
+	// OwnerClaims is how many claims the owner had then, so that a node without
+	// a server can tell all of an owner's mounts from some.
+	OwnerClaims int `json:"owner_claims,omitempty"`
+	// Leaving is set once the mount is to be undone.
+	Leaving Reason `json:"leaving,omitempty"`
+}
+
+// Reason says why a mount is given up.
+type Reason string
+
+// The values are stored.
+const (
+	Released Reason = "released"
+	Fenced   Reason = "fenced"
+	// Revoked means that the state has lost the claim, as by a restore or a forget.
+	Revoked Reason = "revoked"
+	Lost    Reason = "lost"
+	// failed is for a mount that was never handed out.
+	failed Reason = "failed"
+)
+
+func diskOf(a *structs.Attachment) Disk {
+	d := Disk{
+		Volume: a.Volume, Generation: a.Generation, Plugin: a.Plugin, ExternalID: a.ExternalID,
+		Block: a.Capability.AttachmentMode == structs.BlockDevice,
+	}
+	if a.Features.Has(structs.FeatureStage) {
+		d.Staging = dirName(a.Generation, string(a.Volume.ID))
+	}
+	return d
+}
+
+func (d *Disk) same(other *Disk) bool {
+	return d.Plugin == other.Plugin && d.ExternalID == other.ExternalID
+}
+
+// maxLabel keeps paths short: a plugin need accept only 128 bytes.
+const maxLabel = 24
+
+const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+
+// dirName is unique by the generation alone. The label is there for people who
+// read the mount table, and keeps nothing that means something in a path.
+func dirName(generation structs.Generation, label string) string {
+	name := append(strconv.AppendUint(make([]byte, 0, 48), uint64(generation), 10), '-')
+	for _, b := range []byte(label[:min(len(label), maxLabel)]) {
+		if !strings.ContainsRune(plain, rune(b)) {
+			b = '_'
+		}
+		name = append(name, b)
+	}
+	return string(name)
+}
