@@ -1,0 +1,75 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// holdForCreation counts a request on the node that its volumes are being made
+// for. Otherwise all the replicas of a group would have theirs made for one node.
+func (p *Plan) holdForCreation(request structs.Request, refusal *structs.Refusal) {
+	if p.early || refusal.Reasons[0].Code != structs.CodeVolumeNotReady {
+		return
+	}
+	part := structs.Request{Owner: request.Owner}
+	for _, v := range request.Volumes {
+		if node := madeFor(p.snapshot.Volume(v.VolumeKey(request.Owner))); node != "" && (part.Node == "" || part.Node == node) {
+			part.Node, part.Volumes = node, append(part.Volumes, v)
+		}
+	}
+	if part.Node != "" {
+		p.hold(part, refusal)
+	}
+}
+
+// madeFor returns the node that a volume is being made for, or "".
+func madeFor(v *structs.Volume) structs.NodeID {
+	if v == nil || v.Status.State != structs.VolumePending && v.Status.State != structs.VolumeCreating ||
+		v.Status.Failure != nil && v.Status.Failure.Final {
+		return ""
+	}
+	return v.Status.Node
+}
+
+// holdForHandover keeps for a replacement the slots that it could have now. Its
+// predecessor lets go of one volume at a time, and others would take the first
+// while the replacement waits for the last.
+func (p *Plan) holdForHandover(request structs.Request, filter Filter, refusal *structs.Refusal) {
+	if request.Replaces == "" || runs(p.snapshot, request.Replaces) || !passing(refusal) {
+		return
+	}
+	part := request
+	part.Volumes = nil
+	var node structs.NodeID
+	for _, v := range request.Volumes {
+		more := part
+		more.Volumes = append(slices.Clip(part.Volumes), v)
+		if prepared, err := p.Prepare(more); err == nil {
+			if best := prepared.Best(filter); best != nil {
+				part, node = more, best.Node().ID
+			}
+		}
+	}
+	if part.Node = node; node != "" {
+		p.hold(part, refusal)
+	}
+}
+
+// hold adds part of a refused request to the snapshot alone, if that part fits.
+func (p *Plan) hold(part structs.Request, refusal *structs.Refusal) {
+	if p.snapshot.Allocation(part.Owner.ID) != nil || p.apply(&structs.Reserve{Requests: []structs.Request{part}, Early: true}) != nil {
+		return
+	}
+	if p.held == nil {
+		p.held = make(map[structs.OwnerID]*structs.Refusal)
+	}
+	p.held[part.Owner.ID] = refusal
+}
+
+// runs reports whether an owner is placed, and hasn't been released.
+func runs(snapshot *state.Snapshot, owner structs.OwnerID) bool {
+	a := snapshot.Allocation(owner)
+	return a != nil && !a.Releasing
+}

@@ -1,0 +1,207 @@
+package scheduler
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// claimsPerCommand keeps a transaction small enough for memdb to commit quickly,
+// and a log entry small enough not to hold up the others.
+const claimsPerCommand = 1000
+
+// PlanOptions adjust a [Plan].
+type PlanOptions struct {
+	// Early takes a volume that has yet to be created as created.
+	Early bool
+}
+
+// Plan places requests on a private copy of a snapshot, so that each counts
+// against the next, and gives the commands that make them real. It is not safe
+// for concurrent use. It keeps the requests, which must not be changed.
+type Plan struct {
+	snapshot *state.Snapshot
+	early    bool
+
+	templates  []structs.VolumeSpec
+	selections []*structs.SelectNode
+	// reservations has one entry for each set of requests that commit together.
+	reservations []structs.Reserve
+
+	// held has the refusal of each owner that the plan keeps a place for. Those
+	// places are in snapshot, and in no command.
+	held map[structs.OwnerID]*structs.Refusal
+}
+
+// NewPlan returns an empty plan.
+func NewPlan(snapshot *state.Snapshot, options PlanOptions) *Plan {
+	return &Plan{snapshot: snapshot, early: options.Early}
+}
+
+// Snapshot returns the state as the plan has it so far. That includes the places
+// kept for requests whose first-use volumes are being made.
+func (p *Plan) Snapshot() *state.Snapshot { return p.snapshot }
+
+// Prepare does the work for a request that is the same on every node, and leaves
+// the plan as it is. It fails with ErrInvalid or ErrConflict, never a refusal.
+func (p *Plan) Prepare(request structs.Request) (*Prepared, error) {
+	return prepare(p.snapshot, request, p.early)
+}
+
+// Add places a request on its own Node, or else on the best one that the filter
+// allows. An owner that is placed already keeps its node, and gets the claims
+// that it lacks.
+//
+// If no node fits, the error is a [*structs.Refusal]. The plan then still registers
+// the request's templates, and has its first-use volumes made for the best node;
+// add the request to a later plan once they are ready.
+func (p *Plan) Add(request structs.Request, filter Filter) (structs.NodeID, error) {
+	if err := p.AddAll([]structs.Request{request}, filter); err != nil {
+		return "", err
+	}
+	return p.reservations[len(p.reservations)-1].Requests[0].Node, nil
+}
+
+// AddAll is like [Plan.Add] for requests that get all their claims in one command,
+// or none. It returns the first refusal that waiting won't lift, or else the first.
+func (p *Plan) AddAll(requests []structs.Request, filter Filter) error {
+	if len(requests) == 0 {
+		return nil
+	}
+	before := *p
+	var reserved []structs.Request
+	var refusal *structs.Refusal
+	for _, request := range requests {
+		node, err := p.place(request, filter)
+		if err == nil {
+			request.Node = node
+			reserved = append(reserved, request)
+			continue
+		}
+		refused, ok := errors.AsType[*structs.Refusal](err)
+		if !ok {
+			p.rollBack(&before, requests)
+			return err
+		}
+		if refusal == nil || passing(refusal) && !passing(refused) {
+			refusal = refused
+		}
+	}
+	if refusal == nil {
+		p.reservations = append(p.reservations, structs.Reserve{Requests: reserved, Early: p.early})
+		return nil
+	}
+	if len(requests) > 1 {
+		if err := p.keepVolumesOnly(&before, requests, passing(refusal)); err != nil {
+			return err
+		}
+	}
+	return refusal
+}
+
+// place adds a request to the plan's snapshot.
+func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, error) {
+	if refusal := p.held[request.Owner.ID]; refusal != nil {
+		return "", refusal
+	}
+	prepared, err := p.Prepare(request)
+	if err != nil {
+		return "", err
+	}
+	p.snapshot, p.templates = prepared.snapshot, append(p.templates, prepared.templates...)
+
+	best := prepared.Best(filter)
+	if best == nil {
+		refusal := prepared.Explain(filter)
+		p.holdForCreation(request, refusal)
+		return "", refusal
+	}
+	node := best.Node().ID
+	if unmade := prepared.admission.AwaitingNode(); len(unmade) > 0 && !p.early {
+		selection := &structs.SelectNode{Node: node, Volumes: unmade}
+		if err := p.apply(selection); err != nil {
+			return "", err
+		}
+		p.selections = append(p.selections, selection)
+		// The volumes await no node now, so this ends in a refusal that says they are being made.
+		return p.place(request, filter)
+	}
+	request.Node = node
+	return node, p.apply(&structs.Reserve{Requests: []structs.Request{request}, Early: p.early})
+}
+
+func (p *Plan) apply(command structs.Command) error {
+	next, err := p.snapshot.With(command)
+	if err == nil {
+		p.snapshot = next
+	}
+	return err
+}
+
+func (p *Plan) rollBack(before *Plan, requests []structs.Request) {
+	*p = *before
+	for _, request := range requests {
+		if p.snapshot.Allocation(request.Owner.ID) == nil {
+			delete(p.held, request.Owner.ID)
+		}
+	}
+}
+
+// keepVolumesOnly takes back the claims of a set that was refused. Its volumes are
+// tied to nodes only if the set has a prospect of running there.
+func (p *Plan) keepVolumesOnly(before *Plan, requests []structs.Request, keepSelections bool) error {
+	templates, selections := p.templates, p.selections
+	p.rollBack(before, requests)
+	if err := p.apply(registration(templates[len(p.templates):])); err != nil {
+		return err
+	}
+	p.templates = templates
+	if !keepSelections {
+		return nil
+	}
+	for _, selection := range selections[len(p.selections):] {
+		if err := p.apply(selection); err != nil {
+			return err
+		}
+	}
+	p.selections = selections
+	return nil
+}
+
+// Commands returns what to propose, in order. Each holds about 1,000 claims at
+// most, unless [Plan.AddAll] asked for more at once. If one fails because the
+// state has moved on, make a new plan of the same requests.
+func (p *Plan) Commands() []structs.Command {
+	var commands []structs.Command
+	for templates := range slices.Chunk(p.templates, claimsPerCommand) {
+		commands = append(commands, registration(templates))
+	}
+	byNode := make(map[structs.NodeID]*structs.SelectNode)
+	for _, selection := range p.selections {
+		if byNode[selection.Node] == nil {
+			byNode[selection.Node] = &structs.SelectNode{Node: selection.Node}
+			commands = append(commands, byNode[selection.Node])
+		}
+		byNode[selection.Node].Volumes = append(byNode[selection.Node].Volumes, selection.Volumes...)
+	}
+	var reserve *structs.Reserve
+	claims := 0
+	for _, next := range p.reservations {
+		if reserve == nil || claims >= claimsPerCommand || reserve.Early != next.Early {
+			reserve, claims = &structs.Reserve{Early: next.Early}, 0
+			commands = append(commands, reserve)
+		}
+		reserve.Requests = append(reserve.Requests, next.Requests...)
+		for i := range next.Requests {
+			claims += max(len(next.Requests[i].Volumes), 1)
+		}
+	}
+	return commands
+}
+
+// passing reports whether the system is at work on what keeps a request off some node.
+func passing(refusal *structs.Refusal) bool {
+	return slices.ContainsFunc(refusal.Reasons, func(r structs.Reason) bool { return r.Passing })
+}

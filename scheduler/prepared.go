@@ -1,0 +1,141 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Filter is the host's say on whether a request may run on a node. A node that it
+// turns down is neither chosen nor counted in a refusal. Nil allows every node.
+type Filter func(*structs.Request, *structs.NodeFacts) bool
+
+// Prepared is a request that has been judged as far as its volumes decide. It
+// holds for the plan as it was, and is safe for concurrent use.
+type Prepared struct {
+	request   structs.Request
+	admission *structs.Admission
+	// snapshot includes templates, the volumes that the request brings along.
+	snapshot  *state.Snapshot
+	templates []structs.VolumeSpec
+	// placed is the owner's allocation, unless it has none or is letting go.
+	placed *structs.Allocation
+}
+
+func prepare(snapshot *state.Snapshot, request structs.Request, early bool) (*Prepared, error) {
+	p := &Prepared{request: request, snapshot: snapshot}
+	p.templates = slices.DeleteFunc(request.TemplateVolumes(), func(spec structs.VolumeSpec) bool {
+		return snapshot.Volume(spec.Key()) != nil
+	})
+	var err error
+	if len(p.templates) > 0 {
+		if p.snapshot, err = snapshot.With(registration(p.templates)); err != nil {
+			return nil, err
+		}
+	}
+	if p.admission, err = p.snapshot.Admit(&p.request, early); err != nil {
+		return nil, err
+	}
+	if a := snapshot.Allocation(request.Owner.ID); a != nil && !a.Releasing {
+		if request.Node != "" && request.Node != a.Node {
+			return nil, structs.Errorf(structs.ErrConflict, "%s is placed on node %q already; release it first", a.Owner, a.Node)
+		}
+		p.placed, p.request.Node = a, a.Node
+	}
+	return p, nil
+}
+
+func registration(templates []structs.VolumeSpec) *structs.RegisterVolumes {
+	return &structs.RegisterVolumes{Volumes: templates, KeepExisting: true}
+}
+
+// Check judges whether the request's volumes can be had on a node, which comes
+// from [Plan.Snapshot]. It looks nothing up and allocates nothing. It leaves
+// [Prepared.Node] to the caller.
+func (p *Prepared) Check(node *structs.NodeFacts) structs.Verdict { return p.admission.Check(node) }
+
+// Node returns the only node to consider, or "": the one that the request names,
+// or that its owner is placed on already.
+func (p *Prepared) Node() structs.NodeID { return p.request.Node }
+
+// Best returns the node that fits and has the fewest allocations of the owner's
+// group, then the fewest in all, then reported first; or nil if none fits. A
+// reader gets the writer's node only if no other fits.
+func (p *Prepared) Best(filter Filter) *structs.NodeFacts {
+	if p.request.Node == "" {
+		return p.snapshot.BestNode(p.admission, p.allowedBy(filter))
+	}
+	// An owner that lacks nothing stays where it is, even on a node that is draining.
+	if node := p.onlyNode(filter); node != nil && (p.placed != nil && p.admission.Empty() || p.Check(node).Fits()) {
+		return node
+	}
+	return nil
+}
+
+// Explain counts the nodes that don't fit, each under its first objection. It is
+// for a request that no node fits.
+func (p *Prepared) Explain(filter Filter) *structs.Refusal {
+	return p.refuse(p.census(filter))
+}
+
+func (p *Prepared) census(filter Filter) []*structs.NodeFacts {
+	if p.request.Node != "" {
+		if node := p.onlyNode(filter); node != nil {
+			return []*structs.NodeFacts{node}
+		}
+		return nil
+	}
+	return slices.DeleteFunc(slices.Collect(p.snapshot.Nodes()), func(n *structs.NodeFacts) bool { return filter != nil && !filter(&p.request, n) })
+}
+
+func (p *Prepared) refuse(census []*structs.NodeFacts) *structs.Refusal {
+	refusal := p.admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) {
+		for _, node := range census {
+			if !yield(node, 1) {
+				return
+			}
+		}
+	})
+	for i := range refusal.Reasons {
+		if reason := &refusal.Reasons[i]; deadlocks(p.snapshot, &p.request, reason) {
+			old := p.snapshot.Allocation(p.request.Replaces).Owner
+			reason.Message += "; " + old.String() + " must stop first, so a canary can't run beside it"
+			reason.Fix = "stop the old allocation before the new one starts"
+		}
+	}
+	return refusal
+}
+
+// onlyNode doesn't ask the filter about an owner's own node, where the host has
+// counted that owner already.
+func (p *Prepared) onlyNode(filter Filter) *structs.NodeFacts {
+	node := p.snapshot.Node(p.request.Node)
+	if node == nil || p.placed == nil && filter != nil && !filter(&p.request, node) {
+		return nil
+	}
+	return node
+}
+
+func (p *Prepared) allowedBy(filter Filter) func(*structs.NodeFacts) bool {
+	if filter == nil {
+		return nil
+	}
+	return func(node *structs.NodeFacts) bool { return filter(&p.request, node) }
+}
+
+// deadlocks reports whether a canary is kept out by the very allocation that is
+// to run until the canary does.
+func deadlocks(snapshot *state.Snapshot, request *structs.Request, reason *structs.Reason) bool {
+	if !request.Canary || len(reason.Holders) == 0 {
+		return false
+	}
+	if at := slices.IndexFunc(reason.Holders, func(h structs.Holder) bool { return h.Owner.ID == request.Replaces }); at >= 0 {
+		return !reason.Holders[at].Releasing
+	}
+	// A full list may have left the old allocation out.
+	old := snapshot.Placement(request.Replaces)
+	return len(reason.Holders) == structs.MaxHolders && old != nil && slices.ContainsFunc(old.Claims, func(c *structs.Claim) bool {
+		return c.Volume == reason.Volume && c.State != structs.ClaimReleasing
+	})
+}
