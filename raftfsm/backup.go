@@ -1,0 +1,91 @@
+package raftfsm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Backup writes what [Server.Read] returns as a snapshot section, so only the
+// leader can. The backup holds inline secrets.
+func (s *Server) Backup(ctx context.Context, w io.Writer) error {
+	snapshot, err := s.Read(ctx)
+	if err != nil {
+		return err
+	}
+	return WriteSnapshot(w, snapshot)
+}
+
+// OpenBackup is like [Open], but first fills a new directory from a backup. The
+// server is its cluster's only one; add others with [Server.AddServer].
+//
+// The state may not know every mount, so it carries [structs.MarkRestored] from
+// the start. No server of the old cluster may run again.
+func OpenBackup(ctx context.Context, config Config, backup io.Reader) (*Server, error) {
+	return open(ctx, config, func(s *Server) error {
+		if s.disk.log.reached.index > 0 {
+			return structs.Errorf(structs.ErrConflict, "it holds a log; restore into an empty directory")
+		}
+		if err := s.fsm.Restore(backup); err != nil {
+			return fmt.Errorf("the backup: %w", err)
+		}
+		return s.refound(position{uint64(s.Store().Snapshot().Index()), 1})
+	})
+}
+
+// OpenSurvivor is like [Open] for a server whose cluster has lost its quorum for
+// good, or whose log has lost its tail. All that the directory holds counts as
+// committed, and the server becomes its cluster's only one.
+//
+// The others may have committed more, so the state carries
+// [structs.MarkRestored] from the start. They may run again only with empty
+// directories, through [Server.AddServer].
+func OpenSurvivor(ctx context.Context, config Config) (*Server, error) {
+	return open(ctx, config, func(s *Server) error {
+		fsm := s.fsm.Raft()
+		end, err := s.disk.load(s.fsm, 0, func(log *raft.Log) { fsm.Apply(log) })
+		if err := errors.Join(err, s.Err()); err != nil {
+			return err
+		}
+		if end.index == 0 {
+			return structs.Errorf(structs.ErrNotFound, "it holds no log to recover")
+		}
+		return s.refound(end)
+	})
+}
+
+// refound begins a new epoch after end, with this server alone. One snapshot
+// holds both changes, so a crash leaves all or none of them.
+func (s *Server) refound(end position) error {
+	now := time.Now()
+	epoch := max(structs.Epoch(now.UnixMicro()), s.Store().Snapshot().Epoch()+1)
+	data, err := Encode(structs.Proposal{Time: structs.TimestampOf(now), Command: &structs.MarkRestored{Epoch: epoch}})
+	if err != nil {
+		return err
+	}
+	index := max(end.index, s.disk.log.reached.index) + 1
+	results, err := s.fsm.Apply(Entry{structs.Index(index), structs.Term(end.term), data})
+	if err != nil {
+		return err
+	} else if err := results[0].Err(); err != nil {
+		return err
+	}
+	sink, err := s.disk.snapshots.Create(raft.SnapshotVersionMax, index, end.term, configurationOf([]Peer{s.self}), index, s.transport)
+	if err != nil {
+		return err
+	}
+	if err := (raftSnapshot{s.Store().Snapshot()}).Persist(sink); err != nil {
+		return err
+	}
+	// With the old entries gone, each new server must start from the snapshot.
+	if err := s.disk.log.DeleteRange(0, index); err != nil {
+		return err
+	}
+	return s.disk.log.reached.raise(index)
+}

@@ -1,0 +1,153 @@
+package raftfsm
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// The entries of a data directory.
+const (
+	formatFile   = "format.json"
+	lockFile     = "lock"
+	logFile      = "log.db"
+	reachedFile  = "reached"
+	snapshotsDir = "snapshots"
+	tempSuffix   = ".tmp"
+
+	directoryFormat  = "volclaim-server"
+	directoryVersion = 1
+)
+
+type format struct {
+	Format  string   `json:"format"`
+	Version int      `json:"version"`
+	Server  ServerID `json:"server"`
+}
+
+// directory is a data directory that this process has locked.
+type directory struct {
+	path string
+	lock *flock.Flock
+	id   ServerID
+	// formatted means that all files were there once, so a missing one is lost.
+	formatted bool
+}
+
+func lockDirectory(path string, id ServerID) (*directory, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	d := &directory{path: path, lock: flock.New(filepath.Join(path, lockFile), flock.SetPermissions(0o600))}
+	// The first look keeps the lock file out of a directory that isn't ours.
+	if err := d.identify(id); err != nil {
+		return nil, err
+	}
+	if locked, err := d.lock.TryLock(); err != nil {
+		return nil, err
+	} else if !locked {
+		return nil, structs.Errorf(structs.ErrInUse, "another process has it open; stop that one, or use another directory")
+	}
+	err := d.identify(id)
+	if err == nil {
+		err = os.Chmod(path, 0o700)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.unlock())
+	}
+	return d, nil
+}
+
+func (d *directory) unlock() error { return d.lock.Close() }
+
+func (d *directory) file(name string) string { return filepath.Join(d.path, name) }
+
+// identify checks that the directory is new or this server's.
+func (d *directory) identify(id ServerID) error {
+	file, err := os.Open(d.file(formatFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		d.id = cmp.Or(id, localName)
+		return d.checkNotForeign()
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	var f format
+	switch err := json.NewDecoder(io.LimitReader(file, 1<<16)).Decode(&f); {
+	case err != nil || f.Format != directoryFormat:
+		return fmt.Errorf("%w: %s isn't that of a volclaim server", ErrUnknownFormat, formatFile)
+	case f.Version != directoryVersion:
+		return fmt.Errorf("%w: it has version %d, and this release reads version %d", ErrUnknownFormat, f.Version, directoryVersion)
+	case id != "" && id != f.Server:
+		return structs.Errorf(structs.ErrConflict, "it belongs to server %q, not to %q", f.Server, id)
+	}
+	d.id, d.formatted = f.Server, true
+	return nil
+}
+
+// checkNotForeign admits what a first start leaves if it is killed. The lock
+// comes first then, which tells our log file from another program's.
+func (d *directory) checkNotForeign() error {
+	entries, err := os.ReadDir(d.path)
+	if err != nil {
+		return err
+	}
+	allowed := []string{"lost+found"}
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == lockFile }) {
+		allowed = append(allowed, lockFile, logFile, reachedFile, snapshotsDir, formatFile, formatFile+tempSuffix)
+	}
+	for _, entry := range entries {
+		if !slices.Contains(allowed, entry.Name()) {
+			return fmt.Errorf("%w: it holds %q and no %s; use an empty directory", ErrUnknownFormat, entry.Name(), formatFile)
+		}
+	}
+	return nil
+}
+
+// format marks the directory as complete.
+func (d *directory) format() error {
+	if d.formatted {
+		return nil
+	}
+	data, err := json.Marshal(format{directoryFormat, directoryVersion, d.id})
+	if err != nil {
+		return err
+	}
+	temp := d.file(formatFile + tempSuffix)
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(data, '\n'))
+	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temp, d.file(formatFile)); err != nil {
+		return err
+	}
+	// The parent may be closed to us, and then we didn't make an entry in it.
+	_ = syncDirectory(filepath.Dir(filepath.Clean(d.path)))
+	return syncDirectory(d.path)
+}
+
+func syncDirectory(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // Windows has no such call.
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(dir.Sync(), dir.Close())
+}

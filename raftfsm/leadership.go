@@ -1,0 +1,174 @@
+package raftfsm
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+var errDeposed = errors.New("the server has lost its leadership")
+
+// reign is one period in which this server leads.
+type reign struct {
+	// lasting ends with the reign.
+	lasting context.Context
+	term    structs.Term
+}
+
+// view is what the server knows about leadership.
+type view struct {
+	// current ends when there is a newer view, or the server stops.
+	current context.Context
+	outdate context.CancelFunc
+	leader  Peer
+	// reign is set if this server leads, and has applied all earlier terms.
+	reign *reign
+}
+
+// setView has one caller at a time.
+func (s *Server) setView(r *reign) {
+	v := &view{reign: r}
+	v.leader, _ = s.Leader()
+	v.current, v.outdate = context.WithCancel(s.fsm.running)
+	if old := s.view.Swap(v); old != nil {
+		old.outdate()
+	}
+}
+
+func (s *Server) awaitView(ctx context.Context, wanted func(*view) bool) (*view, error) {
+	for s.Err() == nil {
+		v := s.view.Load()
+		if wanted(v) {
+			return v, nil
+		}
+		select {
+		case <-v.current.Done():
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return nil, s.Err()
+}
+
+// followLeadership keeps the view up to date until the server stops.
+func (s *Server) followLeadership(leading <-chan bool) {
+	// Observations may be dropped, since each only says to look again.
+	changed := make(chan raft.Observation, 1)
+	s.raft.RegisterObserver(raft.NewObserver(changed, false, func(o *raft.Observation) bool {
+		_, isLeader := o.Data.(raft.LeaderObservation)
+		return isLeader
+	}))
+	var current *reign
+	begun := make(chan *reign)
+	end := func(error) {}
+	for {
+		if current != nil && current.lasting.Err() != nil {
+			current = nil
+		}
+		s.setView(current)
+		select {
+		case <-changed:
+		case current = <-begun:
+		case leads := <-leading:
+			if end(errDeposed); leads {
+				end = s.beginReign(begun)
+			}
+		case <-s.fsm.running.Done():
+			return
+		}
+	}
+}
+
+// beginReign sends the reign once a barrier has passed, unless it is ended first.
+func (s *Server) beginReign(begun chan<- *reign) context.CancelCauseFunc {
+	lasting, end := context.WithCancelCause(s.fsm.running)
+	s.workers.Go(func() {
+		term, err := s.barrier(lasting, lasting)
+		if err != nil {
+			return
+		}
+		select {
+		case begun <- &reign{lasting, term}:
+		case <-lasting.Done():
+		}
+	})
+	return end
+}
+
+// Lead calls run once in each term in which this server leads, when the store
+// holds all that earlier leaders have committed. The context that run gets ends
+// with the leadership, and run must return then. Calls never overlap.
+//
+// Lead returns when ctx ends or the server stops, and says which.
+func (s *Server) Lead(ctx context.Context, run func(ctx context.Context, term structs.Term)) error {
+	var last *reign
+	for ctx.Err() == nil {
+		v, err := s.awaitView(ctx, func(v *view) bool { return v.reign != nil && v.reign != last })
+		if err != nil {
+			return err
+		}
+		last = v.reign
+		leading, release := endWithEither(ctx, last.lasting)
+		run(leading, last.term)
+		release()
+	}
+	return context.Cause(ctx)
+}
+
+// Leader returns the leader, as far as this server knows of one.
+func (s *Server) Leader() (Peer, bool) {
+	address, id := s.raft.LeaderWithID()
+	if id == "" || s.Err() != nil {
+		return Peer{}, false
+	}
+	return Peer{ServerID(id), string(address)}, true
+}
+
+// WaitLeader returns the leader once one is known. If that is this server, it
+// takes writes by then.
+func (s *Server) WaitLeader(ctx context.Context) (Peer, error) {
+	v, err := s.awaitView(ctx, s.hasLeader)
+	switch {
+	case err != nil:
+		return Peer{}, err
+	case v.reign != nil:
+		return s.self, nil
+	}
+	return v.leader, nil
+}
+
+func (s *Server) hasLeader(v *view) bool {
+	return v.reign != nil || v.leader.ID != "" && v.leader.ID != s.self.ID
+}
+
+// awaitReign waits only if this server has just been elected.
+func (s *Server) awaitReign(ctx context.Context) (*reign, error) {
+	v, err := s.awaitView(ctx, func(v *view) bool { return v.reign != nil || v.leader.ID != s.self.ID })
+	switch {
+	case err != nil:
+		return nil, err
+	case v.reign == nil:
+		return nil, s.notLeader()
+	}
+	return v.reign, nil
+}
+
+func (s *Server) notLeader() error {
+	if leader, known := s.Leader(); known && leader.ID != s.self.ID {
+		return structs.Errorf(structs.ErrNotLeader, "server %q doesn't lead; %q at %s does", s.self.ID, leader.ID, leader.Address)
+	}
+	return structs.Errorf(structs.ErrNotLeader, "server %q doesn't lead, and knows of no leader", s.self.ID)
+}
+
+// endWithEither returns a child of ctx that also ends with other.
+func endWithEither(ctx, other context.Context) (_ context.Context, release func()) {
+	child, cancel := context.WithCancelCause(ctx)
+	unlink := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return child, func() {
+		unlink()
+		cancel(nil)
+	}
+}

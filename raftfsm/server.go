@@ -1,0 +1,236 @@
+package raftfsm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Server is a store that hashicorp/raft keeps on disk and replicates.
+type Server struct {
+	config Config
+	self   Peer
+	fsm    *FSM
+	disk   *disk
+	raft   *raft.Raft
+
+	transport transport
+	// outbox takes entries for the log.
+	outbox chan raft.Log
+	view   atomic.Pointer[view]
+
+	workers sync.WaitGroup
+	// closeErr is set before done is closed.
+	closeErr error
+	done     chan struct{}
+}
+
+type transport interface {
+	raft.Transport
+	raft.WithPreVote
+	raft.WithClose
+}
+
+// Open starts a server. A cluster's only server has applied its whole log and
+// takes writes when Open returns. Any other returns at once, and catches up.
+//
+// It fails with [structs.ErrInUse] if another server has the directory, and with
+// [ErrUnknownFormat] or [ErrDamaged] if that can't be read in full.
+func Open(ctx context.Context, config Config) (*Server, error) {
+	return open(ctx, config, func(*Server) error { return nil })
+}
+
+// open lets prepare change the files before raft sees them.
+func open(ctx context.Context, config Config, prepare func(*Server) error) (*Server, error) {
+	s, err := newServer(config)
+	if err != nil {
+		return nil, err
+	}
+	if err = prepare(s); err == nil {
+		err = s.start()
+	}
+	if err != nil {
+		return nil, s.inDirectory(errors.Join(err, s.release()))
+	}
+	if err := s.leadIfAlone(ctx); err != nil {
+		s.stop(err)
+		<-s.done
+		return nil, s.inDirectory(err)
+	}
+	return s, nil
+}
+
+// newServer opens the transport and the files, and starts no raft.
+func newServer(config Config) (*Server, error) {
+	s := &Server{config: config.withDefaults(), fsm: New(state.NewStore()), outbox: make(chan raft.Log), done: make(chan struct{})}
+	if config.Stream == nil {
+		_, s.transport = raft.NewInmemTransport(localName)
+	} else {
+		s.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+			Stream: newStream(config.Stream), Logger: s.config.Logger.Named("transport"),
+			MaxPool: 3, Timeout: max(2*time.Second, 10*s.config.ElectionTimeout), MsgpackUseNewTimeFormat: true,
+		})
+	}
+	err := s.config.validate()
+	if err == nil {
+		s.disk, err = openDisk(s.config, s.fsm, s.stop)
+		err = s.inDirectory(err)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.transport.Close())
+	}
+	s.self = Peer{s.disk.dir.id, string(s.transport.LocalAddr())}
+	return s, nil
+}
+
+func (s *Server) inDirectory(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("data directory %q: %w", s.config.Dir, err)
+}
+
+func (s *Server) start() error {
+	end, err := s.disk.load(s.fsm, s.disk.log.reached.index, func(*raft.Log) {})
+	if err == nil {
+		err = s.disk.dir.format()
+	}
+	if err == nil && end.index == 0 {
+		err = s.bootstrap()
+	}
+	if err != nil {
+		return err
+	}
+	leading := make(chan bool)
+	config := s.config.raftConfig(s.self.ID)
+	config.NotifyCh = leading
+	if s.raft, err = raft.NewRaft(config, s.fsm.Raft(), s.disk.log, s.disk.log, s.disk.snapshots, s.transport); err != nil {
+		return err
+	}
+	s.setView(nil)
+	s.workers.Go(func() { s.followLeadership(leading) })
+	s.workers.Go(s.feedLog)
+	context.AfterFunc(s.fsm.running, s.shutDown)
+	return nil
+}
+
+// bootstrap writes a new cluster's first entry. Unlike raft's own way it is one
+// write, so a crash can't leave a server that has a term and no peers.
+func (s *Server) bootstrap() error {
+	peers := s.config.Bootstrap
+	if s.config.Stream == nil {
+		peers = []Peer{s.self}
+	}
+	if len(peers) == 0 {
+		return nil
+	}
+	return s.disk.log.StoreLog(&raft.Log{
+		Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(configurationOf(peers)),
+	})
+}
+
+func (s *Server) leadIfAlone(ctx context.Context) error {
+	if peers := s.Peers(); len(peers) != 1 || peers[0].ID != s.self.ID {
+		if s.config.Stream == nil {
+			return structs.Errorf(structs.ErrConflict, "it belongs to a cluster of %d servers, and can't be opened alone", len(peers))
+		}
+		return s.fsm.Err()
+	}
+	// There is nobody to wait for, and a shorter timeout makes raft stand at once.
+	timeouts := s.raft.ReloadableConfig()
+	timeouts.HeartbeatTimeout--
+	if err := s.raft.ReloadConfig(timeouts); err != nil {
+		return err
+	}
+	_, err := s.awaitView(ctx, func(v *view) bool { return v.reign != nil })
+	return err
+}
+
+// stop ends the server for a cause. From its return on, nothing is applied,
+// stored or sent. It may be called from raft's goroutines, so it doesn't wait for them.
+func (s *Server) stop(cause error) {
+	_ = s.transport.Close() // It has no way to fail.
+	s.fsm.stop(cause)
+}
+
+func (s *Server) shutDown() {
+	if err := s.fsm.Err(); !errors.Is(err, structs.ErrClosed) {
+		s.config.Logger.Error("the server has stopped", "dir", s.config.Dir, "error", err)
+	}
+	stopped := s.raft.Shutdown()
+	s.stop(nil)
+	err := stopped.Error()
+	s.workers.Wait()
+	s.closeErr = s.inDirectory(errors.Join(err, s.release()))
+	close(s.done)
+}
+
+func (s *Server) release() error { return errors.Join(s.transport.Close(), s.disk.close()) }
+
+// Close stops the server and frees its directory. It may be called again.
+func (s *Server) Close() error {
+	// A process that never lives for a SnapshotInterval must compact too.
+	if s.fsm.Err() == nil && s.snapshotDue() {
+		if err := s.Compact(context.Background()); err != nil {
+			s.config.Logger.Warn("the log is left uncompacted", "error", err)
+		}
+	}
+	s.fsm.stop(structs.Errorf(structs.ErrClosed, "the server is closed"))
+	<-s.done
+	return s.closeErr
+}
+
+// Done is closed once the server has stopped and freed its directory: after
+// Close, or by itself after a failed write or an entry that it can't read.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Err returns nil while the server runs, and then why it has stopped. After
+// Close that is a [structs.ErrClosed].
+func (s *Server) Err() error { return s.fsm.Err() }
+
+// Store returns the local replica, which may lag; see [Server.Read]. It is only
+// to be read and watched.
+func (s *Server) Store() *state.Store { return s.fsm.store }
+
+// Compact takes a snapshot now, and drops the entries before it but for the last
+// [Config.SnapshotEntries].
+func (s *Server) Compact(ctx context.Context) error {
+	err := s.await(ctx, func() error { return s.raft.Snapshot().Error() })
+	if errors.Is(err, raft.ErrNothingNewToSnapshot) {
+		return nil
+	}
+	return err
+}
+
+func (s *Server) snapshotDue() bool {
+	var covered uint64
+	if snapshots, _ := s.disk.snapshots.List(); len(snapshots) > 0 {
+		covered = snapshots[0].Index
+	}
+	return s.raft.AppliedIndex() >= covered+s.config.SnapshotEntries
+}
+
+// await runs a call of raft's, which can't be cancelled.
+func (s *Server) await(ctx context.Context, call func() error) error {
+	if err := errors.Join(s.Err(), context.Cause(ctx)); err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- call() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.fsm.running.Done():
+		return s.Err()
+	}
+}

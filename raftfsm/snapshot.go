@@ -1,0 +1,181 @@
+package raftfsm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/volclaim/volclaim/internal/wire"
+	"github.com/volclaim/volclaim/state"
+)
+
+// A section is a header, frames of rows, and an empty frame. A frame's checksum
+// covers all frames so far, so one that is lost or moved shows too.
+const (
+	snapshotMagic   = "volclaim-snapshot"
+	snapshotVersion = 1
+	wordBytes       = 4
+	frameBytes      = 64 << 10
+)
+
+// WriteSnapshot streams a state to w as one section. The state is immutable, so
+// writers go on meanwhile. Equal states give equal bytes.
+func WriteSnapshot(w io.Writer, snapshot *state.Snapshot) error {
+	if _, err := w.Write(wire.Seal(append([]byte(snapshotMagic), snapshotVersion))); err != nil {
+		return fmt.Errorf("write snapshot: %w", err)
+	}
+	frames := frameWriter{w: w, frame: make([]byte, wordBytes, 2*frameBytes)}
+	for row := range snapshot.Rows() {
+		if err := frames.add(&row); err != nil {
+			return fmt.Errorf("write snapshot: %w", err)
+		}
+	}
+	if err := frames.end(); err != nil {
+		return fmt.Errorf("write snapshot: %w", err)
+	}
+	return nil
+}
+
+type frameWriter struct {
+	w io.Writer
+	// frame starts with room for its length.
+	frame []byte
+	sum   uint32
+}
+
+func (f *frameWriter) add(row *state.Row) (err error) {
+	// A full frame waits for the next row, so that only the closing one is empty.
+	if len(f.frame) >= frameBytes {
+		if err := f.flush(); err != nil {
+			return err
+		}
+	}
+	start := len(f.frame)
+	if f.frame, err = wire.Append(binary.BigEndian.AppendUint32(f.frame, 0), row); err != nil {
+		return err
+	}
+	putLength(f.frame[start:])
+	return nil
+}
+
+func (f *frameWriter) flush() error {
+	putLength(f.frame)
+	f.sum = wire.Checksum(f.sum, f.frame)
+	_, err := f.w.Write(binary.BigEndian.AppendUint32(f.frame, f.sum))
+	f.frame = f.frame[:wordBytes]
+	return err
+}
+
+func (f *frameWriter) end() error {
+	if err := f.flush(); err != nil {
+		return err
+	}
+	return f.flush()
+}
+
+// putLength fills the first word of data with the length of the rest.
+func putLength(data []byte) { binary.BigEndian.PutUint32(data, uint32(len(data)-wordBytes)) }
+
+// ReadSnapshot returns the state in the section that r starts with, and reads no
+// byte past its end. It fails with [ErrDamaged], [ErrUnknownFormat] or r's error.
+func ReadSnapshot(r io.Reader) (*state.Snapshot, error) {
+	frames := frameReader{r: r}
+	var readErr error
+	snapshot, err := state.Build(func(yield func(state.Row, error) bool) {
+		if readErr = frames.rows(func(row state.Row) bool { return yield(row, nil) }); readErr != nil {
+			yield(state.Row{}, readErr)
+		}
+	})
+	switch {
+	case readErr != nil:
+		return nil, fmt.Errorf("read snapshot: %w", readErr)
+	case err != nil:
+		return nil, fmt.Errorf("read snapshot: %w: %w", ErrDamaged, err)
+	}
+	return snapshot, nil
+}
+
+type frameReader struct {
+	r   io.Reader
+	buf bytes.Buffer
+	sum uint32
+}
+
+func (f *frameReader) rows(yield func(state.Row) bool) error {
+	if err := f.header(); err != nil {
+		return err
+	}
+	for {
+		frame, err := f.next()
+		if err != nil || len(frame) == 0 {
+			return err
+		}
+		for len(frame) > 0 {
+			var row state.Row
+			if frame, err = cutRow(frame, &row); err != nil || !yield(row) {
+				return err
+			}
+		}
+	}
+}
+
+func cutRow(frame []byte, row *state.Row) (rest []byte, err error) {
+	if len(frame) < wordBytes || uint64(binary.BigEndian.Uint32(frame)) > uint64(len(frame)-wordBytes) {
+		return nil, fmt.Errorf("%w: a row reaches past the end of its frame", ErrDamaged)
+	}
+	end := wordBytes + int(binary.BigEndian.Uint32(frame))
+	if err := wire.UnmarshalStrict(frame[wordBytes:end], row); err != nil {
+		// The checksum was right, so some release meant to write this.
+		return nil, fmt.Errorf("%w: %w", ErrUnknownFormat, err)
+	}
+	return frame[end:], nil
+}
+
+func (f *frameReader) header() error {
+	sealed, err := f.read(int64(len(snapshotMagic)) + 1 + wordBytes)
+	if err != nil {
+		return err
+	}
+	if !bytes.HasPrefix(sealed, []byte(snapshotMagic)) {
+		return fmt.Errorf("%w: it doesn't start as a volclaim snapshot does", ErrDamaged)
+	}
+	header, err := wire.Unseal(sealed)
+	if err != nil {
+		return err
+	}
+	if version := header[len(snapshotMagic)]; version != snapshotVersion {
+		return fmt.Errorf("%w: it has version %d, and this release reads version %d", ErrUnknownFormat, version, snapshotVersion)
+	}
+	return nil
+}
+
+// next returns the rows of the next frame.
+func (f *frameReader) next() ([]byte, error) {
+	word, err := f.read(wordBytes)
+	if err != nil {
+		return nil, err
+	}
+	f.sum = wire.Checksum(f.sum, word)
+	length := int64(binary.BigEndian.Uint32(word))
+	frame, err := f.read(length + wordBytes)
+	if err != nil {
+		return nil, err
+	}
+	if f.sum = wire.Checksum(f.sum, frame[:length]); f.sum != binary.BigEndian.Uint32(frame[length:]) {
+		return nil, fmt.Errorf("%w: the checksum doesn't match", ErrDamaged)
+	}
+	return frame[:length], nil
+}
+
+// read returns n bytes, which last until the next call. The buffer grows only
+// as data arrives, so a false length allocates nothing.
+func (f *frameReader) read(n int64) ([]byte, error) {
+	f.buf.Reset()
+	_, err := io.CopyN(&f.buf, f.r, n)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, fmt.Errorf("%w: it is cut off", ErrDamaged)
+	}
+	return f.buf.Bytes(), err
+}
