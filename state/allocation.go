@@ -30,19 +30,18 @@ func (t *txn) reserveOne(request *structs.Request, early bool) error {
 		return err
 	}
 	// A repeat that adds nothing succeeds even if the node has since been closed.
-	if placed == nil || !admission.Empty() {
-		if err := t.grant(admission, node, early); err != nil {
-			return err
-		}
+	if (placed == nil || !admission.Empty()) && !admission.Check(node).Fits() {
+		return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
 	}
-	t.putAllocation(node.Node(), placed, &structs.Allocation{Owner: owner, Node: node.Node().ID, Index: t.entry.Index})
-	return nil
+	next := &holding{allocation: &structs.Allocation{Owner: owner, Node: node.Node().ID, Index: t.entry.Index}}
+	if placed != nil {
+		next.claims = t.claimsOf(owner.ID)
+	}
+	t.putAllocation(node.Node(), placed, next)
+	return t.grant(admission, node, early)
 }
 
 func (t *txn) grant(admission *structs.Admission, node *structs.NodeFacts, early bool) error {
-	if !admission.Check(node).Fits() {
-		return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
-	}
 	for _, grant := range admission.Grants(node) {
 		p := spot{grant.Volume, node.Node()}
 		if grant.AwaitsNode {
@@ -105,7 +104,7 @@ func (t *txn) releaseAllocation(a *structs.Allocation) {
 		return
 	}
 	node := t.node(a.Node)
-	for c := range t.claimsOf(a.Owner.ID) {
+	for _, c := range t.claimsOf(a.Owner.ID) {
 		p := spot{t.Volume(c.Volume), node}
 		if c.State == structs.ClaimReserved {
 			t.retire(p, c)
@@ -113,23 +112,23 @@ func (t *txn) releaseAllocation(a *structs.Allocation) {
 			t.putClaim(p, c, t.claimIn(c, structs.ClaimReleasing))
 		}
 	}
-	if firstOf(t.claimsOf(a.Owner.ID)) == nil {
+	if left := t.claimsOf(a.Owner.ID); len(left) == 0 {
 		t.endAllocation(node, a)
 	} else {
-		t.putAllocation(node, a, changed(a, func(a *structs.Allocation) { a.Releasing = true }))
+		t.putAllocation(node, a, &holding{changed(a, func(a *structs.Allocation) { a.Releasing = true }), left})
 	}
 }
 
 func (t *txn) endEmptyAllocations() {
 	for _, owner := range slices.Compact(t.thinned) {
-		if a := t.Allocation(owner); a != nil && firstOf(t.claimsOf(owner)) == nil {
-			t.endAllocation(t.node(a.Node), a)
+		if h := t.holding(owner); h != nil && len(h.claims) == 0 {
+			t.endAllocation(t.node(h.allocation.Node), h.allocation)
 		}
 	}
 }
 
 func (t *txn) endAllocation(node *structs.Node, a *structs.Allocation) {
-	allocations.drop(t.tx, a)
+	t.writeHolding(&holding{allocation: a}, true)
 	t.indexAllocation(node, a, nil)
 	t.wake(OwnerTopic(a.Owner.ID), NodeTopic(a.Node))
 	t.endEphemeralVolumes(a.Owner.ID)
@@ -144,8 +143,8 @@ func (t *txn) endEphemeralVolumes(owner structs.OwnerID) {
 	}
 }
 
-func (t *txn) putAllocation(node *structs.Node, old, next *structs.Allocation) {
-	allocations.put(t.tx, next)
-	t.indexAllocation(node, old, next)
-	t.wake(OwnerTopic(next.Owner.ID), NodeTopic(next.Node))
+func (t *txn) putAllocation(node *structs.Node, old *structs.Allocation, next *holding) {
+	t.writeHolding(next, false)
+	t.indexAllocation(node, old, next.allocation)
+	t.wake(OwnerTopic(next.allocation.Owner.ID), NodeTopic(node.ID))
 }

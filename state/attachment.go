@@ -162,7 +162,7 @@ func (t *txn) attachmentIn(a *structs.Attachment, state structs.AttachmentState)
 }
 
 func (t *txn) putAttachment(p spot, old, next *structs.Attachment) {
-	attachments.put(t.tx, next)
+	t.unsaved.attachments.add(t.tx, attachments, next.Key(), write[structs.Attachment]{row: next})
 	t.indexAttachment(p, old, next)
 	t.wake(NodeTopic(next.Node), VolumeTopic(next.Volume))
 	if next.State != structs.AttachmentAttached || old != nil && old.State != next.State {
@@ -171,7 +171,7 @@ func (t *txn) putAttachment(p spot, old, next *structs.Attachment) {
 }
 
 func (t *txn) dropAttachment(p spot, a *structs.Attachment) {
-	attachments.drop(t.tx, a)
+	t.unsaved.attachments.add(t.tx, attachments, a.Key(), write[structs.Attachment]{row: a, dropped: true})
 	t.indexAttachment(p, a, nil)
 	t.wake(NodeTopic(a.Node), VolumeTopic(a.Volume), VolumeOpenedTopic(a.Volume), WorkTopic())
 	if report := p.node.Plugin(a.Plugin); report != nil && report.MaxVolumes > 0 {

@@ -121,18 +121,21 @@ func BenchmarkReserve(b *testing.B) {
 	const held, added = 100_000, 1000
 	f := newFleet(b, 1000, 20_000)
 	f.apply(&structs.Reserve{Requests: f.requests(0, held)})
-	before, requests := f.Snapshot(), f.requests(held, added)
+	requests, release := f.requests(held, added), &structs.Release{}
 	var batch []structs.Command
 	for i := range requests {
 		batch = append(batch, &structs.Reserve{Requests: requests[i : i+1]})
+		release.Owners = append(release.Owners, requests[i].Owner.ID)
 	}
 	run := func(commands ...structs.Command) func(*testing.B) {
 		return func(b *testing.B) {
 			f.b = b
 			b.ReportAllocs()
 			for b.Loop() {
-				f.Restore(before)
 				f.apply(commands...)
+				b.StopTimer()
+				f.apply(release)
+				b.StartTimer()
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*added), "ns/claim")
 		}

@@ -109,13 +109,13 @@ func (t *txn) claimIn(c *structs.Claim, state structs.ClaimState) *structs.Claim
 }
 
 func (t *txn) putClaim(p spot, old, next *structs.Claim) {
-	claims.put(t.tx, next)
+	t.writeHolding(t.holding(next.Owner).with(next.Name, next), false)
 	t.indexClaim(p, old, next)
 	t.wake(OwnerTopic(next.Owner), NodeTopic(next.Node), VolumeTopic(next.Volume))
 }
 
 func (t *txn) dropClaim(p spot, c *structs.Claim) {
-	claims.drop(t.tx, c)
+	t.writeHolding(t.holding(c.Owner).with(c.Name, nil), false)
 	t.indexClaim(p, c, nil)
 	t.thinned = append(t.thinned, c.Owner)
 	t.emit(claimEvent(structs.EventReleased, c))

@@ -34,7 +34,7 @@ func (t *txn) fenceNode(c *structs.FenceNode) error {
 	}))
 	t.emit(structs.Event{Kind: structs.EventFenced, Node: c.Node, Detail: string(c.Reason)})
 	for _, a := range view.Allocations {
-		held := slices.Collect(t.claimsOf(a.Owner.ID))
+		held := t.claimsOf(a.Owner.ID)
 		if len(held) == 0 || slices.ContainsFunc(held, func(c *structs.Claim) bool { return !stuck[c.Volume] }) {
 			t.releaseAllocation(a)
 		}
@@ -74,10 +74,10 @@ func (t *txn) rejoin(c *structs.Rejoin) error {
 }
 
 func (t *txn) markRestored(c *structs.MarkRestored) error {
-	if c.Epoch <= t.header.Epoch {
-		return structs.Errorf(structs.ErrConflict, "epoch %d doesn't exceed the state's epoch %d", c.Epoch, t.header.Epoch)
+	if c.Epoch <= t.epoch {
+		return structs.Errorf(structs.ErrConflict, "epoch %d doesn't exceed the state's epoch %d", c.Epoch, t.epoch)
 	}
-	t.header.Epoch, t.header.Generation = c.Epoch, max(t.header.Generation, structs.Generation(c.Epoch))
+	t.epoch, t.generation = c.Epoch, max(t.generation, structs.Generation(c.Epoch))
 	// A node that was fenced at the time of the backup may have rejoined since.
 	for node := range nodes.all(t.tx) {
 		t.putNode(node, changed(node, func(n *structs.Node) { n.Awaited, n.Challenge = true, t.nextGeneration() }))

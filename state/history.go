@@ -18,6 +18,8 @@ const (
 type history struct {
 	events   []structs.Event
 	receipts []Receipt
+	// After these indexes, all are kept.
+	eventsAfter, receiptsAfter structs.Index
 }
 
 // Receipt is the remembered result of a proposal.
@@ -30,26 +32,35 @@ type Receipt struct {
 // pass the index of the last event, or of the snapshot. It fails with ErrExpired
 // if some have been dropped; the last 65,536 are kept.
 func (s *Snapshot) Events(after structs.Index) ([]structs.Event, error) {
-	if after < s.header.EventsAfter {
-		return nil, structs.Errorf(structs.ErrExpired, "events are kept only after index %d, not after %d", s.header.EventsAfter, after)
+	if after < s.eventsAfter {
+		return nil, structs.Errorf(structs.ErrExpired, "events are kept only after index %d, not after %d", s.eventsAfter, after)
 	}
 	first := sort.Search(len(s.events), func(i int) bool { return s.events[i].Index > after })
 	return slices.Clip(s.events[first:]), nil
 }
 
-func (s *Snapshot) addEvents(events []structs.Event) {
-	s.events = append(s.events, events...)
-	if extra := len(s.events) - eventsKept; extra > 0 {
-		s.header.EventsAfter, s.events = s.events[extra-1].Index, s.events[extra:]
+func (h *history) addEvents(events []structs.Event) {
+	h.events = appendDoubling(h.events, events...)
+	if extra := len(h.events) - eventsKept; extra > 0 {
+		h.eventsAfter, h.events = h.events[extra-1].Index, h.events[extra:]
 	}
 }
 
 // addReceipt returns the ID of the receipt that made room for it, if one did.
-func (s *Snapshot) addReceipt(r Receipt) (dropped structs.RequestID) {
-	if s.receipts = append(s.receipts, r); len(s.receipts) <= receiptsKept {
+func (h *history) addReceipt(r Receipt) (dropped structs.RequestID) {
+	if h.receipts = appendDoubling(h.receipts, r); len(h.receipts) <= receiptsKept {
 		return ""
 	}
-	oldest := s.receipts[0]
-	s.header.ReceiptsAfter, s.receipts = oldest.Result.Index, s.receipts[1:]
+	oldest := h.receipts[0]
+	h.receiptsAfter, h.receipts = oldest.Result.Index, h.receipts[1:]
 	return oldest.ID
+}
+
+// appendDoubling copies a sliding window once for each length that it moves on;
+// append would do so four times.
+func appendDoubling[T any](list []T, items ...T) []T {
+	if need := len(list) + len(items); need > cap(list) {
+		list = append(make([]T, 0, need+len(list)), list...)
+	}
+	return append(list, items...)
 }

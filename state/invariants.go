@@ -26,7 +26,7 @@ func (s *Snapshot) derive() (derived, error) {
 	// A generation that two rows share would make one stand in for the other.
 	used := make(map[structs.Generation]bool)
 	fresh := func(g structs.Generation) bool {
-		ok := g != 0 && g <= s.header.Generation && !used[g]
+		ok := g != 0 && g <= s.generation && !used[g]
 		used[g] = true
 		return ok
 	}
@@ -92,7 +92,7 @@ func (s *Snapshot) checkRows() error {
 		return fmt.Errorf("%d claims have no attachment", stray)
 	}
 	for a := range s.Allocations() {
-		if a.Releasing && firstOf(s.claimsOf(a.Owner.ID)) == nil {
+		if a.Releasing && len(s.claimsOf(a.Owner.ID)) == 0 {
 			return fmt.Errorf("allocation %q is released, and outlives its claims", a.Owner.ID)
 		}
 	}

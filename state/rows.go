@@ -38,14 +38,14 @@ type Row struct {
 // states give equal rows.
 func (s *Snapshot) Rows() iter.Seq[Row] {
 	return func(yield func(Row) bool) {
-		_ = yield(Row{Header: new(s.header)}) &&
+		_ = yield(Row{Header: &Header{s.index, s.epoch, s.generation, s.eventsAfter, s.receiptsAfter}}) &&
 			yieldAll(yield, classes.all(s.tx), func(r *structs.Class) Row { return Row{Class: r} }) &&
 			yieldAll(yield, nodes.all(s.tx), func(r *structs.Node) Row { return Row{Node: r} }) &&
 			yieldAll(yield, volumes.all(s.tx), func(r *structs.Volume) Row { return Row{Volume: r} }) &&
 			yieldAll(yield, snapshots.all(s.tx), func(r *structs.VolumeSnapshot) Row { return Row{Snapshot: r} }) &&
-			yieldAll(yield, allocations.all(s.tx), func(r *structs.Allocation) Row { return Row{Allocation: r} }) &&
+			yieldAll(yield, s.Allocations(), func(r *structs.Allocation) Row { return Row{Allocation: r} }) &&
 			yieldAll(yield, attachments.all(s.tx), func(r *structs.Attachment) Row { return Row{Attachment: r} }) &&
-			yieldAll(yield, claims.all(s.tx), func(r *structs.Claim) Row { return Row{Claim: r} }) &&
+			yieldAll(yield, s.Claims(), func(r *structs.Claim) Row { return Row{Claim: r} }) &&
 			yieldAll(yield, sweeps.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
 			yieldAll(yield, pointers(s.events), func(r *structs.Event) Row { return Row{Event: r} }) &&
 			yieldAll(yield, pointers(s.receipts), func(r *Receipt) Row { return Row{Receipt: r} })
@@ -73,7 +73,7 @@ func pointers[T any](list []T) iter.Seq[*T] {
 // stops at the first error, and fails unless the rows are consistent. The rows
 // must not be changed afterwards.
 func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
-	b := builder{txn: emptySnapshot().begin(Entry{}), words: make(map[string]string)}
+	b := builder{txn: emptySnapshot().begin(), words: make(map[string]string)}
 	count := 0
 	for row, err := range rows {
 		if err != nil {
@@ -88,6 +88,9 @@ func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
 	}
 	if count == 0 {
 		return nil, errNoHeader
+	}
+	for _, h := range b.holdings {
+		holdings.put(b.tx, h)
 	}
 	b.commit()
 	var err error
@@ -106,6 +109,9 @@ type builder struct {
 	*txn
 	// words lets the rows share the strings that a decoder made anew for each.
 	words map[string]string
+	// holdings are stored last, with their claims. next is where the last claim went.
+	holdings []*holding
+	next     int
 }
 
 func share[T ~string](b *builder, word *T) {
@@ -127,7 +133,8 @@ func (b *builder) shareCommon(volume *structs.VolumeKey, node *structs.NodeID, c
 func (b *builder) add(row Row) error {
 	switch {
 	case row.Header != nil:
-		b.header = *row.Header
+		h := row.Header
+		b.index, b.epoch, b.generation, b.eventsAfter, b.receiptsAfter = h.Index, h.Epoch, h.Generation, h.EventsAfter, h.ReceiptsAfter
 	case row.Class != nil:
 		classes.put(b.tx, row.Class)
 		return row.Class.Validate()
@@ -141,7 +148,7 @@ func (b *builder) add(row Row) error {
 	case row.Snapshot != nil:
 		snapshots.put(b.tx, row.Snapshot)
 	case row.Allocation != nil:
-		allocations.put(b.tx, changed(row.Allocation, func(a *structs.Allocation) {
+		return b.addAllocation(changed(row.Allocation, func(a *structs.Allocation) {
 			share(b, &a.Node)
 			share(b, &a.Owner.Namespace)
 			share(b, &a.Owner.Job)
@@ -156,7 +163,7 @@ func (b *builder) add(row Row) error {
 			share(b, &a.State)
 		}))
 	case row.Claim != nil:
-		claims.put(b.tx, changed(row.Claim, func(c *structs.Claim) {
+		return b.addClaim(changed(row.Claim, func(c *structs.Claim) {
 			b.shareCommon(&c.Volume, &c.Node, &c.Capability)
 			share(b, &c.Name)
 			share(b, &c.State)
@@ -170,5 +177,29 @@ func (b *builder) add(row Row) error {
 	default:
 		return errors.New("it is of no known kind")
 	}
+	return nil
+}
+
+func (b *builder) addAllocation(a *structs.Allocation) error {
+	if n := len(b.holdings); n > 0 && b.holdings[n-1].allocation.Owner.ID >= a.Owner.ID {
+		return fmt.Errorf("allocation %q is out of order", a.Owner.ID)
+	}
+	b.holdings = append(b.holdings, &holding{allocation: a})
+	return nil
+}
+
+// addClaim relies on claims and allocations both coming by owner ID.
+func (b *builder) addClaim(c *structs.Claim) error {
+	for b.next < len(b.holdings) && b.holdings[b.next].allocation.Owner.ID < c.Owner {
+		b.next++
+	}
+	if b.next == len(b.holdings) || b.holdings[b.next].allocation.Owner.ID != c.Owner {
+		return fmt.Errorf("claim %q of %q has no allocation, or is out of order", c.Name, c.Owner)
+	}
+	h := b.holdings[b.next]
+	if at, _ := h.find(c.Name); at < len(h.claims) {
+		return fmt.Errorf("claim %q of %q is out of order", c.Name, c.Owner)
+	}
+	c.Owner, h.claims = h.allocation.Owner.ID, append(h.claims, c)
 	return nil
 }

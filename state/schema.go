@@ -13,18 +13,19 @@ import (
 // table is a memdb table whose rows are *Row.
 type table[Row any] string
 
+// Each name begins with a letter of its own, which keeps memdb's tree of tables
+// flat: every commit copies a path in it for each table that was written.
 const (
 	classes     table[structs.Class]          = "class"
 	nodes       table[structs.Node]           = "node"
 	volumes     table[structs.Volume]         = "volume"
 	snapshots   table[structs.VolumeSnapshot] = "snapshot"
-	allocations table[structs.Allocation]     = "allocation"
-	claims      table[structs.Claim]          = "claim"
+	holdings    table[holding]                = "holding"
 	attachments table[structs.Attachment]     = "attachment"
-	sweeps      table[structs.Attachment]     = "sweep"
+	sweeps      table[structs.Attachment]     = "detached"
 )
 
-// A radix entry costs about 400 bytes, so the three big tables have no index but
+// A radix entry costs about 400 bytes, so the two big tables have no index but
 // byID. Their other orders are B-trees; see derived.
 const (
 	byID        = "id"
@@ -58,8 +59,6 @@ func snapshotKey(k structs.SnapshotKey) key {
 	return keyOf(string(k.Namespace.OrDefault()), string(k.ID))
 }
 
-func claimKey(k structs.ClaimKey) key { return keyOf(string(k.Owner), string(k.Name)) }
-
 func attachmentKey(k structs.AttachmentKey) key {
 	return keyOf(string(k.Volume.Namespace.OrDefault()), string(k.Volume.ID), string(k.Node))
 }
@@ -81,6 +80,13 @@ func homeOf(v *structs.Volume) structs.NodeID {
 
 func sweepKey(a *structs.Attachment) key {
 	return keyOf(string(a.Plugin), string(a.ExternalID), string(a.Node))
+}
+
+func unsettledSnapshotKey(s *structs.VolumeSnapshot) key {
+	if s.State == structs.SnapshotReady {
+		return nil
+	}
+	return key{0}
 }
 
 func sourceKey(ns structs.Namespace, source structs.ContentSource) key {
@@ -116,9 +122,9 @@ func newDB() *memdb.MemDB {
 		classes.schema(func(c *structs.Class) key { return keyOf(string(c.ID)) }, nil),
 		nodes.schema(func(n *structs.Node) key { return keyOf(string(n.ID)) }, nil),
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
-		snapshots.schema(func(s *structs.VolumeSnapshot) key { return snapshotKey(s.Key) }, nil),
-		allocations.schema(func(a *structs.Allocation) key { return keyOf(string(a.Owner.ID)) }, nil),
-		claims.schema(func(c *structs.Claim) key { return claimKey(c.Key()) }, nil),
+		snapshots.schema(func(s *structs.VolumeSnapshot) key { return snapshotKey(s.Key) },
+			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledSnapshotKey}),
+		holdings.schema(func(h *holding) key { return keyOf(string(h.allocation.Owner.ID)) }, nil),
 		attachments.schema(func(a *structs.Attachment) key { return attachmentKey(a.Key()) }, nil),
 		sweeps.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) },
 			map[string]indexer[structs.Attachment]{byDisk: sweepKey}),

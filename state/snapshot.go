@@ -15,8 +15,13 @@ type Snapshot struct {
 	db *memdb.MemDB
 	// tx reads db, and within a transaction writes it too.
 	tx      *memdb.Txn
+	unsaved unsaved
 	edition edition
-	header  Header
+
+	index structs.Index
+	epoch structs.Epoch
+	// generation is the highest that has been used.
+	generation structs.Generation
 	derived
 	history
 }
@@ -27,19 +32,24 @@ func emptySnapshot() *Snapshot {
 }
 
 // Index returns the index of the last entry that was applied.
-func (s *Snapshot) Index() structs.Index { return s.header.Index }
+func (s *Snapshot) Index() structs.Index { return s.index }
 
 // Epoch returns the epoch of the last restore from a backup, or 0.
-func (s *Snapshot) Epoch() structs.Epoch { return s.header.Epoch }
+func (s *Snapshot) Epoch() structs.Epoch { return s.epoch }
 
 // With returns the state as it would be after the command, and changes nothing.
 // The result has the same index and events as s.
 func (s *Snapshot) With(command structs.Command) (*Snapshot, error) {
-	t, err := s.run(Entry{Index: s.Index() + 1, Proposal: structs.Proposal{Command: command}})
-	if err != nil {
+	entry := Entry{Index: s.Index() + 1, Proposal: structs.Proposal{Command: command}}
+	if err := entry.Validate(); err != nil {
 		return nil, err
 	}
-	return t.Snapshot, nil
+	t := s.begin()
+	t.quiet = true
+	if err := t.run(entry); err != nil {
+		return nil, err
+	}
+	return t.commit(), nil
 }
 
 // Class returns a class.
@@ -109,29 +119,49 @@ func (s *Snapshot) Nodes() iter.Seq[*structs.NodeFacts] {
 
 // Allocation returns an owner's allocation.
 func (s *Snapshot) Allocation(owner structs.OwnerID) *structs.Allocation {
-	return allocations.get(s.tx, keyOf(string(owner)))
+	if h := s.holding(owner); h != nil {
+		return h.allocation
+	}
+	return nil
 }
 
 // Allocations yields all allocations, by owner ID.
-func (s *Snapshot) Allocations() iter.Seq[*structs.Allocation] { return allocations.all(s.tx) }
+func (s *Snapshot) Allocations() iter.Seq[*structs.Allocation] {
+	return func(yield func(*structs.Allocation) bool) {
+		s.unsaved.holdings.scan(s.tx, holdings, nil)(func(h *holding) bool { return yield(h.allocation) })
+	}
+}
 
 // Placement returns an owner's allocation with its claims.
 func (s *Snapshot) Placement(owner structs.OwnerID) *structs.Placement {
-	a := s.Allocation(owner)
-	if a == nil {
+	h := s.holding(owner)
+	if h == nil {
 		return nil
 	}
-	return &structs.Placement{Owner: a.Owner, Node: a.Node, Claims: slices.Collect(s.claimsOf(owner))}
+	return &structs.Placement{Owner: h.allocation.Owner, Node: h.allocation.Node, Claims: slices.Clone(h.claims)}
 }
 
 // Claim returns a claim.
-func (s *Snapshot) Claim(k structs.ClaimKey) *structs.Claim { return claims.get(s.tx, claimKey(k)) }
+func (s *Snapshot) Claim(k structs.ClaimKey) *structs.Claim {
+	if h := s.holding(k.Owner); h != nil {
+		if at, found := h.find(k.Name); found {
+			return h.claims[at]
+		}
+	}
+	return nil
+}
 
 // Claims yields all claims, by owner ID and name.
-func (s *Snapshot) Claims() iter.Seq[*structs.Claim] { return claims.all(s.tx) }
-
-func (s *Snapshot) claimsOf(owner structs.OwnerID) iter.Seq[*structs.Claim] {
-	return claims.scan(s.tx, byID, keyOf(string(owner)))
+func (s *Snapshot) Claims() iter.Seq[*structs.Claim] {
+	return func(yield func(*structs.Claim) bool) {
+		for h := range s.unsaved.holdings.scan(s.tx, holdings, nil) {
+			for _, c := range h.claims {
+				if !yield(c) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // ClaimsOfVolume yields a volume's claims, writers first.
@@ -155,15 +185,21 @@ func (s *Snapshot) claimsFrom(v *structs.Volume, skipWriters bool) iter.Seq[*str
 
 // Attachment returns an attachment.
 func (s *Snapshot) Attachment(k structs.AttachmentKey) *structs.Attachment {
+	k.Volume.Namespace = k.Volume.Namespace.OrDefault()
+	if w, ok := s.unsaved.attachments[k]; ok {
+		return w.current()
+	}
 	return attachments.get(s.tx, attachmentKey(k))
 }
 
 // Attachments yields all attachments, by volume and node.
-func (s *Snapshot) Attachments() iter.Seq[*structs.Attachment] { return attachments.all(s.tx) }
+func (s *Snapshot) Attachments() iter.Seq[*structs.Attachment] {
+	return s.unsaved.attachments.scan(s.tx, attachments, nil)
+}
 
 // AttachmentsOfVolume yields a volume's attachments, by node.
 func (s *Snapshot) AttachmentsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Attachment] {
-	return attachments.scan(s.tx, byID, volumeKey(k))
+	return s.unsaved.attachments.scan(s.tx, attachments, volumeKey(k))
 }
 
 func (s *Snapshot) allocationsOn(node *structs.Node) []*structs.Allocation {
@@ -186,7 +222,7 @@ func (s *Snapshot) NodeView(id structs.NodeID) *structs.NodeView {
 	view.Allocations = s.allocationsOn(view.Node)
 	seen := make(map[structs.VolumeKey]bool)
 	for _, a := range view.Allocations {
-		for c := range s.claimsOf(a.Owner.ID) {
+		for _, c := range s.claimsOf(a.Owner.ID) {
 			view.Claims = append(view.Claims, c)
 			if !seen[c.Volume] {
 				seen[c.Volume] = true
@@ -200,6 +236,11 @@ func (s *Snapshot) NodeView(id structs.NodeID) *structs.NodeView {
 // UnsettledVolumes yields the volumes that may have work for a controller.
 func (s *Snapshot) UnsettledVolumes() iter.Seq[*structs.Volume] {
 	return volumes.scan(s.tx, byUnsettled, nil)
+}
+
+// UnsettledSnapshots yields the volume snapshots that aren't ready, by namespace and ID.
+func (s *Snapshot) UnsettledSnapshots() iter.Seq[*structs.VolumeSnapshot] {
+	return snapshots.scan(s.tx, byUnsettled, nil)
 }
 
 // UnsettledAttachments yields the attachments that aren't attached, oldest first.

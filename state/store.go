@@ -24,8 +24,9 @@ type Store struct {
 	current atomic.Pointer[Snapshot]
 	watches watches
 
-	// writing serialises writers, and guards results.
+	// writing serialises writers, and guards what follows.
 	writing sync.Mutex
+	batch   batch
 	results map[structs.RequestID]structs.Result
 }
 
@@ -63,34 +64,38 @@ func (s *Store) Propose(ctx context.Context, command structs.Command) (structs.I
 }
 
 func (s *Store) applyLocked(entries []Entry) []structs.Result {
-	// Until it is published, next belongs to this call and may be changed in place.
-	next := changed(s.Snapshot(), func(*Snapshot) {})
-	results := make([]structs.Result, len(entries))
-	topics := append(make([]Topic, 0, 16), AnyTopic())
+	current, results := s.Snapshot(), make([]structs.Result, len(entries))
+	index, past := current.Index(), current.history
+	s.batch.reset(current)
 	for i, entry := range entries {
 		result, repeated := s.results[entry.ID]
-		switch {
+		switch invalid := entry.Validate(); {
 		case repeated:
-		case entry.Index <= next.Index():
+		case entry.Index <= index:
 			result = resultOf(entry, structs.Errorf(structs.ErrStale, "entry %d has been applied already", entry.Index))
-		case entry.ID != "" && entry.Seen < next.header.ReceiptsAfter:
+		case invalid != nil:
+			// A repeat fails in the same way, so there is nothing to remember.
+			result = resultOf(entry, invalid)
+		case entry.ID == "":
+			result = resultOf(entry, s.batch.apply(entry))
+		case entry.Seen < past.receiptsAfter:
 			result = resultOf(entry, structs.Errorf(structs.ErrExpired,
-				"the command dates from index %d, and results are kept only after %d", entry.Seen, next.header.ReceiptsAfter))
+				"the command dates from index %d, and results are kept only after %d", entry.Seen, past.receiptsAfter))
 		default:
-			t, err := next.run(entry)
-			if result = resultOf(entry, err); err == nil {
-				next, topics = t.Snapshot, append(topics, t.topics...)
-				next.addEvents(t.newEvents)
-			}
-			if entry.ID != "" {
-				s.results[entry.ID] = result
-				delete(s.results, next.addReceipt(Receipt{entry.ID, result}))
-			}
+			result = resultOf(entry, s.batch.apply(entry))
+			s.results[entry.ID] = result
+			delete(s.results, past.addReceipt(Receipt{entry.ID, result}))
 		}
-		results[i], next.header.Index = result, max(next.Index(), entry.Index)
+		results[i], index = result, max(index, entry.Index)
 	}
-	s.current.Store(next)
-	s.watches.wake(topics)
+	if index == current.Index() {
+		return results
+	}
+	s.batch.commit()
+	past.addEvents(s.batch.effects.newEvents)
+	s.current.Store(changed(s.batch.base, func(next *Snapshot) { next.index, next.history = index, past }))
+	s.batch.effects.topics = append(s.batch.effects.topics, AnyTopic())
+	s.watches.wake(s.batch.effects.topics)
 	return results
 }
 
@@ -118,7 +123,7 @@ func (s *Store) Restore(snapshot *Snapshot) {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	s.results = results
+	s.results, s.batch = results, batch{}
 	s.current.Store(next)
 	s.watches.wakeAll()
 }

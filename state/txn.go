@@ -7,49 +7,54 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// txn applies one entry to a private copy of a snapshot. To fail, it is dropped,
+// txn applies entries to a private copy of a snapshot. To fail, it is dropped,
 // so a command may write before it has finished checking.
 type txn struct {
 	*Snapshot
+	effects
+	// quiet means that nobody will hear of the effects.
+	quiet bool
 	entry Entry
-
-	newEvents []structs.Event
-	topics    []Topic
-	// thinned lists the owners that lost a claim, and may have none left.
+	// thinned lists the owners that the entry took a claim from, and may have none left.
 	thinned []structs.OwnerID
 }
 
-func (s *Snapshot) begin(entry Entry) *txn {
+// effects are what a store announces once it has committed.
+type effects struct {
+	newEvents []structs.Event
+	topics    []Topic
+}
+
+func (s *Snapshot) begin() *txn {
 	next := *s
 	next.edition++
 	// A memdb snapshot can be written, and tracks no watches while it is.
 	next.db = s.db.Snapshot()
 	next.tx = next.db.Txn(true)
-	return &txn{Snapshot: &next, entry: entry}
+	return &txn{Snapshot: &next}
 }
 
-func (t *txn) commit() {
+// run applies a valid entry.
+func (t *txn) run(entry Entry) error {
+	t.entry, t.thinned = entry, t.thinned[:0]
+	err := t.apply(entry.Command)
+	if err == nil {
+		t.endEmptyAllocations()
+	}
+	return err
+}
+
+func (t *txn) commit() *Snapshot {
+	t.unsaved.holdings.save(t.tx, holdings)
+	t.unsaved.attachments.save(t.tx, attachments)
 	t.tx.Commit()
-	t.tx = t.db.Txn(false)
-}
-
-// run returns the committed transaction of an entry.
-func (s *Snapshot) run(entry Entry) (*txn, error) {
-	if err := entry.Validate(); err != nil {
-		return nil, err
-	}
-	t := s.begin(entry)
-	if err := t.apply(entry.Command); err != nil {
-		return nil, err
-	}
-	t.endEmptyAllocations()
-	t.commit()
-	return t, nil
+	t.tx, t.unsaved = t.db.Txn(false), unsaved{}
+	return t.Snapshot
 }
 
 func (t *txn) nextGeneration() structs.Generation {
-	t.header.Generation++
-	return t.header.Generation
+	t.generation++
+	return t.generation
 }
 
 // createName makes an idempotency key. The proposer's random request ID sets it
@@ -61,7 +66,9 @@ func (t *txn) createName(prefix string, generation structs.Generation) string {
 
 func (t *txn) emit(event structs.Event) {
 	event.Index, event.Time = t.entry.Index, t.entry.Time
-	t.newEvents = append(t.newEvents, event)
+	if !t.quiet {
+		t.newEvents = append(t.newEvents, event)
+	}
 }
 
 // failed returns the failure to store. Only a step's first failure and its last
@@ -75,4 +82,8 @@ func (t *txn) failed(previous *structs.Failure, failure structs.Failure, about s
 	return stored
 }
 
-func (t *txn) wake(topics ...Topic) { t.topics = append(t.topics, topics...) }
+func (t *txn) wake(topics ...Topic) {
+	if !t.quiet {
+		t.topics = append(t.topics, topics...)
+	}
+}

@@ -68,10 +68,11 @@ func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
 		return
 	}
 	// Waking the controller for a poll that learnt nothing would make it poll again.
-	if !c.Ready && s.ExternalID == c.ExternalID && s.SizeBytes == c.SizeBytes && s.Failure == nil {
+	if !c.Ready && s.ExternalID == c.ExternalID && s.SizeBytes == c.SizeBytes && s.Failure == nil && (s.Unsure || !c.Unsure) {
 		return
 	}
 	next := changed(s, func(s *structs.VolumeSnapshot) { s.ExternalID, s.SizeBytes, s.Failure = c.ExternalID, c.SizeBytes, nil })
+	next.Unsure = s.Unsure || c.Unsure
 	if c.Ready && s.State == structs.SnapshotCreating {
 		next.State, next.Since = structs.SnapshotReady, t.entry.Time
 		t.wakeCopiesOf(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID})

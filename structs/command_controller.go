@@ -51,6 +51,8 @@ type FinishCreate struct {
 	Context       map[string]string `json:"context,omitempty"`
 	Topologies    []Topology        `json:"topologies,omitempty"`
 	CapacityBytes int64             `json:"capacity_bytes,omitempty"`
+	// Unsure says that an earlier call had an unknown result.
+	Unsure bool `json:"unsure,omitempty"`
 }
 
 // FinishValidate records the plugin's view of a registered volume.
@@ -103,6 +105,8 @@ type FinishSnapshot struct {
 	ExternalID ExternalID  `json:"external_id"`
 	SizeBytes  int64       `json:"size_bytes,omitempty"`
 	Ready      bool        `json:"ready,omitempty"`
+	// Unsure says that an earlier call had an unknown result.
+	Unsure bool `json:"unsure,omitempty"`
 }
 
 // FinishSnapshotDelete records that a deleting snapshot is gone.

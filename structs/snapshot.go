@@ -29,6 +29,8 @@ type VolumeSnapshot struct {
 
 	// CreateName is the idempotency key of CreateSnapshot.
 	CreateName string `json:"create_name"`
+	// Unsure is like [VolumeStatus.Unsure].
+	Unsure bool `json:"unsure,omitempty"`
 	// ExternalID is empty until the plugin has answered.
 	ExternalID ExternalID `json:"external_id,omitempty"`
 	SizeBytes  int64      `json:"size_bytes,omitempty"`

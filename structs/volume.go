@@ -191,6 +191,9 @@ type VolumeStatus struct {
 	// CreateName is the idempotency key of CreateVolume. It is empty for a
 	// volume that was only registered.
 	CreateName string `json:"create_name,omitempty"`
+	// Unsure means that a CreateVolume call had an unknown result and may yet take
+	// effect, so a delete must wait for it to settle.
+	Unsure bool `json:"unsure,omitempty"`
 	// Source is the spec's content source in the plugin's names, fixed when
 	// the creation begins.
 	Source ContentSource `json:"source,omitempty"`

@@ -1,0 +1,72 @@
+package state
+
+// batch applies entries in as few transactions as it can, since most of an
+// entry's cost lies in copying paths that the next entry copies again.
+//
+// memdb has no savepoints. When an entry fails, its transaction is dropped and
+// the entries before it run again, so none runs more than twice.
+type batch struct {
+	// base is the state before open, which holds the entries in done.
+	base *Snapshot
+	open *txn
+	done []Entry
+	// effects are those of the committed transactions.
+	effects effects
+	// spare lends its maps to one transaction after another.
+	spare unsaved
+}
+
+func (b *batch) apply(entry Entry) error {
+	if b.open == nil {
+		b.begin()
+	}
+	err := b.open.run(entry)
+	if err == nil {
+		b.done = append(b.done, entry)
+		return nil
+	}
+	b.drop()
+	if len(b.done) > 0 {
+		b.begin()
+		for _, earlier := range b.done {
+			// It succeeded on this very state.
+			_ = b.open.run(earlier)
+		}
+		b.commit()
+	}
+	return err
+}
+
+func (b *batch) begin() {
+	b.open = b.base.begin()
+	b.open.effects, b.open.unsaved = b.effects, b.spare
+}
+
+func (b *batch) drop() {
+	b.spare, b.open = b.open.unsaved, nil
+	clear(b.spare.holdings)
+	clear(b.spare.attachments)
+}
+
+func (b *batch) commit() {
+	if b.open == nil {
+		return
+	}
+	b.spare = b.open.unsaved
+	b.base, b.effects = b.open.commit(), b.open.effects
+	b.open, b.done = nil, emptied(b.done)
+}
+
+// reset readies the batch for entries that follow base, and keeps its memory.
+func (b *batch) reset(base *Snapshot) {
+	b.base, b.effects = base, effects{emptied(b.effects.newEvents), emptied(b.effects.topics)}
+}
+
+// emptied returns a list for reuse, unless one huge command has bloated it.
+func emptied[T any](list []T) []T {
+	if cap(list) > 1<<15 {
+		return nil
+	}
+	clear(list)
+	return list[:0]
+}
