@@ -56,7 +56,7 @@ func releasedError(ref structs.ClaimRef) error {
 }
 
 func (t *txn) failClaim(cmd *structs.FailClaim) {
-	if p, c := t.claimAt(cmd.Claim); c != nil {
+	if p, c := t.claimAt(cmd.Claim); c != nil && c.State != structs.ClaimReserved {
 		failure := t.failed(c.Failure, cmd.Failure, claimEvent(structs.EventFailed, c))
 		t.putClaim(p, c, changed(c, func(c *structs.Claim) { c.Failure = failure }))
 	}

@@ -62,7 +62,7 @@ func (t *txn) finishNodeExpand(c *structs.FinishNodeExpand) {
 	if a == nil || a.ExpandBytes == 0 || c.Bytes < a.ExpandBytes {
 		return
 	}
-	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.ExpandBytes = 0 }))
+	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.ExpandBytes, a.Failure = 0, nil }))
 	for other := range t.AttachmentsOfVolume(a.Volume) {
 		if other.ExpandBytes > 0 {
 			return

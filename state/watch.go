@@ -33,7 +33,7 @@ const (
 func AnyTopic() Topic { return Topic{kind: topicAny} }
 
 // WorkTopic is each change that may give a controller work: to a class, node,
-// volume, volume snapshot, sweep or unsettled attachment.
+// volume, volume snapshot, sweep or unsettled attachment, and each attachment's end.
 func WorkTopic() Topic { return Topic{kind: topicWork} }
 
 // VolumeTopic is each change to a volume, or to its claims, attachments and snapshots.

@@ -18,7 +18,8 @@ type FinishPublish struct {
 }
 
 // FailClaim records why a claim's mount or unmount failed, or that its mount
-// was lost. The claim keeps its slot until it is released.
+// was lost. The claim keeps its slot until it is released. A reserved claim has
+// had no call, and is left alone.
 type FailClaim struct {
 	Claim   ClaimRef `json:"claim"`
 	Failure Failure  `json:"failure"`

@@ -97,8 +97,9 @@ func checkText[T ~string](field string, text T) error {
 		return Errorf(ErrInvalid, "%s is %d bytes long; the limit is %d", field, len(text), maxIDBytes)
 	}
 	for _, r := range text {
-		if r == utf8.RuneError || !strconv.IsGraphic(r) {
-			return Errorf(ErrInvalid, "%s %q holds a character that is not printable", field, text)
+		// Persian words and joined emoji need the two joiners.
+		if r == utf8.RuneError || !strconv.IsGraphic(r) && r != '\u200c' && r != '\u200d' {
+			return Errorf(ErrInvalid, "%s %q holds a character that is not printable", field, string(text))
 		}
 	}
 	return nil

@@ -1,0 +1,274 @@
+package state_test
+
+import (
+	"iter"
+	"slices"
+
+	"pgregory.net/rapid"
+
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// chooser draws commands for one state. Names come from small pools, so that
+// commands meet; references are mostly to rows that exist, and sometimes to
+// rows that have moved on, or to nothing at all.
+type chooser struct {
+	t *rapid.T
+	// now is the current state, and past one that a slow proposer might still hold.
+	now, past *state.Snapshot
+}
+
+// number is uniform, where rapid's own draws favour small values.
+func (c chooser) number(n int) int {
+	const scatter = 0x9e3779b97f4a7c15
+	return int((rapid.Uint64().Draw(c.t, "")*scatter + uint64(c.now.Index())*scatter*scatter) >> 33 % uint64(n))
+}
+
+func (c chooser) oneIn(n int) bool { return c.number(n) == n-1 }
+
+func pick[T any](c chooser, options ...T) T { return options[c.number(len(options))] }
+
+func rarely[T any](c chooser, options ...T) (value T) {
+	if c.oneIn(6) {
+		return pick(c, options...)
+	}
+	return value
+}
+
+func name[T ~string](c chooser, pool ...T) T {
+	if c.oneIn(60) {
+		return pick(c, "", "nobody", pool[0]+"\x00default", "\x1b[2J")
+	}
+	return pick(c, pool...)
+}
+
+func row[T any](c chooser, rows func(*state.Snapshot) iter.Seq[*T]) *T {
+	from := c.now
+	if c.oneIn(8) {
+		from = c.past
+	}
+	if all := slices.Collect(rows(from)); len(all) > 0 {
+		return pick(c, all...)
+	}
+	return new(T)
+}
+
+func (c chooser) node() structs.NodeID   { return name[structs.NodeID](c, "n1", "n2", "n3") }
+func (c chooser) owner() structs.OwnerID { return name[structs.OwnerID](c, "a", "a2", "b", "c", "d") }
+func (c chooser) plugin() structs.PluginID {
+	return name[structs.PluginID](c, "disk", "disk", "nfs", "lvm")
+}
+func (c chooser) class() structs.ClassID { return name[structs.ClassID](c, "fast", "slow") }
+func (c chooser) volumeID() structs.VolumeID {
+	return name[structs.VolumeID](c, "data", "data-2", "logs")
+}
+func (c chooser) disk() structs.ExternalID {
+	return name[structs.ExternalID](c, "x1", "x2", "x3", "x4", "x5")
+}
+func (c chooser) size() int64                     { return pick[int64](c, 0, 10, 20, 30, 40) }
+func (c chooser) claim() *structs.Claim           { return row(c, (*state.Snapshot).Claims) }
+func (c chooser) attachment() *structs.Attachment { return row(c, (*state.Snapshot).Attachments) }
+func (c chooser) volume() *structs.Volume         { return row(c, (*state.Snapshot).Volumes) }
+func (c chooser) snapshot() *structs.VolumeSnapshot {
+	return row(c, (*state.Snapshot).VolumeSnapshots)
+}
+
+func (c chooser) failure() structs.Failure {
+	return structs.Failure{Code: name(c, structs.CodePluginError), Message: "it broke\n", Final: c.oneIn(2)}
+}
+
+func (c chooser) zones() []structs.Topology { return rarely(c, zone("a"), zone("b")) }
+
+func (c chooser) report(id structs.NodeID) structs.NodeReport {
+	report := structs.NodeReport{ID: id}
+	for _, p := range []structs.PluginReport{diskPlugin(), nfsPlugin(), lvmPlugin()} {
+		p.Healthy, p.MaxVolumes, p.Topology = !c.oneIn(20), rarely(c, 1, 2), pick(c, zone("a"), zone("b"))[0]
+		if !c.oneIn(20) {
+			report.Plugins = append(report.Plugins, p)
+		}
+	}
+	return report
+}
+
+func (c chooser) spec() structs.VolumeSpec {
+	spec := structs.VolumeSpec{
+		Namespace: rarely[structs.Namespace](c, "", "default", "other"), ID: c.volumeID(), Plugin: c.plugin(),
+		MaxWriters: rarely(c, structs.AtMost(1), structs.AtMost(2)), MaxReaders: rarely(c, structs.AtMost(1)),
+		ReadOnly: c.oneIn(15), Capacity: structs.CapacityRange{MinBytes: c.size()}, Topologies: c.zones(),
+		Context: rarely(c, map[string]string{"share": "1"}, map[string]string{"share": "2"}),
+		Secrets: rarely(c, password("one"), password("two")), Reclaim: rarely(c, structs.ReclaimRetain),
+	}
+	for range 1 + c.number(2) {
+		mode := pick(c, structs.MultiNodeMultiWriter, structs.MultiNodeSingleWriter, pick(c, structs.AccessModes()...))
+		spec.Capabilities = append(spec.Capabilities, fileSystem(mode))
+	}
+	switch c.number(12) {
+	case 0:
+		spec.Plugin, spec.Class = "", pick(c, "", c.class())
+	case 1:
+		spec.Binding = structs.BindOnFirstUse
+	case 2:
+		spec.Source = pick(c, structs.ContentSource{Volume: c.volumeID()}, structs.ContentSource{Snapshot: "monday"})
+	case 3:
+		spec.Owner, spec.Unavailable = pick(c, "", c.owner()), rarely(c, "it is absent")
+	case 4:
+		spec.Node = c.node()
+	case 5:
+	default:
+		spec.ExternalID = c.disk()
+	}
+	return spec
+}
+
+func (c chooser) request() structs.Request {
+	r := structs.Request{Owner: structs.Owner{ID: c.owner(), Job: "job"}, Node: c.node()}
+	for i := range pick(c, 0, 1, 1, 1, 1, 2, 2) {
+		r.Volumes = append(r.Volumes, structs.VolumeRequest{
+			Name: structs.ClaimName(rune('p' + i)), Source: c.volume().Spec.ID, Widest: !c.oneIn(10),
+			Intent: pick(c, "", "", structs.IntentRead), Capability: rarely(c, structs.Capability{}, fileSystem(structs.MultiNodeReaderOnly)),
+		})
+	}
+	return r
+}
+
+// nextStep returns what a node or controller would report next about some row.
+// Without it, few runs would get as far as a mount.
+func (c chooser) nextStep() structs.Command {
+	if steps := dueSteps(c.now); len(steps) > 0 {
+		return pick(c, steps...)
+	}
+	return &structs.Reserve{Requests: []structs.Request{c.request()}}
+}
+
+func (c chooser) command() structs.Command {
+	switch c.number(10) {
+	case 0, 1, 2:
+		return c.nextStep()
+	case 3, 4:
+		return &structs.Reserve{Requests: []structs.Request{c.request()}, Early: c.oneIn(3)}
+	case 5:
+		return pick[structs.Command](c, &structs.Release{Owners: []structs.OwnerID{c.owner()}},
+			&structs.RegisterVolumes{Volumes: []structs.VolumeSpec{c.spec()}})
+	}
+	return pick(c, c.everyKind()...)()
+}
+
+// everyKind has one entry for each type of command.
+func (c chooser) everyKind() []func() structs.Command {
+	return slices.Concat(c.operatorCommands(), c.nodeCommands(), c.controllerCommands())
+}
+
+func (c chooser) operatorCommands() []func() structs.Command {
+	return []func() structs.Command{
+		func() structs.Command {
+			amended := c.volume().Spec
+			amended.Capacity.MinBytes, amended.Secrets = c.size(), rarely(c, password("three"))
+			return &structs.RegisterVolumes{Volumes: []structs.VolumeSpec{amended, c.spec()}[:1+c.number(2)], KeepExisting: c.oneIn(5)}
+		},
+		func() structs.Command { return &structs.DeregisterVolume{Volume: c.volume().Key()} },
+		func() structs.Command { return &structs.DeleteVolume{Volume: c.volume().Key(), Destroy: c.oneIn(2)} },
+		func() structs.Command {
+			return &structs.ExpandVolume{Volume: c.volume().Key(), Capacity: structs.CapacityRange{MinBytes: c.size()}}
+		},
+		func() structs.Command { return &structs.PauseVolume{Volume: c.volume().Key(), Paused: c.oneIn(3)} },
+		func() structs.Command {
+			return &structs.RegisterClass{Class: structs.Class{
+				ID: c.class(), Default: c.oneIn(2), Plugin: c.plugin(), Topologies: c.zones(), Binding: rarely(c, structs.BindOnFirstUse),
+			}}
+		},
+		func() structs.Command { return &structs.DeregisterClass{Class: c.class()} },
+		func() structs.Command {
+			return &structs.CreateSnapshot{Volume: c.volume().Key(), ID: name[structs.SnapshotID](c, "monday", "friday")}
+		},
+		func() structs.Command { return &structs.DeleteSnapshot{Snapshot: c.snapshot().Key} },
+		func() structs.Command { return &structs.Reserve{Requests: []structs.Request{c.request(), c.request()}} },
+		func() structs.Command {
+			return &structs.SelectNode{Node: c.node(), Volumes: []structs.VolumeKey{c.volume().Key()}}
+		},
+		func() structs.Command { return &structs.Release{Owners: []structs.OwnerID{c.owner(), c.owner()}} },
+		func() structs.Command {
+			return &structs.ReleaseOrphans{Alive: []structs.OwnerID{c.owner(), c.owner()}, AsOf: pick(c, c.now, c.past).Index()}
+		},
+		func() structs.Command { return &structs.DrainNode{Node: c.node(), Draining: c.oneIn(3)} },
+		func() structs.Command { return &structs.RemoveNode{Node: c.node()} },
+		func() structs.Command {
+			return &structs.FenceNode{Node: c.node(), Reason: name(c, structs.FenceOff, structs.FenceOperator, structs.FenceTimeout)}
+		},
+		func() structs.Command { return &structs.ForgetClaim{Claim: c.claim().Key()} },
+		func() structs.Command { return &structs.ForgetAttachment{Attachment: c.attachment().Key()} },
+		func() structs.Command { return &structs.ForgetVolume{Volume: c.volume().Key()} },
+		func() structs.Command { return &structs.ForgetSnapshot{Snapshot: c.snapshot().Key} },
+		func() structs.Command {
+			return &structs.MarkRestored{Epoch: pick(c, 0, c.now.Epoch(), c.now.Epoch()+1000, 1<<64-1)}
+		},
+	}
+}
+
+func (c chooser) nodeCommands() []func() structs.Command {
+	return []func() structs.Command{
+		func() structs.Command { return &structs.ReportNodes{Nodes: []structs.NodeReport{c.report(c.node())}} },
+		func() structs.Command { return &structs.BeginPublish{Claim: c.claim().Ref()} },
+		func() structs.Command { return &structs.FinishPublish{Claim: c.claim().Ref()} },
+		func() structs.Command { return &structs.FailClaim{Claim: c.claim().Ref(), Failure: c.failure()} },
+		func() structs.Command { return &structs.FinishUnpublish{Claim: c.claim().Ref()} },
+		func() structs.Command {
+			a := c.attachment()
+			return &structs.FinishUnstage{Attachment: a.Ref(), Staging: a.Staging}
+		},
+		func() structs.Command {
+			return &structs.FinishNodeExpand{Attachment: c.attachment().Ref(), Bytes: c.size()}
+		},
+		func() structs.Command {
+			return &structs.Rejoin{Node: c.node(), Challenge: structs.Generation(c.number(30))}
+		},
+	}
+}
+
+func (c chooser) controllerCommands() []func() structs.Command {
+	return []func() structs.Command{
+		func() structs.Command { return &structs.BeginAttach{Attachment: c.attachment().Ref()} },
+		func() structs.Command {
+			return &structs.FinishAttach{Attachment: c.attachment().Ref(), Unsure: c.oneIn(2)}
+		},
+		func() structs.Command {
+			return &structs.FinishDetach{Attachment: c.attachment().Ref(), Unsure: c.oneIn(2)}
+		},
+		func() structs.Command {
+			a := c.attachment()
+			return &structs.FailAttachment{Attachment: a.Ref(), State: a.State, Failure: c.failure(), Unsure: c.oneIn(2)}
+		},
+		func() structs.Command {
+			return &structs.FinishSweep{Attachment: row(c, (*state.Snapshot).Sweeps).Ref()}
+		},
+		func() structs.Command { return &structs.BeginCreate{Volume: c.volume().Ref()} },
+		func() structs.Command {
+			v := c.volume()
+			return &structs.FinishCreate{Volume: v.Ref(), Node: v.Status.Node, ExternalID: c.disk(), Topologies: c.zones(), CapacityBytes: c.size()}
+		},
+		func() structs.Command {
+			v := c.volume()
+			return &structs.FinishValidate{Volume: v.Ref(), Capabilities: v.Spec.Capabilities, Rejection: pick(c, nil, new(c.failure()))}
+		},
+		func() structs.Command {
+			return &structs.FinishExpand{Volume: c.volume().Ref(), CapacityBytes: c.size(), OnNodes: c.oneIn(2)}
+		},
+		func() structs.Command { return &structs.FinishDelete{Volume: c.volume().Ref()} },
+		func() structs.Command {
+			v := c.volume()
+			return &structs.FailVolume{Volume: v.Ref(), State: v.Status.State, Failure: c.failure(), NoRoomOn: pick(c, "", v.Status.Node)}
+		},
+		func() structs.Command { return &structs.RetrySites{Volume: c.volume().Ref()} },
+		func() structs.Command {
+			return &structs.ReportRoom{Nodes: []structs.NodeID{c.node()}, Room: structs.Room{Plugin: c.plugin(), Bytes: c.size()}}
+		},
+		func() structs.Command {
+			return &structs.FinishSnapshot{Snapshot: c.snapshot().Ref(), ExternalID: c.disk(), Ready: c.oneIn(2)}
+		},
+		func() structs.Command { return &structs.FinishSnapshotDelete{Snapshot: c.snapshot().Ref()} },
+		func() structs.Command {
+			s := c.snapshot()
+			return &structs.FailSnapshot{Snapshot: s.Ref(), State: s.State, Failure: c.failure()}
+		},
+	}
+}
