@@ -54,6 +54,8 @@ type Action struct {
 	volume *volume
 	claim  *claim
 	epoch  structs.Epoch
+	// first marks a stage or publish that no earlier one has left to be undone.
+	first bool
 }
 
 // Result is how an action ended.
@@ -63,6 +65,8 @@ type Result struct {
 	// Err is nil on success. Any other result is unknown: the action may have had
 	// its effect. It is tried again unless Err is a final [*structs.Failure].
 	Err error
+	// Unsent says that a failed call never went to the plugin, and needs no undoing.
+	Unsent bool
 }
 
 // ErrGone is wrapped by the error of a Probe that finds nothing mounted.

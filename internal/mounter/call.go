@@ -23,18 +23,17 @@ func (m *Mounter) planCall(v *volume) {
 	if kind == "" || slices.ContainsFunc(m.volumes, func(twin *volume) bool { return twin.calling && twin.disk.same(&v.disk) }) {
 		return
 	}
-	switch kind {
+	v.calling = true
+	switch a := m.start(kind, v, c); kind {
 	case Stage:
-		v.stageBegun = true
+		a.first, v.stageBegun = !v.stageBegun, true
 	case Publish:
-		c.publishBegun = true
+		a.first, c.publishBegun = !c.publishBegun, true
 	case Unstage:
 		v.staged = false
 	case Expand:
 		v.expandTried = v.row.ExpandBytes
 	}
-	v.calling = true
-	m.start(kind, v, c)
 }
 
 func (m *Mounter) nextUndo(v *volume) (Kind, *claim) {
@@ -90,11 +89,18 @@ func (m *Mounter) nextExpand(v *volume) (Kind, *claim) {
 	return "", nil
 }
 
-func (m *Mounter) called(a *Action, err error) {
+func (m *Mounter) called(a *Action, result Result) {
 	v, c := a.volume, a.claim
 	v.calling = false
-	if err != nil {
-		m.noteFailedCall(a, err)
+	switch {
+	case !result.Unsent || !a.first:
+	case a.Kind == Stage:
+		v.stageBegun = false
+	default:
+		c.publishBegun = false
+	}
+	if result.Err != nil {
+		m.noteFailedCall(a, result.Err)
 		return
 	}
 	switch a.Kind {

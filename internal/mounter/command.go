@@ -40,7 +40,7 @@ func (m *Mounter) planClaimCommand(c *claim) {
 	switch v := c.volume; {
 	case c.row.State == structs.ClaimReleasing && !c.row.Unmounted && !c.told.unpublished && c.phase == absent && v.saved():
 		command = &structs.FinishUnpublish{Claim: c.ref}
-	case c.unreported:
+	case c.unreported && c.row.State != structs.ClaimReserved:
 		command = &structs.FailClaim{Claim: c.ref, Failure: *c.failure}
 	case !c.confirmed && m.mountable(c) && (c.attempts == 0 || m.turn(v) == c):
 		command = &structs.BeginPublish{Claim: c.ref}

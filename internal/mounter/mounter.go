@@ -92,7 +92,7 @@ func (m *Mounter) Done(a *Action, result Result, now time.Time) {
 	case Save, Erase:
 		m.written(a, result.Err)
 	case Stage, Publish, Expand, Unpublish, Unstage:
-		m.called(a, result.Err)
+		m.called(a, result)
 	case Verify:
 		m.verified(a.claim, result.Err)
 	case Probe:

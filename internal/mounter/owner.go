@@ -102,12 +102,12 @@ type Status struct {
 // Status returns an owner's status. Before a server has been heard, it is Ready
 // only for an owner whose mounts were all adopted from the journal.
 func (m *Mounter) Status(id structs.OwnerID) Status {
-	if m.view != nil && !slices.ContainsFunc(m.view.Allocations, func(a *structs.Allocation) bool { return a.Owner.ID == id && !a.Releasing }) {
-		return Status{State: Unplaced}
-	}
 	var claims []*claim
 	if o := m.owners[id]; o != nil {
 		claims = o.claims
+	}
+	if m.view != nil && !m.placed(id, claims) {
+		return Status{State: Unplaced}
 	}
 	var worst Status
 	complete := m.view != nil || len(claims) > 0
@@ -135,6 +135,15 @@ func (m *Mounter) Status(id structs.OwnerID) Status {
 	}
 	slices.SortFunc(mounts, func(a, b Mount) int { return cmp.Compare(a.Target.Claim.Key.Name, b.Target.Claim.Key.Name) })
 	return Status{State: Ready, Mounts: mounts}
+}
+
+func (m *Mounter) placed(id structs.OwnerID, claims []*claim) bool {
+	for _, c := range claims {
+		if c.row != nil {
+			return c.row.State != structs.ClaimReleasing
+		}
+	}
+	return slices.ContainsFunc(m.view.Allocations, func(a *structs.Allocation) bool { return a.Owner.ID == id && !a.Releasing })
 }
 
 // Mounted returns a claim's mount, if it is one that has been handed out.

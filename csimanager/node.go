@@ -1,0 +1,230 @@
+package csimanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/volclaim/volclaim/internal/journal"
+	"github.com/volclaim/volclaim/internal/mounter"
+	"github.com/volclaim/volclaim/internal/mountpoint"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Node stages and publishes the claims on one host, and undoes that when they are
+// released. It is safe for concurrent use.
+type Node struct {
+	cfg     NodeConfig
+	id      structs.NodeID
+	dir     *mountDir
+	journal *journal.Journal
+	disks   diskLocks
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	// viewed gets a value when view has changed.
+	viewed chan struct{}
+
+	mu      sync.Mutex
+	core    *mounter.Mounter
+	view    *structs.NodeView
+	waiters map[structs.OwnerID]int
+	// changed is closed and replaced after each input to the core.
+	changed chan struct{}
+	wake    *time.Timer
+}
+
+// OpenNode starts a node, which must be closed. It needs no server to start: it
+// adopts the journal's mounts that are still there, and cleans up after those
+// that aren't. It reports its plugins as soon as it can; see [Node.Report].
+//
+// If another node has the directory, the error is [structs.ErrInUse]. On systems
+// other than Linux it is [errors.ErrUnsupported].
+func OpenNode(cfg NodeConfig) (*Node, error) {
+	if !mountpoint.Supported {
+		return nil, fmt.Errorf("mounting volumes needs Linux, and this is %s: %w", runtime.GOOS, errors.ErrUnsupported)
+	}
+	return openNode(cfg, func(root string) mountTable { return mountpoint.NewTable(root) })
+}
+
+func openNode(cfg NodeConfig, newTable func(root string) mountTable) (*Node, error) {
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	dir, err := openMountDir(filepath.Join(cfg.Dir, "mounts"), newTable)
+	if err != nil {
+		return nil, err
+	}
+	id := cfg.Plugins.cfg.Node
+	j, records, err := journal.Open(filepath.Join(cfg.Dir, "journal.db"), id)
+	if err != nil {
+		return nil, err
+	}
+	if err := dir.checkKnown(records); err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
+	n := &Node{
+		cfg: cfg, id: id, dir: dir, journal: j, core: mounter.New(id, records, rand.Uint64()),
+		disks:  diskLocks{held: make(map[pluginDisk]chan struct{})},
+		viewed: make(chan struct{}, 1), waiters: make(map[structs.OwnerID]int), changed: make(chan struct{}),
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.wake = time.NewTimer(0)
+	n.workers.Go(n.followView)
+	n.workers.Go(n.followTime)
+	n.workers.Go(n.followPlugins)
+	n.workers.Go(n.keepReported)
+	return n, nil
+}
+
+// Close stops the node, and leaves its mounts for the next one on its directory,
+// so that workloads outlive a restart. To leave none, see [Node.WaitEmpty].
+func (n *Node) Close() error {
+	// Under the lock, so that update starts no worker once Wait has begun.
+	n.mu.Lock()
+	n.cancel()
+	n.mu.Unlock()
+	n.workers.Wait()
+	return n.journal.Close()
+}
+
+// Journal returns what the node may have staged or mounted, for an [Audit].
+func (n *Node) Journal() []JournalEntry {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var entries []JournalEntry
+	for _, r := range n.core.Records() {
+		key := structs.AttachmentKey{Volume: r.Disk.Volume, Node: n.id}
+		entry := JournalEntry{Attachment: structs.AttachmentRef{Key: key, Generation: r.Disk.Generation}}
+		for _, target := range r.Targets {
+			entry.Claims = append(entry.Claims, target.Claim)
+		}
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// WaitEmpty returns once the node has no mount, claim or attachment. It releases
+// nothing: drain the node and release its owners, then wait here, and stop the
+// plugins last.
+func (n *Node) WaitEmpty(ctx context.Context) error {
+	if err := n.catchUp(ctx); err != nil {
+		return err
+	}
+	return n.await(ctx, n.core.Empty)
+}
+
+// update gives the core an input, and starts what it then asks for.
+func (n *Node) update(input func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() != nil {
+		return
+	}
+	input()
+	actions, wake := n.core.Next(time.Now())
+	for _, a := range actions {
+		n.workers.Go(func() {
+			result := n.perform(a)
+			n.update(func() { n.core.Done(a, result, time.Now()) })
+		})
+	}
+	if n.wake.Stop(); !wake.IsZero() {
+		n.wake.Reset(time.Until(wake))
+	}
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// await returns once done, which is called with the lock held, reports true.
+func (n *Node) await(ctx context.Context, done func() bool) error {
+	for n.ctx.Err() == nil {
+		n.mu.Lock()
+		ok, changed := n.ctx.Err() == nil && done(), n.changed
+		n.mu.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-n.ctx.Done():
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return n.closedError()
+}
+
+func (n *Node) closedError() error {
+	return structs.Errorf(structs.ErrClosed, "node %q is closed", n.id)
+}
+
+// bound returns a context that also ends with the node, or after the timeout.
+func (n *Node) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	stop := context.AfterFunc(n.ctx, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+func (n *Node) followTime() {
+	probes := time.NewTicker(n.cfg.ProbeInterval)
+	defer probes.Stop()
+	for {
+		select {
+		case <-n.wake.C:
+			n.update(func() {})
+		case <-probes.C:
+			n.update(n.core.Recheck)
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) perform(a *mounter.Action) (result mounter.Result) {
+	switch a.Kind {
+	case mounter.Propose:
+		result.Index, result.Err = n.propose(n.ctx, a.Command)
+	case mounter.Save:
+		result.Err = n.journal.Save(a.Record)
+	case mounter.Erase:
+		result.Err = n.journal.Erase(a.Disk.Generation)
+	case mounter.Stage, mounter.Publish, mounter.Expand, mounter.Unpublish, mounter.Unstage:
+		result = n.callPlugin(a)
+	case mounter.Verify:
+		result.Err = n.verify(a)
+	case mounter.Probe:
+		result.Err = n.probe(a)
+	case mounter.Stop:
+		result.Err = n.cfg.Stop(n.ctx, a.Target.Claim.Key.Owner, StopReason(a.Target.Leaving))
+	case mounter.Warn:
+		if key := a.Target.Claim.Key; n.cfg.Lost != nil {
+			n.cfg.Lost(n.ctx, &MountError{Owner: key.Owner, Claim: key.Name, Volume: a.Disk.Volume, Failure: new(*a.Failure)})
+		}
+	}
+	n.log(a, result.Err)
+	return result
+}
+
+func (n *Node) log(a *mounter.Action, err error) {
+	// A stale command is a race with a release, which is no fault.
+	failed := err != nil && !errors.Is(err, structs.ErrStale) && n.ctx.Err() == nil
+	if !failed && !n.cfg.Logger.IsTrace() {
+		return
+	}
+	fields := []any{"node", n.id, "step", a.Kind, "volume", a.Disk.Volume, "owner", a.Target.Claim.Key.Owner, "error", err}
+	if a.Command != nil {
+		fields = append(fields, "command", fmt.Sprintf("%T", a.Command))
+	}
+	if failed {
+		n.cfg.Logger.Warn("a step on the node failed", fields...)
+	} else {
+		n.cfg.Logger.Trace("a step on the node ended", fields...)
+	}
+}

@@ -1,0 +1,161 @@
+package csimanager
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/internal/mounter"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// nodeCall has what the node's CSI calls share. The paths are the plugin's.
+type nodeCall struct {
+	client                  csi.NodeClient
+	volume, staging, target string
+	secrets                 map[string]string
+}
+
+func (n *Node) prepareCall(disk mounter.Disk, target mounter.Target) (*nodeCall, error) {
+	p, err := n.cfg.Plugins.lookup(disk.Plugin)
+	if err != nil {
+		return nil, err
+	}
+	c := &nodeCall{client: p.conn.Node(), volume: string(disk.ExternalID)}
+	if disk.Staging != "" {
+		c.staging, err = n.dir.seenBy(p, stagingPath(disk))
+	}
+	if err == nil && target.Dir != "" {
+		c.target, err = n.dir.seenBy(p, targetPath(target))
+	}
+	if err != nil {
+		return nil, &structs.Failure{Code: structs.CodeMountNotVisible, Message: err.Error(), Final: true}
+	}
+	return c, nil
+}
+
+func (n *Node) callPlugin(a *mounter.Action) mounter.Result {
+	unlock, err := n.disks.lock(n.ctx, a.Disk)
+	if err != nil {
+		return mounter.Result{Err: err, Unsent: true}
+	}
+	defer unlock()
+	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.CallTimeout)
+	defer cancel()
+	c, err := n.prepareCall(a.Disk, a.Target)
+	if err == nil {
+		err = n.provide(ctx, a, c)
+	}
+	if err != nil {
+		return mounter.Result{Err: err, Unsent: true}
+	}
+
+	err = c.send(ctx, a)
+	undone := err == nil || status.Code(err) == codes.NotFound
+	switch {
+	case undone && a.Kind == mounter.Unpublish:
+		err = n.removeUnmounted(targetPath(a.Target), targetDir(a.Target))
+	case undone && a.Kind == mounter.Unstage:
+		err = n.removeUnmounted(stagingPath(a.Disk))
+	case err != nil:
+		err = &structs.Failure{Code: structs.CodePluginError, Message: err.Error(), Final: finalOnNode(a.Kind, err)}
+	}
+	return mounter.Result{Err: err}
+}
+
+// provide gets the secrets and makes the directory that a call needs.
+func (n *Node) provide(ctx context.Context, a *mounter.Action, c *nodeCall) (err error) {
+	switch a.Kind {
+	case mounter.Stage:
+		if c.secrets, err = n.cfg.Plugins.secrets(ctx, a.Attachment.Secrets, structs.SecretForStage); err == nil {
+			err = n.dir.make(stagingPath(a.Disk))
+		}
+	case mounter.Publish:
+		if c.secrets, err = n.cfg.Plugins.secrets(ctx, a.Attachment.Secrets, structs.SecretForPublish); err == nil {
+			err = n.dir.make(targetDir(a.Target))
+		}
+	case mounter.Expand:
+		c.secrets, err = n.cfg.Plugins.secrets(ctx, a.Attachment.Secrets, structs.SecretForNodeExpand)
+	}
+	return err
+}
+
+func (c *nodeCall) send(ctx context.Context, a *mounter.Action) (err error) {
+	at := a.Attachment
+	capability := func() *csi.VolumeCapability { return csiconn.NodeCapability(at.Capability, at.Mount, at.Features) }
+	switch a.Kind {
+	case mounter.Stage:
+		_, err = c.client.NodeStageVolume(ctx, &csi.NodeStageVolumeRequest{
+			VolumeId: c.volume, StagingTargetPath: c.staging, VolumeCapability: capability(),
+			VolumeContext: at.Context, PublishContext: at.PublishContext, Secrets: c.secrets,
+		})
+	case mounter.Publish:
+		_, err = c.client.NodePublishVolume(ctx, &csi.NodePublishVolumeRequest{
+			VolumeId: c.volume, StagingTargetPath: c.staging, TargetPath: c.target, VolumeCapability: capability(),
+			Readonly: a.Target.ReadOnly, VolumeContext: at.Context, PublishContext: at.PublishContext, Secrets: c.secrets,
+		})
+	case mounter.Expand:
+		_, err = c.client.NodeExpandVolume(ctx, &csi.NodeExpandVolumeRequest{
+			VolumeId: c.volume, StagingTargetPath: c.staging, VolumePath: c.target, VolumeCapability: capability(),
+			CapacityRange: &csi.CapacityRange{RequiredBytes: at.ExpandBytes}, Secrets: c.secrets,
+		})
+	case mounter.Unpublish:
+		_, err = c.client.NodeUnpublishVolume(ctx, &csi.NodeUnpublishVolumeRequest{VolumeId: c.volume, TargetPath: c.target})
+	case mounter.Unstage:
+		_, err = c.client.NodeUnstageVolume(ctx, &csi.NodeUnstageVolumeRequest{VolumeId: c.volume, StagingTargetPath: c.staging})
+	default:
+		err = errors.ErrUnsupported
+	}
+	return err
+}
+
+// finalOnNode adds to the general rule. FAILED_PRECONDITION is a plugin that takes no
+// second target, or a file system that can't grow while it is mounted.
+func finalOnNode(kind mounter.Kind, err error) bool {
+	if status.Code(err) == codes.FailedPrecondition {
+		return kind == mounter.Publish || kind == mounter.Expand
+	}
+	return csiconn.Classify(err) == csiconn.Final
+}
+
+// diskLocks keeps a host's request for usage figures apart from the core's calls.
+type diskLocks struct {
+	mu   sync.Mutex
+	held map[pluginDisk]chan struct{}
+}
+
+type pluginDisk struct {
+	plugin structs.PluginID
+	id     structs.ExternalID
+}
+
+func (l *diskLocks) lock(ctx context.Context, disk mounter.Disk) (unlock func(), err error) {
+	key := pluginDisk{disk.Plugin, disk.ExternalID}
+	for {
+		l.mu.Lock()
+		freed, busy := l.held[key]
+		if !busy {
+			freed = make(chan struct{})
+			l.held[key] = freed
+		}
+		l.mu.Unlock()
+		if !busy {
+			return func() {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				delete(l.held, key)
+				close(freed)
+			}, nil
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package csimanager
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/volclaim/volclaim/internal/mounter"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// NodeConfig describes a [Node]. Dir, Plugins, Link and Stop are required.
+type NodeConfig struct {
+	// Dir holds the journal, and the mounts in its subdirectory "mounts", which is
+	// all that a plugin needs to see. It must outlast a reboot. If it is missing,
+	// it is made private to its owner.
+	Dir string
+	// Plugins names the node. It must stay open until the node is closed.
+	Plugins *Plugins
+	Link    Link
+
+	// Stop is called before a mount that may have been handed out is undone. It
+	// returns nil once the owner's workload is not running, and won't start on the
+	// mounts that it was given. After an error it is called again, and the mount
+	// stays. It is also called for a workload that has exited or that the host
+	// doesn't know. It must not wait for a call to Mount.
+	Stop func(ctx context.Context, owner structs.OwnerID, why StopReason) error
+	// Lost is told of a mount that has vanished or stopped answering. The host may
+	// release the owner, call Mount for a new mount, or wait for it to come back.
+	//
+	// Stop and Lost are called from many goroutines at once, perhaps before
+	// OpenNode has returned, and must return when their context ends.
+	Lost func(ctx context.Context, err *MountError)
+
+	// CallTimeout bounds a CSI call; the default is 2 min.
+	CallTimeout time.Duration
+	// ProbeInterval is the time between probes of the mounts; the default is 30 s.
+	ProbeInterval time.Duration
+	// ProbeTimeout is how long a mount may take to answer; the default is 10 s.
+	ProbeTimeout time.Duration
+	// Logger defaults to that of Plugins.
+	Logger hclog.Logger
+}
+
+// StopReason says why a node gives a mount up.
+type StopReason string
+
+// The reasons.
+const (
+	// StopReleased means that the owner was released, normally after it exited.
+	StopReleased = StopReason(mounter.Released)
+	// StopFenced means that the node was fenced. Another may have the volume by now.
+	StopFenced = StopReason(mounter.Fenced)
+	// StopRevoked means that the state no longer has the claim as mounted: it was
+	// forgotten, or the state was restored from an older backup.
+	StopRevoked = StopReason(mounter.Revoked)
+	// StopLost means that the mount is dead, as after a reboot. The claim stands,
+	// and [Node.Mount] mounts it afresh.
+	StopLost = StopReason(mounter.Lost)
+)
+
+func (c *NodeConfig) complete() error {
+	for _, field := range []struct {
+		name    string
+		missing bool
+	}{{"Dir", c.Dir == ""}, {"Plugins", c.Plugins == nil}, {"Link", c.Link == nil}, {"Stop", c.Stop == nil}} {
+		if field.missing {
+			return structs.Errorf(structs.ErrInvalid, "the node's configuration has no %s", field.name)
+		}
+	}
+	if c.CallTimeout <= 0 {
+		c.CallTimeout = 2 * time.Minute
+	}
+	if c.ProbeInterval <= 0 {
+		c.ProbeInterval = 30 * time.Second
+	}
+	if c.ProbeTimeout <= 0 {
+		c.ProbeTimeout = 10 * time.Second
+	}
+	if c.Logger == nil {
+		c.Logger = c.Plugins.cfg.Logger
+	}
+	return (&structs.NodeReport{ID: c.Plugins.cfg.Node}).Validate()
+}
