@@ -1,0 +1,173 @@
+package csimanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-metrics"
+
+	"github.com/volclaim/volclaim/internal/control"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// ControllerConfig describes a [Controller]. Store, Proposer and Gates are required.
+type ControllerConfig struct {
+	Store *state.Store
+	// Proposer should fail on a server that doesn't lead, rather than forward.
+	Proposer Proposer
+	Gates    Gates
+
+	// CallTimeout bounds each call to a plugin. The default is 2 minutes.
+	CallTimeout time.Duration
+	// SettleTime is how long after its timeout a call may still take effect. The
+	// default is twice CallTimeout.
+	SettleTime time.Duration
+	// MinBackoff and MaxBackoff bound the wait before a retry. The defaults are
+	// 100 ms and 1 minute.
+	MinBackoff, MaxBackoff time.Duration
+	// CapacityInterval is the longest time between two questions to a plugin about
+	// its free space. The default is 1 minute.
+	CapacityInterval time.Duration
+	// MaxCalls bounds the calls about volumes in flight to one instance of a plugin.
+	// The default is 256.
+	MaxCalls int
+
+	// FenceAfter, if set, fences a node that has allocations and has been silent for
+	// that long. Its disks are then detached while it may still write to them.
+	FenceAfter time.Duration
+	// LastHeard says when a node was last known to be alive, or zero. FenceAfter
+	// needs it. It must not block.
+	LastHeard func(structs.NodeID) time.Time
+
+	Logger hclog.Logger
+	// Metrics gets gauges of the claims by state, and of the oldest unfinished step.
+	Metrics metrics.MetricSink
+}
+
+// Controller makes the controller calls that the state asks for. It runs on the leader.
+type Controller struct {
+	cfg ControllerConfig
+	// running keeps the calls of two terms from overlapping.
+	running sync.Mutex
+}
+
+// NewController checks the configuration. The controller does nothing until it runs.
+func NewController(cfg ControllerConfig) (*Controller, error) {
+	if cfg.Store == nil || cfg.Proposer == nil || cfg.Gates == nil {
+		return nil, structs.Errorf(structs.ErrInvalid, "a controller needs a store, a proposer and gates")
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = hclog.NewNullLogger()
+	}
+	c := &Controller{cfg: cfg}
+	if err := c.rules(0).Validate(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Controller) rules(term structs.Term) control.Config {
+	return control.Config{
+		Term: term, Seed: rand.Uint64(), CallTimeout: c.cfg.CallTimeout, SettleTime: c.cfg.SettleTime,
+		MinBackoff: c.cfg.MinBackoff, MaxBackoff: c.cfg.MaxBackoff, SurveyInterval: c.cfg.CapacityInterval,
+		MaxCalls: c.cfg.MaxCalls, FenceAfter: c.cfg.FenceAfter, LastHeard: c.cfg.LastHeard,
+	}
+}
+
+// Run works as the leader of a term until ctx ends, which the host must bring about
+// when it stops leading. It outlasts any failure of the log or the plugins, and
+// returns once all that it started has ended. A later Run waits for that.
+func (c *Controller) Run(ctx context.Context, term structs.Term) {
+	c.running.Lock()
+	defer c.running.Unlock()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	if c.cfg.Metrics != nil {
+		workers.Go(func() { c.keepGauges(ctx) })
+	}
+	watch := c.cfg.Store.Watch(state.WorkTopic())
+	defer watch.Close()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+
+	core, results := control.New(c.rules(term)), inbox{filled: make(chan struct{}, 1)}
+	for ctx.Err() == nil {
+		// The results come first, so that the snapshot holds what they report.
+		finished := results.take()
+		actions, wake := core.Step(c.cfg.Store.Snapshot(), time.Now(), finished...)
+		for _, action := range actions {
+			workers.Go(func() { results.put(c.perform(ctx, action)) })
+		}
+		if timer.Stop(); !wake.IsZero() {
+			timer.Reset(time.Until(wake))
+		}
+		select {
+		case <-ctx.Done():
+		case <-watch.C:
+		case <-results.filled:
+		case <-timer.C:
+		}
+	}
+}
+
+func (c *Controller) perform(ctx context.Context, action control.Action) control.Result {
+	result := control.Result{ID: action.ID}
+	if call := action.Call; call != nil {
+		result.Reply = callGate(ctx, c.cfg.Gates, action.Via, call)
+		if result.Reply.Outcome != control.Done && ctx.Err() == nil {
+			c.cfg.Logger.Warn("controller call failed", "call", call.Op, "plugin", call.Plugin, "via", action.Via,
+				"volume", call.ExternalID, "node", call.Node, "error", structs.Failure{Message: result.Reply.Message}.Printable().Message)
+		}
+		return result
+	}
+	_, result.Err = c.cfg.Proposer.Propose(ctx, action.Command)
+	if result.Err != nil && !errors.Is(result.Err, structs.ErrStale) && ctx.Err() == nil {
+		c.cfg.Logger.Warn("proposal failed", "command", fmt.Sprintf("%T", action.Command), "error", result.Err)
+	}
+	return result
+}
+
+// callGate turns a transport's error into the outcome that it stands for.
+func callGate(ctx context.Context, gates Gates, node structs.NodeID, call *GateCall) GateReply {
+	ctx, cancel := context.WithDeadline(ctx, call.Deadline.Time())
+	defer cancel()
+	switch reply, err := gates.CallGate(ctx, node, call); {
+	case err == nil:
+		return reply
+	case errors.Is(err, structs.ErrNotFound):
+		return unsent(err)
+	default:
+		return GateReply{Outcome: control.Unknown, Message: fmt.Sprintf("no answer from node %q: %v", node, err)}
+	}
+}
+
+// inbox gathers results, so that one step serves all that arrived during the last.
+type inbox struct {
+	mu      sync.Mutex
+	results []control.Result
+	filled  chan struct{}
+}
+
+func (in *inbox) put(result control.Result) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.results = append(in.results, result)
+	select {
+	case in.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (in *inbox) take() []control.Result {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	results := in.results
+	in.results = nil
+	return results
+}

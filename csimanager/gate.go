@@ -1,0 +1,109 @@
+package csimanager
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/volclaim/volclaim/internal/control"
+	"github.com/volclaim/volclaim/structs"
+)
+
+type (
+	// GateCall is a controller call on its way to a [Gate], and GateReply is its
+	// answer. A transport carries both unread and unchanged, with msgpack or gob.
+	// JSON would redact the secrets. Their fields are not part of the API.
+	GateCall = control.Call
+	// GateReply holds a plugin's errors too; see [GateCall].
+	GateReply = control.Reply
+)
+
+// Gates carries calls to the gates of nodes. It must be safe for concurrent use.
+type Gates interface {
+	// CallGate returns what [Gate.Call] returned on the node, and returns soon
+	// after ctx ends. An error that is [structs.ErrNotFound] means that the call
+	// was never sent; after any other, it may have been.
+	CallGate(ctx context.Context, node structs.NodeID, call *GateCall) (GateReply, error)
+}
+
+// Gate lets controller calls in to the plugins of one host. CSI has no fencing
+// token, so the gate refuses a call from an older term than it has seen, or past its
+// deadline. It is safe for concurrent use.
+type Gate struct {
+	plugins *Plugins
+
+	mu   sync.Mutex
+	rule control.Gate
+}
+
+// NewGate returns the gate for a host's plugins. A host must have only one.
+func NewGate(plugins *Plugins) *Gate { return &Gate{plugins: plugins} }
+
+// Call makes the call, unless it is refused. The reply says which.
+func (g *Gate) Call(ctx context.Context, call *GateCall) GateReply {
+	if err := g.admit(call); err != nil {
+		return unsent(err)
+	}
+	if call.Op == control.OpAnnounce {
+		return GateReply{Outcome: control.Done}
+	}
+	p, err := g.plugins.lookup(call.Plugin)
+	if err != nil {
+		return unsent(err)
+	}
+	info := p.last.Load().info
+	if !info.Report.Features.Has(structs.FeatureController) {
+		return unsent(structs.Errorf(structs.ErrNotFound, "plugin %q is no controller on node %q", call.Plugin, g.plugins.cfg.Node))
+	}
+	ctx, cancel := context.WithDeadline(ctx, call.Deadline.Time())
+	defer cancel()
+	secrets, err := g.plugins.secrets(ctx, call.Secrets, secretUse(call.Op))
+	if err == nil {
+		err = g.admit(call) // Resolving may have taken long.
+	}
+	if err != nil {
+		return unsent(err)
+	}
+	return p.conn.Control(ctx, info, call, secrets)
+}
+
+func (g *Gate) admit(call *GateCall) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.rule.Admit(call, time.Now())
+}
+
+func unsent(err error) GateReply { return GateReply{Outcome: control.Unsent, Message: err.Error()} }
+
+func secretUse(op control.Op) structs.SecretUse {
+	switch op {
+	case control.OpAttach, control.OpDetach:
+		return structs.SecretForAttach
+	case control.OpExpand:
+		return structs.SecretForExpand
+	case control.OpSnapshot, control.OpDeleteSnapshot:
+		return structs.SecretForSnapshot
+	}
+	return structs.SecretForProvision
+}
+
+// LocalGates is the [Gates] of hosts that share a process. The zero value is ready,
+// and it is safe for concurrent use.
+type LocalGates struct {
+	byNode sync.Map
+}
+
+// Add adds a gate, in the place of any earlier one of its node.
+func (l *LocalGates) Add(gate *Gate) { l.byNode.Store(gate.plugins.cfg.Node, gate) }
+
+// Remove drops a node's gate.
+func (l *LocalGates) Remove(node structs.NodeID) { l.byNode.Delete(node) }
+
+// CallGate implements [Gates].
+func (l *LocalGates) CallGate(ctx context.Context, node structs.NodeID, call *GateCall) (GateReply, error) {
+	gate, ok := l.byNode.Load(node)
+	if !ok {
+		return GateReply{}, structs.Errorf(structs.ErrNotFound, "node %q has no gate in this process", node)
+	}
+	return gate.(*Gate).Call(ctx, call), nil
+}

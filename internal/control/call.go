@@ -1,0 +1,114 @@
+package control
+
+import "github.com/volclaim/volclaim/structs"
+
+// Op is a kind of call.
+type Op string
+
+// All but OpAnnounce stand for one CSI call each.
+const (
+	// OpAnnounce tells a gate of a new term, and reaches no plugin.
+	OpAnnounce       Op = "announce"
+	OpAttach         Op = "attach"
+	OpDetach         Op = "detach"
+	OpCreate         Op = "create"
+	OpDelete         Op = "delete"
+	OpValidate       Op = "validate"
+	OpExpand         Op = "expand"
+	OpSnapshot       Op = "snapshot"
+	OpDeleteSnapshot Op = "delete-snapshot"
+	OpCapacity       Op = "capacity"
+	OpList           Op = "list"
+)
+
+// Changes reports whether the call can change the storage.
+func (op Op) Changes() bool { return op != OpValidate && op != OpCapacity && op != OpList }
+
+// Call is a request to a plugin's controller. It shares its maps and lists with the
+// state, so it must not be changed. The json tags name its fields on the wire.
+type Call struct {
+	Op       Op                `json:"op"`
+	Plugin   structs.PluginID  `json:"plugin,omitempty"`
+	Epoch    structs.Epoch     `json:"epoch,omitempty"`
+	Term     structs.Term      `json:"term,omitempty"`
+	Deadline structs.Timestamp `json:"deadline"`
+
+	// ExternalID is the volume, or for OpDeleteSnapshot the snapshot.
+	ExternalID structs.ExternalID `json:"external_id,omitempty"`
+	// Name is the idempotency key of OpCreate and OpSnapshot.
+	Name    string          `json:"name,omitempty"`
+	Secrets structs.Secrets `json:"secrets,omitempty"`
+
+	// Node and CSINode name the node to attach to or detach from.
+	Node     structs.NodeID    `json:"node,omitempty"`
+	CSINode  structs.CSINodeID `json:"csi_node,omitempty"`
+	ReadOnly bool              `json:"read_only,omitempty"`
+	// Fence is why the node may not have cleaned up before a detach.
+	Fence structs.FenceReason `json:"fence,omitempty"`
+
+	Capabilities []structs.Capability  `json:"capabilities,omitempty"`
+	Mount        structs.MountOptions  `json:"mount,omitempty"`
+	Context      map[string]string     `json:"context,omitempty"`
+	Parameters   map[string]string     `json:"parameters,omitempty"`
+	Capacity     structs.CapacityRange `json:"capacity,omitempty"`
+	Source       structs.ContentSource `json:"source,omitempty"`
+	// Topologies are the places for a new volume, or the one that OpCapacity asks about.
+	Topologies []structs.Topology `json:"topologies,omitempty"`
+	Preferred  []structs.Topology `json:"preferred,omitempty"`
+	PageToken  string             `json:"page_token,omitempty"`
+}
+
+// Outcome says how a call ended. One that this build doesn't know counts as Unknown.
+type Outcome string
+
+// The outcomes of a call.
+const (
+	Done Outcome = "done"
+	// Unknown means that the call may have succeeded, or may yet.
+	Unknown Outcome = "unknown"
+	// Unsent means that the call didn't reach the plugin. Another instance may serve.
+	Unsent Outcome = "unsent"
+	// Retry means that the call failed, and may succeed later.
+	Retry Outcome = "retry"
+	// NoRoom and NotFound are like Retry, and say that a create made nothing.
+	NoRoom   Outcome = "no-room"
+	NotFound Outcome = "not-found"
+	// Final means that the call did nothing, and would be refused again.
+	Final Outcome = "final"
+	// Conflict is like Final, but something incompatible exists.
+	Conflict Outcome = "conflict"
+)
+
+func (o Outcome) known() bool {
+	return o == Done || o == Unsent || o == Retry || o == Conflict || o.madeNothing()
+}
+
+func (o Outcome) madeNothing() bool { return o == Final || o == NoRoom || o == NotFound }
+
+// Reply is the answer to a [Call].
+type Reply struct {
+	Outcome Outcome `json:"outcome"`
+	// Message says why the call failed. It holds no secret.
+	Message string `json:"message,omitempty"`
+
+	// ExternalID is the volume or snapshot that was created.
+	ExternalID structs.ExternalID `json:"external_id,omitempty"`
+	// Context is a new volume's context, or an attach's publish context.
+	Context    map[string]string  `json:"context,omitempty"`
+	Topologies []structs.Topology `json:"topologies,omitempty"`
+	// Bytes is the size of the volume or snapshot, or of the largest volume that can be made.
+	Bytes int64 `json:"bytes,omitempty"`
+	// Ready says that a snapshot can be used.
+	Ready bool `json:"ready,omitempty"`
+	// OnNodes says that nodes must finish an expansion.
+	OnNodes bool `json:"on_nodes,omitempty"`
+
+	Volumes   []Published `json:"volumes,omitempty"`
+	PageToken string      `json:"page_token,omitempty"`
+}
+
+// Published lists the nodes to which a plugin says that a volume is attached.
+type Published struct {
+	ExternalID structs.ExternalID  `json:"external_id"`
+	Nodes      []structs.CSINodeID `json:"nodes,omitempty"`
+}

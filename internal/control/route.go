@@ -1,0 +1,134 @@
+package control
+
+import (
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// instance is a plugin on one node, or without a node any that will do.
+type instance struct {
+	plugin structs.PluginID
+	node   structs.NodeID
+}
+
+// route says where a volume's controller calls go. The zero value is that of a
+// plugin that has no controller.
+type route struct {
+	node     structs.NodeID
+	features structs.Features
+	// wait says why no controller can be reached now.
+	wait string
+	// homeless marks a volume of a node-local plugin that names no node. On the
+	// wrong node, a delete would succeed and leave the disk.
+	homeless bool
+}
+
+const (
+	waitForController = "no healthy controller of the plugin is running"
+	waitForHome       = "the volume is node-local, and the plugin on its node is missing or unhealthy"
+)
+
+// router keeps to one controller for each plugin, so that one process sees all the
+// calls for a volume, and moves on when that one stops answering.
+type router struct {
+	state  *state.Snapshot
+	chosen map[structs.PluginID]structs.NodeID
+	// after is the node from which the search for a plugin's controller goes on.
+	after map[structs.PluginID]structs.Generation
+	// shared holds the routes found in this snapshot.
+	shared map[structs.PluginID]route
+}
+
+func newRouter() router {
+	return router{
+		chosen: map[structs.PluginID]structs.NodeID{}, after: map[structs.PluginID]structs.Generation{},
+		shared: map[structs.PluginID]route{},
+	}
+}
+
+func (r *router) look(s *state.Snapshot) {
+	r.state = s
+	clear(r.shared)
+}
+
+func (r *router) avoid(failed instance) {
+	if node := r.state.Node(failed.node); node != nil && r.chosen[failed.plugin] == failed.node {
+		r.after[failed.plugin] = node.Node().Generation
+		delete(r.chosen, failed.plugin)
+		delete(r.shared, failed.plugin)
+	}
+}
+
+func (r *router) route(home instance) route {
+	if home.node == "" {
+		return r.anywhere(home.plugin)
+	}
+	var report *structs.PluginReport
+	if node := r.state.Node(home.node); node != nil {
+		report = node.Node().Plugin(home.plugin)
+	}
+	switch {
+	case report == nil || !report.Healthy:
+	case report.Features.Has(structs.FeatureController):
+		return route{node: home.node, features: report.Features}
+	case !report.Features.Has(structs.FeatureNeedsController):
+		return route{}
+	case !r.state.Plugin(home.plugin).Features.Has(structs.FeatureNodeLocal):
+		// The volume is tied to a node, but a central controller manages it.
+		return r.anywhere(home.plugin)
+	}
+	return route{wait: waitForHome}
+}
+
+func (r *router) anywhere(id structs.PluginID) route {
+	found, ok := r.shared[id]
+	if !ok {
+		found = r.search(r.state.Plugin(id))
+		r.shared[id] = found
+	}
+	return found
+}
+
+func (r *router) search(plugin structs.Plugin) route {
+	switch {
+	case plugin.Features.Has(structs.FeatureNodeLocal):
+		return route{homeless: true}
+	case plugin.HealthyControllers > 0:
+		node := r.choose(plugin.ID)
+		return route{node: node.ID, features: node.Plugin(plugin.ID).Features}
+	case plugin.Instances > 0 && plugin.Controllers == 0 && !plugin.Features.Has(structs.FeatureNeedsController):
+		// An instance that has never answered reports no features either.
+		for node := range r.state.Nodes() {
+			if report := node.Node().Plugin(plugin.ID); report != nil && report.Healthy {
+				return route{}
+			}
+		}
+	}
+	return route{wait: waitForController}
+}
+
+// choose returns one of a plugin's healthy controllers, of which there must be one.
+func (r *router) choose(id structs.PluginID) *structs.Node {
+	if facts := r.state.Node(r.chosen[id]); facts != nil && Controls(facts.Node(), id) {
+		return facts.Node()
+	}
+	var next *structs.Node
+	for facts := range r.state.Nodes() {
+		switch node := facts.Node(); {
+		case !Controls(node, id):
+		case node.Generation > r.after[id]:
+			r.chosen[id] = node.ID
+			return node
+		case next == nil:
+			next = node
+		}
+	}
+	r.chosen[id] = next.ID
+	return next
+}
+
+// Controls reports whether a node runs a controller of the plugin that can be used.
+func Controls(node *structs.Node, id structs.PluginID) bool {
+	report := node.Plugin(id)
+	return report != nil && report.Healthy && report.Features.Has(structs.FeatureController) && node.Fence == ""
+}
