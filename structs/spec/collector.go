@@ -9,6 +9,9 @@ import (
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
 )
 
+// maxWarnings keeps a generated file from flooding a terminal.
+const maxWarnings = 1000
+
 // collector gathers the files of one call. It keeps the first error.
 type collector struct {
 	options Options
@@ -52,6 +55,9 @@ func (c *collector) failf(at Position, format string, args ...any) {
 
 func (c *collector) warnf(at Position, format string, args ...any) {
 	warning := Warning{at, printable(fmt.Sprintf(format, args...))}
+	if len(c.warned) >= maxWarnings && !c.warned[warning] {
+		warning = Warning{Text: "there are more warnings, which are left out"}
+	}
 	if !c.warned[warning] {
 		c.warned[warning] = true
 		c.bundle.Warnings = append(c.bundle.Warnings, warning)

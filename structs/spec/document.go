@@ -28,7 +28,7 @@ func (c *collector) parse(file File, inDirectory bool) {
 		for _, object := range document.OneOrMany() {
 			if c.readDocument(object, inDirectory) {
 				known = true
-			} else {
+			} else if len(strangers) < maxWarnings {
 				strangers = append(strangers, object)
 			}
 		}

@@ -105,11 +105,7 @@ func (m objectMeta) annotation(key string) syntax.Value { return m.Get("annotati
 
 // specOf returns the spec of an object.
 func specOf(object syntax.Value, keys syntax.Keys) syntax.Value {
-	spec := object.Check(syntax.Keys{Read: "apiVersion kind metadata spec", Skipped: "status"}).Get("spec")
-	if !spec.Present() {
-		object.Failf("the spec is missing or empty")
-	}
-	return spec.Check(keys)
+	return object.Check(syntax.Keys{Read: "apiVersion kind metadata spec", Skipped: "status"}).Get("spec").Check(keys)
 }
 
 // resolveManifests adds the objects to the bundle.

@@ -84,6 +84,9 @@ func readController(meta objectMeta, kind string) jobKey {
 // readPodVolumes reads a pod or a pod template, beside a StatefulSet's claim templates.
 func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
 	spec := specOf(pod, syntax.Keys{Read: "volumes containers initContainers", Open: true})
+	if !spec.Present() {
+		spec.Warnf("the pod's spec is missing, so it claims no volume")
+	}
 	if at, ok := spec.First("nodeSelector", "nodeName", "affinity", "topologySpreadConstraints"); ok && (!at.IsMap() || len(at.Entries()) > 0) {
 		at.Warnf("%s is skipped: placement constraints are the host's business", at.Name())
 	}

@@ -85,7 +85,7 @@ func escapeTemplate(text string) string {
 
 // parseExpression returns nil if source isn't an expression within the limits.
 func parseExpression(source []byte, line int) *expression {
-	if surveyHCL(source).problem != nil {
+	if survey := surveyHCL(source); survey.problem != nil || survey.longString > 0 {
 		return nil
 	}
 	parsed, diagnostics := hclsyntax.ParseExpression(source, "", hcl.Pos{Line: line, Column: 1})

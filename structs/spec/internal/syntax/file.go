@@ -23,7 +23,7 @@ const (
 	// a file made of the shortest tokens.
 	maxTokens = 2_000_000
 	// maxStreamTokens is the same for all the documents of a file together.
-	maxStreamTokens = 6_000_000
+	maxStreamTokens = 3_000_000
 )
 
 // Problem is an error or a warning about a line.

@@ -19,6 +19,7 @@ import (
 // string's ${ and %{ mean, so it prefers the one that Nomad uses for such a
 // file: HCL 2 for a job, and HCL 1 for a volume.
 func parseHCL(text []byte) ([]*node, *Problem) {
+	text = trimLineEnds(text)
 	survey := surveyHCL(text)
 	if survey.problem != nil {
 		return nil, survey.problem
@@ -28,7 +29,9 @@ func parseHCL(text []byte) ([]*node, *Problem) {
 	if !survey.program {
 		root, problem1 = parseHCL1(text)
 	}
-	if root == nil {
+	if survey.longString > 0 {
+		problem2 = &Problem{survey.longString, "a string or heredoc is too long; move it to a file of its own"}
+	} else if root == nil {
 		root, problem2 = parseHCL2(text)
 	}
 	if root == nil && survey.program {
@@ -42,7 +45,7 @@ func parseHCL(text []byte) ([]*node, *Problem) {
 		return []*node{root}, nil
 	case survey.template > 0:
 		return nil, unrendered(survey.template)
-	case problem1.Line > problem2.Line:
+	case problem1.Line > problem2.Line && survey.longString == 0:
 		// The parser that got further is the one that the file was written for.
 		return nil, problem1
 	}

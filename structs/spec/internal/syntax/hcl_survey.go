@@ -10,6 +10,9 @@ const (
 	maxOperators = 2000
 	// maxNumberBytes bounds a literal, whose conversion takes quadratic time.
 	maxNumberBytes = 400
+	// maxCopiedBytes bounds the work of HCL 2's parser, which copies a string
+	// again for each line, $ and % in it.
+	maxCopiedBytes = 8 << 30
 )
 
 var (
@@ -26,6 +29,9 @@ type hclSurvey struct {
 	program bool
 	// template is the line of the first mark of an unrendered template, or 0.
 	template int
+	// longString is the line at which the strings become too long for HCL 2, or 0.
+	longString int
+	copied     int64
 
 	text   []byte
 	at     int
@@ -41,6 +47,7 @@ type hclFrame struct {
 	// closer is the closing bracket, a quote, or a newline for a heredoc.
 	closer byte
 	marker []byte
+	start  int
 	// operators counts those of the current expression, and directives the open %{if} and %{for}.
 	operators, directives int
 }
@@ -70,6 +77,7 @@ func (s *hclSurvey) push(frame hclFrame) {
 	}
 	// A frame inherits the count, so that the limit holds for the whole stack.
 	frame.operators = s.open[len(s.open)-1].operators
+	frame.start = s.at
 	s.open = append(s.open, frame)
 }
 
@@ -181,6 +189,11 @@ func (s *hclSurvey) inString(top *hclFrame) {
 	rest = rest[skip:]
 	s.at += skip + 1
 	s.tokens++
+	if rest[0] != '\\' && s.longString == 0 {
+		if s.copied += int64(s.at - top.start); s.copied > maxCopiedBytes {
+			s.longString = lineAt(s.text, top.start)
+		}
+	}
 	switch c := rest[0]; {
 	case c == '"':
 		s.pop()

@@ -3,7 +3,12 @@ package syntax
 import (
 	"slices"
 	"strings"
+
+	"golang.org/x/text/width"
 )
+
+// maxUnknownKeys bounds the search for slips in one map.
+const maxUnknownKeys = 1000
 
 // Keys lists the keys of a map, so that a slip of the hand can't pass for a key
 // that is absent.
@@ -20,14 +25,26 @@ type Keys struct {
 // Check holds the value's keys against the list, whose words are separated by spaces.
 func (v Value) Check(keys Keys) Value {
 	read, skipped := strings.Fields(keys.Read), strings.Fields(keys.Skipped)
+	// Where the word itself is given too, a key is less likely to be a slip of it.
+	given := make(map[string]bool, len(read))
+	if keys.Open {
+		for _, word := range read {
+			given[word] = v.Has(word)
+		}
+	}
+	unknown := 0
 	for _, f := range v.fields() {
 		if v.matches(f.key, read) || v.matches(f.key, skipped) || f.key == "dynamic" && v.file.eval.declared {
 			continue
 		}
+		if unknown++; unknown > maxUnknownKeys {
+			v.Failf("%s has more than %d unknown keys", v.title(), maxUnknownKeys)
+			return v
+		}
 		at := v.child(f.key, f.line, f.value)
 		word, distance := Nearest(f.key, read)
 		switch {
-		case distance <= tolerance(word, keys.Open) && (!keys.Open || !v.Has(word) || distance <= 1):
+		case distance <= tolerance(word, keys.Open) && (!given[word] || distance <= 1):
 			at.Failf("unknown key %s; did you mean %q?", Quote(f.key), word)
 			return v
 		case !keys.Open:
@@ -72,7 +89,7 @@ func Word[T ~string](v Value, words ...T) T {
 }
 
 // Nearest returns the word that is the fewest edits from text, and their
-// number. Case, _ and - make no difference.
+// number. Case, width, _ and - make no difference.
 func Nearest[T ~string](text string, words []T) (nearest T, edits int) {
 	text = fold(Clip(text))
 	for i, word := range words {
@@ -92,7 +109,7 @@ func fold(text string) string {
 			return -1
 		}
 		return r
-	}, strings.ToLower(strings.TrimSpace(text)))
+	}, strings.ToLower(strings.TrimSpace(width.Fold.String(text))))
 }
 
 // editDistance counts a swap of neighbours as one edit, which plain Levenshtein

@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"bytes"
+	"regexp"
 	"unicode"
 	"unicode/utf8"
 
@@ -38,27 +39,58 @@ func decodeText(data []byte) ([]byte, []Problem) {
 		number++
 		// Files that were joined with cat have a mark at the start of each.
 		line = bytes.TrimPrefix(line, []byte(byteOrderMark))
-		for len(line) > 0 {
-			r, size := utf8.DecodeRune(line)
-			if r == '\t' || r == ' ' {
-				text = append(text, line[0])
-			} else if r >= utf8.RuneSelf && unicode.Is(unicode.Zs, r) {
-				text = append(text, ' ')
-				if !warned {
-					warned = true
-					warnings = append(warnings, Problem{number, "non-breaking spaces in the indentation are read as spaces"})
-				}
-			} else {
-				break
-			}
-			line = line[size:]
+		start := len(text)
+		if text = appendPlainSpaces(text, line); len(text)-start != len(line) && !warned {
+			warned = true
+			warnings = append(warnings, Problem{number, "non-breaking spaces are read as spaces"})
 		}
-		text = append(text, line...)
 	}
 	if !bytes.HasSuffix(text, []byte("\n")) {
 		text = append(text, '\n')
 	}
+	if inner := unfenced(text); inner != nil {
+		return inner, append(warnings, Problem{1, "the Markdown fence around the text is skipped"})
+	}
 	return text, warnings
+}
+
+// layout matches what stands before a value: indentation, dashes, a key and its separator.
+var layout = regexp.MustCompile(`^[\t\p{Zs}]*(-[\t\p{Zs}]+)*("?[\w./-]+"?[\t\p{Zs}]*[:=][\t\p{Zs}]*)?`)
+
+// appendPlainSpaces appends line with plain spaces for the other kinds that stand
+// before or after its value. Those inside the value may be meant.
+func appendPlainSpaces(text, line []byte) []byte {
+	if !bytes.ContainsFunc(line, isOddSpace) {
+		return append(text, line...)
+	}
+	plain := func(r rune) rune {
+		if isOddSpace(r) {
+			return ' '
+		}
+		return r
+	}
+	start := len(layout.Find(line[:min(len(line), 1024)]))
+	end := start + len(bytes.TrimRightFunc(line[start:], unicode.IsSpace))
+	text = append(text, bytes.Map(plain, line[:start])...)
+	text = append(text, line[start:end]...)
+	return append(text, bytes.Map(plain, line[end:])...)
+}
+
+func isOddSpace(r rune) bool { return r >= utf8.RuneSelf && unicode.Is(unicode.Zs, r) }
+
+// unfenced returns the text of a file that is one Markdown code block, and nil
+// for any other. The first line stays, empty.
+func unfenced(text []byte) []byte {
+	const fence = "```"
+	if !bytes.HasPrefix(text, []byte(fence)) {
+		return nil
+	}
+	text = text[bytes.IndexByte(text, '\n'):]
+	end := bytes.Index(text, []byte("\n"+fence))
+	if end < 0 || string(bytes.TrimSpace(text[end:])) != fence {
+		return nil
+	}
+	return text[:end+1]
 }
 
 // wideEncoding goes by the byte order mark, or else by the zero bytes of the
@@ -104,6 +136,18 @@ func repairUTF8(data []byte) []byte {
 		text, data = utf8.AppendRune(text, r), data[size:]
 	}
 	return text
+}
+
+// trimLineEnds drops trailing blanks, which HCL refuses after a heredoc's markers.
+func trimLineEnds(text []byte) []byte {
+	if !bytes.Contains(text, []byte("<<")) {
+		return text
+	}
+	trimmed := make([]byte, 0, len(text))
+	for line := range bytes.Lines(text) {
+		trimmed = append(append(trimmed, bytes.TrimRight(line, " \t\n")...), '\n')
+	}
+	return trimmed
 }
 
 func lineAt(text []byte, offset int) int {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -87,35 +85,6 @@ func decodeYAML(text []byte) ([]*node, *Problem) {
 			}
 		}
 	}
-}
-
-var (
-	yamlMessage = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-	yamlAnchor  = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
-)
-
-// describeYAML passes on the scanner's and parser's messages, which are fixed
-// text but for the one about an anchor.
-func describeYAML(err error, text []byte) *Problem {
-	match := yamlMessage.FindStringSubmatch(err.Error())
-	if match == nil {
-		return &Problem{1, "invalid YAML"}
-	}
-	line, _ := strconv.Atoi(match[1])
-	cause := match[2]
-	if anchor := yamlAnchor.FindStringSubmatch(cause); anchor != nil {
-		line = lineAt(text, bytes.Index(text, []byte("*"+anchor[1])))
-		cause = "an alias names no anchor; a string that starts with * needs quotes"
-	}
-	switch {
-	case strings.Contains(cause, "exceeded max depth"):
-		return tooDeep(max(line, 1))
-	case strings.Contains(cause, "control characters"):
-		line = lineAt(text, bytes.IndexFunc(text, func(r rune) bool {
-			return r < ' ' && r != '\n' && r != '\t' || r >= 0x7F && r < 0xA0 && r != 0x85
-		}))
-	}
-	return &Problem{max(line, 1), "invalid YAML: " + cause}
 }
 
 // converted is a node with the size and height that it has once its aliases

@@ -1,0 +1,12 @@
+node "a1" {
+  plugin "disk" {
+    max_volumes = 2
+    topology    = { zone = "a" }
+  }
+
+  plugin "nfs" {
+    healthy = false
+  }
+}
+
+node "bare" {}
