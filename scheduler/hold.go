@@ -65,7 +65,7 @@ func (p *Plan) hold(part structs.Request, refusal *structs.Refusal) {
 	if p.held == nil {
 		p.held = make(map[structs.OwnerID]*structs.Refusal)
 	}
-	p.held[part.Owner.ID] = refusal
+	p.held[part.Owner.ID], p.run = refusal, run{}
 }
 
 // runs reports whether an owner is placed, and hasn't been released.

@@ -33,6 +33,7 @@ type Plan struct {
 	// held has the refusal of each owner that the plan keeps a place for. Those
 	// places are in snapshot, and in no command.
 	held map[structs.OwnerID]*structs.Refusal
+	run  run
 }
 
 // NewPlan returns an empty plan.
@@ -112,9 +113,8 @@ func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, er
 	}
 	p.snapshot, p.templates = prepared.snapshot, append(p.templates, prepared.templates...)
 
-	best := prepared.Best(filter)
-	if best == nil {
-		refusal := prepared.Explain(filter)
+	best, refusal := p.run.choose(prepared, filter)
+	if refusal != nil {
 		p.holdForCreation(request, refusal)
 		return "", refusal
 	}
@@ -124,7 +124,7 @@ func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, er
 		if err := p.apply(selection); err != nil {
 			return "", err
 		}
-		p.selections = append(p.selections, selection)
+		p.selections, p.run = append(p.selections, selection), run{}
 		// The volumes await no node now, so this ends in a refusal that says they are being made.
 		return p.place(request, filter)
 	}
@@ -142,6 +142,7 @@ func (p *Plan) apply(command structs.Command) error {
 
 func (p *Plan) rollBack(before *Plan, requests []structs.Request) {
 	*p = *before
+	p.run = run{}
 	for _, request := range requests {
 		if p.snapshot.Allocation(request.Owner.ID) == nil {
 			delete(p.held, request.Owner.ID)

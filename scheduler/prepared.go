@@ -73,40 +73,6 @@ func (p *Prepared) Best(filter Filter) *structs.NodeFacts {
 	return nil
 }
 
-// Explain counts the nodes that don't fit, each under its first objection. It is
-// for a request that no node fits.
-func (p *Prepared) Explain(filter Filter) *structs.Refusal {
-	return p.refuse(p.census(filter))
-}
-
-func (p *Prepared) census(filter Filter) []*structs.NodeFacts {
-	if p.request.Node != "" {
-		if node := p.onlyNode(filter); node != nil {
-			return []*structs.NodeFacts{node}
-		}
-		return nil
-	}
-	return slices.DeleteFunc(slices.Collect(p.snapshot.Nodes()), func(n *structs.NodeFacts) bool { return filter != nil && !filter(&p.request, n) })
-}
-
-func (p *Prepared) refuse(census []*structs.NodeFacts) *structs.Refusal {
-	refusal := p.admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) {
-		for _, node := range census {
-			if !yield(node, 1) {
-				return
-			}
-		}
-	})
-	for i := range refusal.Reasons {
-		if reason := &refusal.Reasons[i]; deadlocks(p.snapshot, &p.request, reason) {
-			old := p.snapshot.Allocation(p.request.Replaces).Owner
-			reason.Message += "; " + old.String() + " must stop first, so a canary can't run beside it"
-			reason.Fix = "stop the old allocation before the new one starts"
-		}
-	}
-	return refusal
-}
-
 // onlyNode doesn't ask the filter about an owner's own node, where the host has
 // counted that owner already.
 func (p *Prepared) onlyNode(filter Filter) *structs.NodeFacts {
@@ -122,20 +88,4 @@ func (p *Prepared) allowedBy(filter Filter) func(*structs.NodeFacts) bool {
 		return nil
 	}
 	return func(node *structs.NodeFacts) bool { return filter(&p.request, node) }
-}
-
-// deadlocks reports whether a canary is kept out by the very allocation that is
-// to run until the canary does.
-func deadlocks(snapshot *state.Snapshot, request *structs.Request, reason *structs.Reason) bool {
-	if !request.Canary || len(reason.Holders) == 0 {
-		return false
-	}
-	if at := slices.IndexFunc(reason.Holders, func(h structs.Holder) bool { return h.Owner.ID == request.Replaces }); at >= 0 {
-		return !reason.Holders[at].Releasing
-	}
-	// A full list may have left the old allocation out.
-	old := snapshot.Placement(request.Replaces)
-	return len(reason.Holders) == structs.MaxHolders && old != nil && slices.ContainsFunc(old.Claims, func(c *structs.Claim) bool {
-		return c.Volume == reason.Volume && c.State != structs.ClaimReleasing
-	})
 }

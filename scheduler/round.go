@@ -125,13 +125,13 @@ func (t *ticket) volumes(yield func(structs.VolumeKey) bool) {
 	}
 }
 
-// judge adds a ticket to the plan. It returns false if the ticket's call is at fault
-// or has ended, since the plan may hold other tickets of that call.
+// judge adds a ticket to the plan. If the ticket is at fault, its call fails, and
+// the result says whether the plan is sure to hold nothing else of that call.
 func (r *round) judge(t *turn) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t.closed {
-		return false
+		return true
 	}
 	options := t.call.options
 	r.plan.early, t.afterHold = options.Early, len(r.plan.held) > 0
@@ -143,7 +143,7 @@ func (r *round) judge(t *turn) bool {
 		}
 	} else if err != nil {
 		r.fail(t.call, err)
-		return false
+		return len(t.call.tickets) == 1
 	}
 	return true
 }

@@ -7,9 +7,9 @@ import (
 
 // attached is a node's attachment as admission sees it.
 type attached struct {
-	volume              Generation
-	terms               unique.Handle[terms]
-	readOnly, exclusive bool
+	volume                         Generation
+	terms                          unique.Handle[terms]
+	readOnly, exclusive, multiNode bool
 }
 
 // attachedSet is an immutable list sorted by volume. It is cut into runs, none

@@ -43,6 +43,8 @@ type NodeFacts struct {
 	closed      bool
 	plugins     []pluginFacts
 	attached    attachedSet
+	kind        NodeKind
+	specimen    *NodeFacts
 }
 
 type pluginFacts struct {
@@ -57,6 +59,7 @@ type pluginFacts struct {
 
 // terms is what the claims on one attachment must agree on.
 type terms struct {
+	plugin               unique.Handle[PluginID]
 	capability           Capability
 	fsType, flags, group string
 }
@@ -67,7 +70,7 @@ func termsOf(a *Attachment) unique.Handle[terms] {
 		flags.WriteString(flag.Reveal())
 		flags.WriteByte(0)
 	}
-	return unique.Make(terms{a.Capability, a.Mount.FSType, flags.String(), a.Mount.Group})
+	return unique.Make(terms{unique.Make(a.Plugin), a.Capability, a.Mount.FSType, flags.String(), a.Mount.Group})
 }
 
 // Node returns the node's row.
@@ -110,6 +113,7 @@ func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
 			}
 		}
 	}
+	next.classify()
 	return next
 }
 
@@ -125,11 +129,17 @@ func (n *NodeFacts) WithAllocations(delta int) *NodeFacts {
 func (n *NodeFacts) WithAttachment(a *Attachment, volume Generation, delta int) *NodeFacts {
 	next := *n
 	next.plugins = slices.Clone(n.plugins)
-	next.countAttached(unique.Make(a.Plugin), delta)
+	plugin := unique.Make(a.Plugin)
+	next.countAttached(plugin, delta)
 	if delta < 0 {
 		next.attached = n.attached.without(volume)
 	} else {
-		next.attached = n.attached.with(attached{volume, termsOf(a), a.ReadOnly, a.exclusive()})
+		row := a.Capability.AccessMode.row()
+		multiNode := row >= 0 && !modeRules[row].nodes.Bounded
+		next.attached = n.attached.with(attached{volume, termsOf(a), a.ReadOnly, a.exclusive(), multiNode})
+	}
+	if p := n.plugin(plugin); p != nil && (p.crowded() || next.plugin(plugin).crowded()) {
+		next.classify()
 	}
 	return &next
 }
@@ -147,6 +157,6 @@ func (n *NodeFacts) Equal(other *NodeFacts) bool {
 	sameUse := func(a, b *NodeFacts) bool {
 		return !slices.ContainsFunc(a.plugins, func(p pluginFacts) bool { return p.used != b.Attached(p.id.Value()) })
 	}
-	return n.node == other.node && n.allocations == other.allocations && sameUse(n, other) && sameUse(other, n) &&
+	return n.node == other.node && n.kind == other.kind && n.allocations == other.allocations && sameUse(n, other) && sameUse(other, n) &&
 		slices.Equal(slices.Concat(n.attached...), slices.Concat(other.attached...))
 }

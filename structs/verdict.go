@@ -1,5 +1,7 @@
 package structs
 
+import "cmp"
+
 // cause is finer than a Code, and in the same order.
 type cause uint8
 
@@ -84,4 +86,30 @@ func (v *Verdict) object(c cause, volume int) {
 	if c != fits && (v.cause == fits || c < v.cause && causeCodes[c] != causeCodes[v.cause]) {
 		*v = Verdict{cause: c, volume: uint16(volume)}
 	}
+}
+
+// Rank orders the nodes that fit a request. The lowest is the best.
+type Rank struct {
+	// Avoid is [Verdict.Avoid].
+	Avoid bool
+	// InGroup counts the node's allocations of the request's group, and Allocations all.
+	InGroup, Allocations int
+	// Node is the node's generation, so the first to report comes first.
+	Node Generation
+}
+
+// Rank returns the rank of the node that the verdict is for.
+func (v Verdict) Rank(node *NodeFacts, inGroup int) Rank {
+	return Rank{Avoid: v.avoid, InGroup: inGroup, Allocations: node.allocations, Node: node.node.Generation}
+}
+
+// Compare orders ranks by their fields in turn.
+func (r Rank) Compare(other Rank) int {
+	switch {
+	case r.Avoid && !other.Avoid:
+		return 1
+	case !r.Avoid && other.Avoid:
+		return -1
+	}
+	return cmp.Or(r.InGroup-other.InGroup, r.Allocations-other.Allocations, cmp.Compare(r.Node, other.Node))
 }

@@ -1,0 +1,159 @@
+package structs
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"unique"
+)
+
+// NodeKind is shared by the nodes that admission tells apart only where a request
+// singles one out; see [Admission.Exceptions]. It lets an index judge them all at
+// once. Kinds compare with ==, and mean nothing outside the process.
+type NodeKind struct{ name unique.Handle[string] }
+
+// Compare gives kinds an order, which is the same in every process.
+func (k NodeKind) Compare(other NodeKind) int {
+	if k == other {
+		return 0
+	}
+	return strings.Compare(k.name.Value(), other.name.Value())
+}
+
+// fewSlots is the most free attach slots that a kind counts. To count them all
+// would move a node to another kind with each attachment.
+const fewSlots = 4
+
+func (p *pluginFacts) crowded() bool { return p.reported && p.limit > 0 && p.limit-p.used <= fewSlots }
+
+// Kind returns the node's kind.
+func (n *NodeFacts) Kind() NodeKind { return n.kind }
+
+// classify gives a node its kind, and its specimen: a node of that kind with no
+// name, no attachment and room for anything.
+func (n *NodeFacts) classify() {
+	// No ID holds a NUL.
+	specimen := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed}
+	name := fmt.Appendf(nil, "%t %t", n.closed, len(n.node.Room) > 0)
+	for i, report := range n.node.Plugins {
+		p := n.plugins[i]
+		if !p.crowded() {
+			p.used, p.limit = 0, 0
+		}
+		// A segment such as a host name would make each node a kind of its own.
+		p.topology = slices.DeleteFunc(slices.Clone(p.topology), func(s unique.Handle[segment]) bool {
+			return s.Value().value == string(n.node.ID)
+		})
+		specimen.plugins = append(specimen.plugins, p)
+		name = fmt.Appendf(name, " %q %t %t %t %t %t %d %q", report.ID, p.reported, p.healthy, p.reachesAll,
+			p.features.Has(FeatureNeedsController), p.limit > 0, p.limit-p.used, p.topology.sorted())
+	}
+	n.kind, n.specimen = NodeKind{unique.Make(string(name))}, specimen
+}
+
+func (s segments) sorted() []string {
+	parts := make([]string, len(s))
+	for i, part := range s {
+		parts[i] = fmt.Sprintf("%q=%s", part.Value().key, part.Value().value)
+	}
+	slices.Sort(parts)
+	return parts
+}
+
+// Crowded yields the generations of the multi-node volumes that are attached under
+// a plugin with few slots left. The result changes only when the kind does.
+func (n *NodeFacts) Crowded() iter.Seq[Generation] {
+	return func(yield func(Generation) bool) {
+		if !slices.ContainsFunc(n.plugins, func(p pluginFacts) bool { return p.crowded() }) {
+			return
+		}
+		for _, run := range n.attached {
+			for _, a := range run {
+				if a.multiNode && n.plugin(a.terms.Value().plugin).crowded() && !yield(a.volume) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Exceptions says which nodes may get another verdict than their kind: those that
+// have one of these volumes attached, and those with one of these names, if any.
+func (a *Admission) Exceptions() (inUse []VolumeFacts, named []NodeID) {
+	for i := range a.demands {
+		d := &a.demands[i]
+		if d.Usage.Nodes > 0 {
+			inUse = append(inUse, d.VolumeFacts)
+		}
+		if d.onlyNode != "" {
+			named = append(named, d.onlyNode)
+		}
+		for _, place := range slices.Concat(d.places, d.full) {
+			for _, part := range place {
+				named = append(named, NodeID(part.Value().value))
+			}
+		}
+		for j := range d.full {
+			named = append(named, d.Volume.Status.NoRoom[j].Node)
+		}
+	}
+	return inUse, named
+}
+
+// KindVerdict is admission's answer for the nodes of a kind, less the exceptions.
+type KindVerdict struct {
+	// If the verdict doesn't fit, none of them does.
+	Verdict
+	// Exact means that each of them gets this very verdict.
+	Exact bool
+	// FitsIfAttached means that the verdict doesn't fit, but that one of the kind
+	// may if it has the request's volumes attached already.
+	FitsIfAttached bool
+}
+
+// CheckKind judges the kind of a node.
+func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
+	verdict := KindVerdict{Verdict: a.Check(node.specimen), Exact: true}
+	if a.Hopeless() {
+		return verdict
+	}
+	for i := range a.demands {
+		d := &a.demands[i]
+		if d.peers >= fewSlots || d.uncreated && len(node.node.Room) > 0 {
+			verdict.Exact = false
+		}
+	}
+	if c := verdict.cause; c != fits && (c < pluginMissing || c == attachLimit) {
+		luckiest := *node.specimen
+		for i := range a.demands {
+			if d := &a.demands[i]; d.Usage.Nodes > 0 {
+				luckiest.attached = luckiest.attached.with(attached{volume: d.generation, terms: d.terms})
+			}
+		}
+		verdict.FitsIfAttached = a.Check(&luckiest).Fits()
+	}
+	return verdict
+}
+
+// Alike reports whether both admissions give the same verdict on each node that is
+// the same in the facts of both.
+func (a *Admission) Alike(other *Admission) bool {
+	if a.everywhere != other.everywhere || len(a.demands) != len(other.demands) {
+		return false
+	}
+	for i := 0; i < len(a.demands) && !a.Hopeless(); i++ {
+		if !a.demands[i].alike(&other.demands[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (d *demand) alike(other *demand) bool {
+	sameSegments := func(x, y segments) bool { return x.within(y) && y.within(x) }
+	spec, otherSpec := &d.Volume.Spec, &other.Volume.Spec
+	return (d.generation == other.generation || d.Usage.Nodes+other.Usage.Nodes == 0) && d.outline == other.outline &&
+		slices.EqualFunc(d.places, other.places, sameSegments) && len(d.full)+len(other.full) == 0 &&
+		(!d.uncreated || spec.Class == otherSpec.Class && spec.Capacity == otherSpec.Capacity)
+}
