@@ -18,6 +18,8 @@ type ranking struct {
 	// crowded finds the nodes that are short of attach slots, but need none for a
 	// shared volume because they have it already.
 	crowded tree[crowdedEntry]
+	// replaced is the node that countAllocation is about.
+	replaced *structs.NodeFacts
 }
 
 type kindEntry struct {
@@ -104,6 +106,7 @@ func loadOf(node *structs.NodeFacts) loadEntry {
 
 // replaceNode follows each change to a node's facts. Either side may be nil.
 func (r *ranking) replaceNode(e edition, old, next *structs.NodeFacts) {
+	r.replaced = next
 	before, after := loadOf(old), loadOf(next)
 	if before == after {
 		return
@@ -138,7 +141,12 @@ func (r *ranking) countInKind(e edition, node *structs.NodeFacts, delta int) {
 	}
 }
 
-func (r *ranking) countAllocation(e edition, owner structs.Owner, node *structs.NodeFacts, delta int) {
+func (r *ranking) countAllocation(e edition, owner structs.Owner, _ *structs.Node, delta int) {
+	r.countInGroup(e, owner, r.replaced, delta)
+}
+
+// countInGroup follows each allocation that a node gains or loses.
+func (r *ranking) countInGroup(e edition, owner structs.Owner, node *structs.NodeFacts, delta int) {
 	entry := groupEntry{node: node.Node().Generation, group: groupOf(owner)}
 	if entry.group == "" {
 		return

@@ -28,7 +28,7 @@ func (s *Snapshot) BestNode(admission *structs.Admission, allow func(*structs.No
 	attachmentsHelp := false
 	s.ranking.kinds.items.Scan(func(k kindEntry) bool {
 		verdict := admission.CheckKind(k.sample)
-		if verdict.Fits() || verdict.FitsIfAttached && !c.considerCrowded(k.kind, verdict.Code(), inUse) {
+		if verdict.Fits() || verdict.FitsIfAttached && !c.considerCrowded(k.kind, verdict, inUse) {
 			c.search(k)
 		}
 		attachmentsHelp = attachmentsHelp || verdict.FitsIfAttached
@@ -70,14 +70,17 @@ func (c *choice) consider(node *structs.NodeFacts) {
 
 // considerCrowded considers the nodes of a refused kind that have a widely shared
 // volume attached. It reports whether it found them all.
-func (c *choice) considerCrowded(kind structs.NodeKind, objection structs.Code, inUse []structs.VolumeFacts) bool {
+func (c *choice) considerCrowded(kind structs.NodeKind, verdict structs.KindVerdict, inUse []structs.VolumeFacts) bool {
 	left := fewNodes
 	for _, v := range inUse {
 		if v.Usage.Nodes <= fewNodes {
 			continue
 		}
-		if objection != structs.CodeAttachLimit {
-			return false
+		if verdict.Code() != structs.CodeAttachLimit {
+			if v.Volume.Key() == verdict.Volume {
+				return false
+			}
+			continue
 		}
 		for e := range c.ranking.crowded.from(crowdedEntry{kind: kind, volume: v.Volume.Status.Generation}) {
 			if e.kind != kind || e.volume != v.Volume.Status.Generation {

@@ -110,6 +110,8 @@ type KindVerdict struct {
 	// FitsIfAttached means that the verdict doesn't fit, but that one of the kind
 	// may if it has the request's volumes attached already.
 	FitsIfAttached bool
+	// Volume is the one that is objected to then.
+	Volume VolumeKey
 }
 
 // CheckKind judges the kind of a node.
@@ -131,7 +133,7 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 				luckiest.attached = luckiest.attached.with(attached{volume: d.generation, terms: d.terms})
 			}
 		}
-		verdict.FitsIfAttached = a.Check(&luckiest).Fits()
+		verdict.FitsIfAttached, verdict.Volume = a.Check(&luckiest).Fits(), a.demands[verdict.volume].key
 	}
 	return verdict
 }

@@ -1,0 +1,9 @@
+// Package model is a naive twin of admission, placement and a claim's life, for
+// tests to compare the real ones with.
+//
+// It keeps plain lists, stores no count and has no index: each answer is counted
+// afresh. It knows volumes that exist, and nothing of creating or deleting them.
+//
+// It imports structs for its data types alone, and must never call a rule there:
+// a twin that shares the original's code shares its faults.
+package model

@@ -1,0 +1,207 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Objection is what keeps a request off a node. The zero value is none.
+type Objection struct {
+	Code   structs.Code
+	Volume structs.VolumeID
+}
+
+// earliest returns the objection whose code comes first, and of equals the first.
+func earliest(objections []Objection) Objection {
+	for _, code := range []structs.Code{
+		"volume-not-found", "volume-not-ready", "capability-unsupported", "read-only-volume", "writers-exhausted",
+		"readers-exhausted", "mode-conflict", "other-node", "attachment-conflict", "plugin-missing", "plugin-unhealthy",
+		"topology-mismatch", "attach-limit", "node-draining",
+	} {
+		if at := slices.IndexFunc(objections, func(o Objection) bool { return o.Code == code }); at >= 0 {
+			return objections[at]
+		}
+	}
+	return Objection{}
+}
+
+// Judge says what keeps a new owner's request off a node.
+func (c *Cluster) Judge(request structs.Request, node *Node) Objection {
+	claims, objections := c.claimsFor(request, node.ID)
+	if len(objections) > 0 {
+		return earliest(objections)
+	}
+	attachments := slices.Clone(c.Attachments)
+	for i, claim := range claims {
+		v := claim.Volume
+		if first(claims[:i], func(earlier *Claim) bool { return earlier.Volume == v }) != nil {
+			continue
+		}
+		object := func(code structs.Code) { objections = append(objections, Objection{code, v.ID}) }
+		a, report := c.attachment(v, node.ID), node.report(v.Plugin)
+		if a == nil {
+			a = c.newAttachment(claim, claims)
+			attachments = append(attachments, a)
+			used := where(attachments, func(a *Attachment) bool { return a.Node == node.ID && a.Volume.Plugin == v.Plugin })
+			if report != nil && report.MaxVolumes > 0 && len(used) > report.MaxVolumes {
+				object(structs.CodeAttachLimit)
+			}
+		}
+		object(nodeObjection(where(slices.Concat(c.Claims, claims), func(c *Claim) bool { return c.Volume == v }),
+			where(attachments, func(a *Attachment) bool { return a.Volume == v })))
+		for _, own := range claims {
+			if own.Volume == v && (own.Capability != a.Capability || own.FSType != a.FSType || !own.ReadOnly && a.ReadOnly) {
+				object(structs.CodeAttachmentConflict)
+			}
+		}
+		object(c.reachObjection(v, node))
+	}
+	if node.Draining {
+		objections = append(objections, Objection{Code: structs.CodeNodeDraining})
+	}
+	return earliest(objections)
+}
+
+// claimsFor returns the claims that a request would hold on a node, and the
+// objections that hold on every node.
+func (c *Cluster) claimsFor(request structs.Request, node structs.NodeID) (claims []*Claim, objections []Objection) {
+	for _, asked := range request.Volumes {
+		id := asked.Source
+		if asked.PerAlloc {
+			id = structs.VolumeID(fmt.Sprintf("%s[%d]", id, request.Owner.Index))
+		}
+		v := first(c.Volumes, func(v *Volume) bool { return v.ID == id && v.Namespace == request.Owner.Namespace })
+		claim, code := claimFor(asked, v)
+		if code == "" {
+			claim.Owner, claim.Node = request.Owner.ID, node
+			code = countObjection(where(slices.Concat(c.Claims, claims), func(c *Claim) bool { return c.Volume == v }), claim)
+		}
+		if code == "" {
+			claims = append(claims, claim)
+		} else {
+			objections = append(objections, Objection{code, id})
+		}
+	}
+	return claims, objections
+}
+
+// claimFor knows requests that name a whole capability, or none.
+func claimFor(asked structs.VolumeRequest, v *Volume) (*Claim, structs.Code) {
+	if v == nil {
+		return nil, structs.CodeVolumeNotFound
+	}
+	if v.Paused {
+		return nil, structs.CodeVolumeNotReady
+	}
+	held := asked.Capability
+	if held == (structs.Capability{}) && len(v.Capabilities) == 1 {
+		held = v.Capabilities[0]
+	}
+	readOnlyMode := readerOnly(held.AccessMode)
+	if held.AccessMode == structs.MultiNodeReaderOnly {
+		for _, wider := range []structs.AccessMode{structs.MultiNodeSingleWriter, structs.MultiNodeMultiWriter} {
+			if slices.Contains(v.Capabilities, structs.Capability{AccessMode: wider, AttachmentMode: held.AttachmentMode}) {
+				held.AccessMode = wider
+			}
+		}
+	}
+	switch {
+	case !slices.Contains(v.Capabilities, held):
+		return nil, structs.CodeCapabilityUnsupported
+	case readOnlyMode && asked.Intent == structs.IntentWrite:
+		return nil, structs.CodeReadOnlyVolume
+	}
+	claim := &Claim{Name: asked.Name, Volume: v, Capability: held, ReadOnly: readOnlyMode || asked.Intent == structs.IntentRead}
+	if held.AttachmentMode == structs.FileSystem {
+		claim.FSType = cmp.Or(asked.Mount.FSType, v.Mount.FSType)
+	}
+	return claim, ""
+}
+
+func (c *Cluster) newAttachment(claim *Claim, ofRequest []*Claim) *Attachment {
+	a := &Attachment{Volume: claim.Volume, Node: claim.Node, Capability: claim.Capability, FSType: claim.FSType, State: structs.AttachmentWanted}
+	for _, node := range c.Nodes {
+		if report := node.report(claim.Volume.Plugin); report != nil {
+			a.Features |= report.Features
+		}
+	}
+	a.ReadOnly = attachesReadOnly(a, where(ofRequest, func(c *Claim) bool { return c.Volume == claim.Volume }))
+	return a
+}
+
+func (n *Node) report(plugin structs.PluginID) *structs.PluginReport {
+	for i := range n.Plugins {
+		if n.Plugins[i].ID == plugin {
+			return &n.Plugins[i]
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) reachObjection(v *Volume, node *Node) structs.Code {
+	report := node.report(v.Plugin)
+	if report == nil {
+		return structs.CodePluginMissing
+	}
+	controllers := where(c.Nodes, func(n *Node) bool {
+		return n.report(v.Plugin) != nil && n.report(v.Plugin).Features&structs.FeatureController != 0
+	})
+	needsOne := report.Features&structs.FeatureNeedsController != 0
+	reaches := len(v.Topologies) == 0 || report.ReachesAll || slices.ContainsFunc(v.Topologies, func(place structs.Topology) bool {
+		for key, value := range place {
+			if report.Topology[key] != value {
+				return false
+			}
+		}
+		return true
+	})
+	switch {
+	case needsOne && len(controllers) == 0:
+		return structs.CodePluginMissing
+	case !report.Healthy, needsOne && first(controllers, func(n *Node) bool { return n.report(v.Plugin).Healthy }) == nil:
+		return structs.CodePluginUnhealthy
+	case !reaches, v.Node != "" && v.Node != node.ID:
+		return structs.CodeTopologyMismatch
+	}
+	return ""
+}
+
+// Objections counts the nodes by their first objection.
+func (c *Cluster) Objections(request structs.Request) map[Objection]int {
+	counts := make(map[Objection]int)
+	for _, node := range c.Nodes {
+		counts[c.Judge(request, node)]++
+	}
+	return counts
+}
+
+// Best returns the node that a request goes to, or nil if none of these fits.
+func (c *Cluster) Best(request structs.Request, nodes []*Node) *Node {
+	fitting := where(nodes, func(n *Node) bool { return c.Judge(request, n) == Objection{} })
+	if len(fitting) == 0 {
+		return nil
+	}
+	// Of equals, MinFunc returns the first.
+	return slices.MinFunc(fitting, func(a, b *Node) int { return slices.Compare(c.score(request, a), c.score(request, b)) })
+}
+
+func (c *Cluster) score(request structs.Request, node *Node) []int {
+	besideWriter := 0
+	claims, _ := c.claimsFor(request, node.ID)
+	for _, claim := range claims {
+		own := where(claims, func(c *Claim) bool { return c.Volume == claim.Volume })
+		a := c.attachment(claim.Volume, node.ID)
+		if claim.Capability.AccessMode == structs.MultiNodeSingleWriter && writers(own) == 0 && a != nil && a.theWriters() {
+			besideWriter = 1
+		}
+	}
+	o := request.Owner
+	all := where(c.Allocations, func(a *Allocation) bool { return a.Node == node.ID })
+	ofGroup := where(all, func(a *Allocation) bool {
+		return o.Job+o.Group != "" && a.Owner.Namespace == o.Namespace && a.Owner.Job == o.Job && a.Owner.Group == o.Group
+	})
+	return []int{besideWriter, len(ofGroup), len(all)}
+}
