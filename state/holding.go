@@ -37,7 +37,7 @@ func (s *Snapshot) holding(owner structs.OwnerID) *holding {
 	if w, ok := s.unsaved.holdings[owner]; ok {
 		return w.current()
 	}
-	return holdings.get(s.tx, keyOf(string(owner)))
+	return holdings.get(s.tx, holdingKey(owner))
 }
 
 // claimsOf returns an owner's claims. Later writes leave the result as it is.

@@ -44,7 +44,7 @@ func (s *Snapshot) Rows() iter.Seq[Row] {
 			yieldAll(yield, volumes.all(s.tx), func(r *structs.Volume) Row { return Row{Volume: r} }) &&
 			yieldAll(yield, snapshots.all(s.tx), func(r *structs.VolumeSnapshot) Row { return Row{Snapshot: r} }) &&
 			yieldAll(yield, s.Allocations(), func(r *structs.Allocation) Row { return Row{Allocation: r} }) &&
-			yieldAll(yield, attachments.all(s.tx), func(r *structs.Attachment) Row { return Row{Attachment: r} }) &&
+			yieldAll(yield, s.Attachments(), func(r *structs.Attachment) Row { return Row{Attachment: r} }) &&
 			yieldAll(yield, s.Claims(), func(r *structs.Claim) Row { return Row{Claim: r} }) &&
 			yieldAll(yield, sweeps.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
 			yieldAll(yield, pointers(s.events), func(r *structs.Event) Row { return Row{Event: r} }) &&

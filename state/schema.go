@@ -16,17 +16,26 @@ type table[Row any] string
 // Each name begins with a letter of its own, which keeps memdb's tree of tables
 // flat: every commit copies a path in it for each table that was written.
 const (
-	classes     table[structs.Class]          = "class"
-	nodes       table[structs.Node]           = "node"
-	volumes     table[structs.Volume]         = "volume"
-	snapshots   table[structs.VolumeSnapshot] = "snapshot"
-	holdings    table[holding]                = "holding"
-	attachments table[structs.Attachment]     = "attachment"
-	sweeps      table[structs.Attachment]     = "detached"
+	classes   table[structs.Class]          = "class"
+	nodes     table[structs.Node]           = "node"
+	volumes   table[structs.Volume]         = "volume"
+	snapshots table[structs.VolumeSnapshot] = "snapshot"
+	sweeps    table[structs.Attachment]     = "detached"
 )
 
-// A radix entry costs about 400 bytes, so the two big tables have no index but
-// byID. Their other orders are B-trees; see derived.
+// Nearly every command writes both of these, and memdb has a high price for each
+// table that a transaction writes. So they share one, and their keys begin differently.
+const (
+	heldTable = "held"
+
+	holdings    table[holding]            = heldTable
+	attachments table[structs.Attachment] = heldTable
+
+	holdingPrefix, attachmentPrefix = "h", "a"
+)
+
+// A radix entry costs about 400 bytes, so the big table has no index but byID.
+// Its other orders are B-trees; see derived.
 const (
 	byID        = "id"
 	byDisk      = "disk"
@@ -48,7 +57,10 @@ func keyOf(parts ...string) key {
 	k := make(key, 0, size)
 	for _, part := range parts {
 		// A name that is only looked up hasn't been validated. It must match nothing.
-		k = append(append(k, strings.ReplaceAll(part, "\x00", "\xff")...), 0)
+		if strings.IndexByte(part, 0) >= 0 {
+			part = "\xff"
+		}
+		k = append(append(k, part...), 0)
 	}
 	return k
 }
@@ -59,8 +71,17 @@ func snapshotKey(k structs.SnapshotKey) key {
 	return keyOf(string(k.Namespace.OrDefault()), string(k.ID))
 }
 
+func holdingKey(owner structs.OwnerID) key { return keyOf(holdingPrefix, string(owner)) }
+
 func attachmentKey(k structs.AttachmentKey) key {
-	return keyOf(string(k.Volume.Namespace.OrDefault()), string(k.Volume.ID), string(k.Node))
+	return keyOf(attachmentPrefix, string(k.Volume.Namespace.OrDefault()), string(k.Volume.ID), string(k.Node))
+}
+
+func heldKey(row any) key {
+	if h, ok := row.(*holding); ok {
+		return holdingKey(h.allocation.Owner.ID)
+	}
+	return attachmentKey(row.(*structs.Attachment).Key())
 }
 
 func generationKey(g structs.Generation) key { return binary.BigEndian.AppendUint64(nil, uint64(g)) }
@@ -96,12 +117,17 @@ func sourceKey(ns structs.Namespace, source structs.ContentSource) key {
 // indexer derives a row's key, or nil to leave the row out of the index.
 type indexer[Row any] func(*Row) key
 
-func (f indexer[Row]) FromObject(row any) (bool, []byte, error) {
-	k := f(row.(*Row))
+func (f indexer[Row]) untyped() keyFunc { return func(row any) key { return f(row.(*Row)) } }
+
+// keyFunc is an indexer as memdb takes it.
+type keyFunc func(row any) key
+
+func (f keyFunc) FromObject(row any) (bool, []byte, error) {
+	k := f(row)
 	return k != nil, k, nil
 }
 
-func (indexer[Row]) FromArgs(args ...any) ([]byte, error) {
+func (keyFunc) FromArgs(args ...any) ([]byte, error) {
 	if k, ok := args[0].(key); ok {
 		return k, nil
 	}
@@ -109,9 +135,9 @@ func (indexer[Row]) FromArgs(args ...any) ([]byte, error) {
 }
 
 func (t table[Row]) schema(id indexer[Row], others map[string]indexer[Row]) *memdb.TableSchema {
-	indexes := map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: id}}
+	indexes := map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: id.untyped()}}
 	for name, f := range others {
-		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: f}
+		indexes[name] = &memdb.IndexSchema{Name: name, AllowMissing: true, Indexer: f.untyped()}
 	}
 	return &memdb.TableSchema{Name: string(t), Indexes: indexes}
 }
@@ -124,8 +150,7 @@ func newDB() *memdb.MemDB {
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
 		snapshots.schema(func(s *structs.VolumeSnapshot) key { return snapshotKey(s.Key) },
 			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledSnapshotKey}),
-		holdings.schema(func(h *holding) key { return keyOf(string(h.allocation.Owner.ID)) }, nil),
-		attachments.schema(func(a *structs.Attachment) key { return attachmentKey(a.Key()) }, nil),
+		{Name: heldTable, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: keyFunc(heldKey)}}},
 		sweeps.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) },
 			map[string]indexer[structs.Attachment]{byDisk: sweepKey}),
 	} {

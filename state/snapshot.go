@@ -128,7 +128,7 @@ func (s *Snapshot) Allocation(owner structs.OwnerID) *structs.Allocation {
 // Allocations yields all allocations, by owner ID.
 func (s *Snapshot) Allocations() iter.Seq[*structs.Allocation] {
 	return func(yield func(*structs.Allocation) bool) {
-		s.unsaved.holdings.scan(s.tx, holdings, nil)(func(h *holding) bool { return yield(h.allocation) })
+		s.unsaved.holdings.scan(s.tx, holdings, keyOf(holdingPrefix))(func(h *holding) bool { return yield(h.allocation) })
 	}
 }
 
@@ -154,7 +154,7 @@ func (s *Snapshot) Claim(k structs.ClaimKey) *structs.Claim {
 // Claims yields all claims, by owner ID and name.
 func (s *Snapshot) Claims() iter.Seq[*structs.Claim] {
 	return func(yield func(*structs.Claim) bool) {
-		for h := range s.unsaved.holdings.scan(s.tx, holdings, nil) {
+		for h := range s.unsaved.holdings.scan(s.tx, holdings, keyOf(holdingPrefix)) {
 			for _, c := range h.claims {
 				if !yield(c) {
 					return
@@ -194,12 +194,12 @@ func (s *Snapshot) Attachment(k structs.AttachmentKey) *structs.Attachment {
 
 // Attachments yields all attachments, by volume and node.
 func (s *Snapshot) Attachments() iter.Seq[*structs.Attachment] {
-	return s.unsaved.attachments.scan(s.tx, attachments, nil)
+	return s.unsaved.attachments.scan(s.tx, attachments, keyOf(attachmentPrefix))
 }
 
 // AttachmentsOfVolume yields a volume's attachments, by node.
 func (s *Snapshot) AttachmentsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Attachment] {
-	return s.unsaved.attachments.scan(s.tx, attachments, volumeKey(k))
+	return s.unsaved.attachments.scan(s.tx, attachments, append(keyOf(attachmentPrefix), volumeKey(k)...))
 }
 
 func (s *Snapshot) allocationsOn(node *structs.Node) []*structs.Allocation {
