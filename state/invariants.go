@@ -45,6 +45,16 @@ func (s *Snapshot) derive() (derived, error) {
 		}
 		volumeByKey[v.Key()] = v
 	}
+	for snapshot := range s.VolumeSnapshots() {
+		if !fresh(snapshot.Generation) {
+			return derived{}, fmt.Errorf("snapshot %s has a bad generation", snapshot.Key)
+		}
+	}
+	for sweep := range s.Sweeps() {
+		if !fresh(sweep.Generation) {
+			return derived{}, fmt.Errorf("the sweep of volume %s on node %q has a bad generation", sweep.Volume, sweep.Node)
+		}
+	}
 	for a := range s.Allocations() {
 		if nodeByID[a.Node] == nil {
 			return derived{}, fmt.Errorf("allocation %q is on the unknown node %q", a.Owner.ID, a.Node)
@@ -91,8 +101,8 @@ func (s *Snapshot) checkRows() error {
 	if stray := s.holders.items.Len() - held; stray != 0 {
 		return fmt.Errorf("%d claims have no attachment", stray)
 	}
-	for a := range s.Allocations() {
-		if a.Releasing && len(s.claimsOf(a.Owner.ID)) == 0 {
+	for h := range holdings.scan(s.tx, byID, keyOf(holdingPrefix)) {
+		if a := h.allocation; a.Releasing && len(h.claims) == 0 {
 			return fmt.Errorf("allocation %q is released, and outlives its claims", a.Owner.ID)
 		}
 	}
@@ -102,6 +112,12 @@ func (s *Snapshot) checkRows() error {
 func (s *Snapshot) volumeProblem(v *structs.Volume) string {
 	usage, status := s.usageOf(v), &v.Status
 	switch {
+	case !oneOf(status.State, structs.VolumePending, structs.VolumeCreating, structs.VolumeReady, structs.VolumeDeleting):
+		return "is in an unknown state"
+	case status.Validation != structs.ValidationRejected && slices.ContainsFunc(s.Twins(v), func(twin *structs.Volume) bool {
+		return twin.Status.Validation != structs.ValidationRejected && sameShare(v, twin)
+	}):
+		return "is the same disk as another"
 	case !usage.Valid(&v.Spec):
 		return "has more claims or nodes than a mode or maximum allows"
 	case status.State == structs.VolumeDeleting && usage != structs.Usage{}:
@@ -116,6 +132,8 @@ func (s *Snapshot) volumeProblem(v *structs.Volume) string {
 
 func attachmentProblem(v *structs.Volume, a *structs.Attachment, holders []*structs.Claim) string {
 	switch {
+	case !oneOf(a.State, structs.AttachmentWanted, structs.AttachmentAttaching, structs.AttachmentAttached, structs.AttachmentDetaching):
+		return "is in an unknown state"
 	case len(holders) == 0:
 		return "has no claim"
 	case !slices.Contains(v.Spec.Capabilities, a.Capability):
@@ -132,6 +150,10 @@ func attachmentProblem(v *structs.Volume, a *structs.Attachment, holders []*stru
 
 func claimProblem(c *structs.Claim, allocation *structs.Allocation, a *structs.Attachment) string {
 	switch {
+	case !oneOf(c.State, structs.ClaimReserved, structs.ClaimPublishing, structs.ClaimPublished, structs.ClaimReleasing):
+		return "is in an unknown state"
+	case c.Unmounted && c.State != structs.ClaimReleasing:
+		return "is unmounted without being released"
 	case allocation == nil || allocation.Node != c.Node:
 		return "has no allocation on its node"
 	case allocation.Releasing != (c.State == structs.ClaimReleasing):
@@ -143,3 +165,5 @@ func claimProblem(c *structs.Claim, allocation *structs.Allocation, a *structs.A
 	}
 	return ""
 }
+
+func oneOf[T comparable](value T, allowed ...T) bool { return slices.Contains(allowed, value) }

@@ -48,15 +48,20 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 }
 
 // checkOneDisk refuses a second volume for one disk, which would double its writers.
-// NFS users tell shares of one server apart by context alone, so that is let through.
 func (t *txn) checkOneDisk(v *structs.Volume) error {
 	for _, twin := range t.Twins(v) {
-		if len(v.Status.Context) == 0 || len(twin.Status.Context) == 0 || maps.Equal(v.Status.Context, twin.Status.Context) {
+		if sameShare(v, twin) {
 			return structs.Errorf(structs.ErrConflict, "volume %s is the same disk as volume %s: both are %q of plugin %q",
 				v.Key(), twin.Key(), v.Status.ExternalID, v.Spec.Plugin)
 		}
 	}
 	return nil
+}
+
+// sameShare reports whether nothing tells twins apart. NFS users tell the shares
+// of one server apart by context alone.
+func sameShare(a, b *structs.Volume) bool {
+	return len(a.Status.Context) == 0 || len(b.Status.Context) == 0 || maps.Equal(a.Status.Context, b.Status.Context)
 }
 
 func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) error {

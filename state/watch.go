@@ -77,6 +77,8 @@ type Watch struct {
 	signal  chan struct{}
 	topics  []Topic
 	watches *watches
+	// note, if set, is called with watches.mu held before each signal.
+	note func()
 }
 
 // Watch subscribes to topics until the watch is closed. A commit costs only the
@@ -155,6 +157,9 @@ func (ws *watches) wakeAll() {
 
 func signalAll(set map[*Watch]struct{}) {
 	for w := range set {
+		if w.note != nil {
+			w.note()
+		}
 		select {
 		case w.signal <- struct{}{}:
 		default:
