@@ -165,20 +165,20 @@ func (l *Listener) route(ctx context.Context, raw net.Conn) error {
 type queue struct {
 	conns   chan net.Conn
 	address advertised
-	done    <-chan struct{}
+	open    context.Context
 	stop    context.CancelFunc
 }
 
 func newQueue(ctx context.Context, address string) *queue {
 	ctx, stop := context.WithCancel(ctx)
-	return &queue{conns: make(chan net.Conn), address: advertised(address), done: ctx.Done(), stop: stop}
+	return &queue{conns: make(chan net.Conn), address: advertised(address), open: ctx, stop: stop}
 }
 
 func (q *queue) Accept() (net.Conn, error) {
 	select {
 	case c := <-q.conns:
 		return c, nil
-	case <-q.done:
+	case <-q.open.Done():
 		return nil, net.ErrClosed
 	}
 }
@@ -202,7 +202,7 @@ type raftLayer struct {
 }
 
 func (r raftLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithTimeout(r.open, timeout)
 	defer cancel()
 	return r.security.dial(ctx, string(address), protocolRaft)
 }

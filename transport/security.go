@@ -63,6 +63,14 @@ func newConn(c net.Conn) *conn { return &conn{Conn: c, reader: bufio.NewReaderSi
 
 func (c *conn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
+// peerAddress takes the peer's identity through gRPC to the handlers.
+type peerAddress struct {
+	net.Addr
+	identity Identity
+}
+
+func (c *conn) RemoteAddr() net.Addr { return peerAddress{c.Conn.RemoteAddr(), c.peer} }
+
 func (c *conn) Close() error {
 	if c.closed != nil {
 		c.closed()

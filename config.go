@@ -1,0 +1,56 @@
+package volclaim
+
+import (
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-metrics"
+
+	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/raftfsm"
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/transport"
+)
+
+// Config describes a server. DataDir alone gives a cluster of one.
+type Config struct {
+	// DataDir is made if need be, and must be empty or a server's own.
+	DataDir string
+	// Logger defaults to silence. [NewLogger] adapts one of log/slog.
+	Logger hclog.Logger
+	// Metrics gets the counts of refusals, and the controller's gauges.
+	Metrics metrics.MetricSink
+
+	// Controller tunes the controller. Open sets its Store and Proposer, and
+	// supplies Gates, LastHeard, Logger and Metrics where they are nil.
+	Controller csimanager.ControllerConfig
+	// NoController keeps this server from calling any plugin while it leads.
+	NoController bool
+
+	// Network lets other servers, nodes and operators reach this one.
+	Network *Network
+}
+
+// Network describes a server that listens. ID, Address and Security are required.
+type Network struct {
+	// ID names the server for the life of its data directory.
+	ID raftfsm.ServerID
+	// Address is the host and port to listen on. Port 0 picks a free one.
+	Address string
+	// Advertise is where all others, and this server too, reach it, if not at Address.
+	Advertise string
+	Security  transport.Security
+	Limits    transport.Limits
+
+	// Bootstrap lists the first servers of a new cluster, this one among them. Give
+	// the same list to each. It is ignored once the directory holds a log. This
+	// server's own address may be left out. Without a list, a new server waits for
+	// [Cluster.AddMember].
+	Bootstrap []raftfsm.Peer
+	// ControllerNodes, unless empty, lists the only nodes that may serve controller
+	// calls. Those calls carry the secrets of volumes that other nodes use.
+	ControllerNodes []structs.NodeID
+	// ElectionTimeout is how long a leader may be silent before another server
+	// stands. The default is 1s.
+	ElectionTimeout time.Duration
+}

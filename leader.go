@@ -1,0 +1,178 @@
+package volclaim
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-metrics"
+
+	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/raftfsm"
+	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/transport"
+)
+
+// leader is the work of a server while it leads. It forwards nothing: at any other
+// time it fails with ErrNotLeader.
+type leader struct {
+	*raftfsm.Server
+	alone   bool
+	metrics metrics.MetricSink
+	placer  *scheduler.Placer
+
+	// equip sets these before the first reign. The controller may be nil.
+	controller *csimanager.Controller
+	gates      csimanager.Gates
+	nodes      nodes
+
+	reign atomic.Pointer[reign]
+	// hasLed is closed when the first reign begins.
+	hasLed chan struct{}
+	once   sync.Once
+}
+
+// reign is one term of leadership. Its context ends with it.
+type reign struct {
+	ctx   context.Context
+	since time.Time
+}
+
+// nodes is the leader's way to the agents.
+type nodes interface {
+	csimanager.Gates
+	ReadJournal(context.Context, structs.NodeID) ([]csimanager.JournalEntry, error)
+}
+
+func newLeader(server *raftfsm.Server, config Config) *leader {
+	l := &leader{Server: server, alone: config.Network == nil, metrics: config.Metrics, hasLed: make(chan struct{})}
+	l.placer = scheduler.NewPlacer(server.Store(), l)
+	return l
+}
+
+// equip connects the leader to the agents: those that attend remote, unless that is nil.
+func (l *leader) equip(config Config, local *agents, remote *transport.Server) (err error) {
+	c := config.Controller
+	if l.nodes = local; remote != nil {
+		if l.nodes = remote; c.LastHeard == nil {
+			c.LastHeard = remote.LastHeard
+		}
+	}
+	l.gates = cmp.Or[csimanager.Gates](c.Gates, l.nodes)
+	c.Store, c.Proposer, c.Gates = l.Store(), l, l.gates
+	c.Logger, c.Metrics = cmp.Or(c.Logger, config.Logger.Named("controller")), cmp.Or(c.Metrics, config.Metrics)
+	if !config.NoController {
+		l.controller, err = csimanager.NewController(c)
+	}
+	return err
+}
+
+func (l *leader) lead(ctx context.Context, term structs.Term) {
+	l.reign.Store(&reign{ctx, time.Now()})
+	defer l.reign.Store(nil)
+	l.once.Do(func() { close(l.hasLed) })
+	if l.controller != nil {
+		l.controller.Run(ctx, term)
+	}
+	<-ctx.Done()
+}
+
+func (l *leader) Leading() (since time.Time, leads bool) {
+	if r := l.reign.Load(); r != nil && r.ctx.Err() == nil {
+		return r.since, true
+	}
+	return time.Time{}, false
+}
+
+// during runs work with a context that also ends with the current reign.
+func (l *leader) during(ctx context.Context, work func(context.Context) error) error {
+	r := l.reign.Load()
+	if r == nil {
+		return l.notLeader()
+	}
+	ctx, release := until(ctx, r.ctx)
+	defer release()
+	err := work(ctx)
+	if err != nil && r.ctx.Err() != nil && !errors.Is(err, structs.ErrUnknownResult) {
+		return l.notLeader()
+	}
+	return err
+}
+
+func (l *leader) notLeader() error {
+	if l.alone {
+		return cmp.Or(l.Err(), structs.Errorf(structs.ErrClosed, "the cluster is closed"))
+	}
+	return structs.Errorf(structs.ErrNotLeader, "server %q doesn't lead", l.Self().ID)
+}
+
+// Propose serves the placer and the controller. One attempt is enough for them,
+// since it fails only when their reign or their context has ended.
+func (l *leader) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
+	result, err := l.Server.Submit(ctx, structs.Proposal{
+		ID: structs.RequestID(rand.Text()), Seen: l.Store().Snapshot().Index(), Time: structs.TimestampOf(time.Now()), Command: command,
+	})
+	return result.Index, cmp.Or(err, result.Err())
+}
+
+func (l *leader) Submit(ctx context.Context, proposal structs.Proposal) (structs.Result, error) {
+	result, err := l.Server.Submit(ctx, proposal)
+	l.count(result.Refusal)
+	return result, err
+}
+
+func (l *leader) PlaceAll(ctx context.Context, requests []structs.Request, options scheduler.Options) ([]scheduler.Outcome, error) {
+	outcomes := make([]scheduler.Outcome, len(requests))
+	err := l.during(ctx, func(ctx context.Context) (err error) {
+		// A refusal commits nothing, so a deposed leader could give one from old state.
+		if !l.alone {
+			if _, err := l.Read(ctx); err != nil {
+				return err
+			}
+		}
+		outcomes, err = l.placer.PlaceAll(ctx, requests, options)
+		return err
+	})
+	for _, outcome := range outcomes {
+		l.count(outcome.Refusal)
+	}
+	return outcomes, err
+}
+
+func (l *leader) Audit(ctx context.Context) (findings []csimanager.Finding, err error) {
+	err = l.during(ctx, func(ctx context.Context) error {
+		_, err := l.Read(ctx)
+		if err == nil {
+			findings, err = csimanager.Audit(ctx, csimanager.AuditConfig{Store: l.Store(), Gates: l.gates, Journal: l.nodes.ReadJournal})
+		}
+		return err
+	})
+	return findings, err
+}
+
+// count adds a refusal, which may be nil, to the metric of each of its codes.
+func (l *leader) count(refusal *structs.Refusal) {
+	if refusal == nil || l.metrics == nil {
+		return
+	}
+	for i, reason := range refusal.Reasons {
+		if i == 0 || reason.Code != refusal.Reasons[i-1].Code {
+			l.metrics.IncrCounterWithLabels([]string{"volclaim", "refusals"}, 1, []metrics.Label{{Name: "code", Value: string(reason.Code)}})
+		}
+	}
+}
+
+// until returns a child of ctx that also ends with limit.
+func until(ctx, limit context.Context) (_ context.Context, release func()) {
+	child, cancel := context.WithCancelCause(ctx)
+	unlink := context.AfterFunc(limit, func() { cancel(context.Cause(limit)) })
+	return child, func() {
+		unlink()
+		cancel(nil)
+	}
+}

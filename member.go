@@ -1,0 +1,41 @@
+package volclaim
+
+import (
+	"context"
+
+	"github.com/volclaim/volclaim/raftfsm"
+	"github.com/volclaim/volclaim/transport"
+)
+
+// Address returns where others reach this server, or "" if it has no network.
+func (c *Cluster) Address() string {
+	if c.listener == nil {
+		return ""
+	}
+	return c.listener.Address()
+}
+
+// Members returns the servers, as the leader knows them.
+func (c *Cluster) Members(ctx context.Context) ([]transport.Member, error) {
+	if c.client != nil {
+		return c.client.Members(ctx)
+	}
+	return []transport.Member{{ID: c.raft.Self().ID, Leader: true}}, c.Err()
+}
+
+// AddMember gives a vote to a running server with an empty data directory, or
+// changes a server's address.
+func (c *Cluster) AddMember(ctx context.Context, peer raftfsm.Peer) error {
+	if c.client != nil {
+		return c.client.AddMember(ctx, peer)
+	}
+	return c.raft.AddServer(ctx, peer)
+}
+
+// RemoveMember takes a server out of the cluster, if it is in it.
+func (c *Cluster) RemoveMember(ctx context.Context, id raftfsm.ServerID) error {
+	if c.client != nil {
+		return c.client.RemoveMember(ctx, id)
+	}
+	return c.raft.RemoveServer(ctx, id)
+}

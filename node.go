@@ -1,0 +1,74 @@
+package volclaim
+
+import (
+	"context"
+	"sync"
+
+	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/transport"
+)
+
+// NodeView makes the cluster the [csimanager.Link] of nodes in this process. Nodes
+// elsewhere use a [transport.Client].
+func (c *Cluster) NodeView(ctx context.Context, node structs.NodeID, epoch structs.Epoch, after structs.Index) (*structs.NodeView, error) {
+	ctx, release := until(ctx, c.life)
+	defer release()
+	return c.link.NodeView(ctx, node, epoch, after)
+}
+
+// Attend lets the leader use the gate and the journal of a node in this process,
+// until leave is called or the cluster closed.
+func (c *Cluster) Attend(agent transport.Agent) (leave func(), err error) {
+	if c.client != nil {
+		return c.client.Attend(agent)
+	}
+	if agent.Node == "" {
+		return nil, structs.Errorf(structs.ErrInvalid, "the agent has no node")
+	}
+	if _, taken := c.agents.byNode.LoadOrStore(agent.Node, &agent); taken {
+		return nil, structs.Errorf(structs.ErrConflict, "node %q has an agent already", agent.Node)
+	}
+	return func() { c.agents.byNode.CompareAndDelete(agent.Node, &agent) }, nil
+}
+
+// Audit compares the state with the nodes' journals and with the storage.
+func (c *Cluster) Audit(ctx context.Context) ([]csimanager.Finding, error) {
+	if c.client != nil {
+		return c.client.Audit(ctx)
+	}
+	return c.leader.Audit(ctx)
+}
+
+// SilentNodes returns the nodes that the leader has stopped hearing from. Without a
+// network, all nodes share this process and none is silent.
+func (c *Cluster) SilentNodes(ctx context.Context) ([]transport.SilentNode, error) {
+	if c.client != nil {
+		return c.client.SilentNodes(ctx)
+	}
+	return nil, c.Err()
+}
+
+// agents holds a *transport.Agent for each node of a cluster without a network.
+type agents struct{ byNode sync.Map }
+
+func (a *agents) find(node structs.NodeID) *transport.Agent {
+	if agent, ok := a.byNode.Load(node); ok {
+		return agent.(*transport.Agent)
+	}
+	return &transport.Agent{}
+}
+
+func (a *agents) CallGate(ctx context.Context, node structs.NodeID, call *csimanager.GateCall) (csimanager.GateReply, error) {
+	if gate := a.find(node).Gate; gate != nil {
+		return gate.Call(ctx, call), nil
+	}
+	return csimanager.GateReply{}, structs.Errorf(structs.ErrNotFound, "node %q has no gate in this process", node)
+}
+
+func (a *agents) ReadJournal(_ context.Context, node structs.NodeID) ([]csimanager.JournalEntry, error) {
+	if journal := a.find(node).Journal; journal != nil {
+		return journal(), nil
+	}
+	return nil, structs.Errorf(structs.ErrNotFound, "node %q has no journal in this process", node)
+}

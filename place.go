@@ -1,0 +1,66 @@
+package volclaim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Place reserves all of a request's claims on the best node, or fails at once with a
+// [*structs.Refusal]. For an owner that is placed already, it adds only what is missing.
+func (c *Cluster) Place(ctx context.Context, request structs.Request) (*structs.Placement, error) {
+	return c.PlaceWith(ctx, request, scheduler.Options{})
+}
+
+// PlaceWith is like [Cluster.Place], and can wait for a slot or filter nodes. If ctx
+// ends first, the error wraps its cause and the last refusal.
+func (c *Cluster) PlaceWith(ctx context.Context, request structs.Request, options scheduler.Options) (*structs.Placement, error) {
+	outcomes, err := c.PlaceAll(ctx, []structs.Request{request}, options)
+	if o := outcomes[0]; o.Placement != nil {
+		return o.Placement, nil
+	} else if o.Refusal != nil {
+		err = errors.Join(err, o.Refusal)
+	}
+	return nil, err
+}
+
+// PlaceAll places a batch with few commits, as [scheduler.Placer.PlaceAll] does.
+//
+// Waiting requests queue on the leader, and anew when that changes. A filter can't
+// be sent there, so on a follower, requests with one have a queue of their own.
+func (c *Cluster) PlaceAll(ctx context.Context, requests []structs.Request, options scheduler.Options) ([]scheduler.Outcome, error) {
+	outcomes, first := c.leader.PlaceAll(ctx, requests, options)
+	unsure := errors.Is(first, structs.ErrUnknownResult)
+	if c.client == nil || ctx.Err() != nil || !unsure && !errors.Is(first, structs.ErrNotLeader) {
+		return outcomes, first
+	}
+	outcomes, err := c.placeAsFollower(ctx, requests, options)
+	if unsure && err != nil {
+		err = fmt.Errorf("%w: %w", first, err)
+	}
+	return outcomes, err
+}
+
+func (c *Cluster) placeAsFollower(ctx context.Context, requests []structs.Request, options scheduler.Options) ([]scheduler.Outcome, error) {
+	if options.Filter == nil {
+		outcomes, err := c.client.PlaceAll(ctx, requests, options)
+		if err == nil {
+			// The claims are committed, whether or not this replica catches up in time.
+			_, _ = c.Snapshot(ctx)
+		}
+		return outcomes, err
+	}
+	if _, err := c.Snapshot(ctx); err != nil {
+		return make([]scheduler.Outcome, len(requests)), err
+	}
+	ctx, release := until(ctx, c.life)
+	defer release()
+	outcomes, err := c.placer.PlaceAll(ctx, requests, options)
+	for _, outcome := range outcomes {
+		c.leader.count(outcome.Refusal)
+	}
+	return outcomes, err
+}

@@ -1,0 +1,76 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/raftfsm"
+	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// The protocol. Names and tags never change, and a peer skips fields that it
+// doesn't know, so neighbouring releases can talk during an upgrade.
+const (
+	// pingCall names the nodes that the caller speaks for.
+	pingCall call[[]structs.NodeID, pong] = "Ping"
+	// submitCall takes an encoded proposal.
+	submitCall       call[[]byte, structs.Result]         = "Submit"
+	nodeViewCall     call[viewRequest, *structs.NodeView] = "NodeView"
+	readIndexCall    call[none, structs.Index]            = "ReadIndex"
+	eventsCall       call[structs.Index, []structs.Event] = "Events"
+	auditCall        call[none, []csimanager.Finding]     = "Audit"
+	silentNodesCall  call[none, []SilentNode]             = "SilentNodes"
+	membersCall      call[none, []Member]                 = "Members"
+	addMemberCall    call[raftfsm.Peer, none]             = "AddMember"
+	removeMemberCall call[raftfsm.ServerID, none]         = "RemoveMember"
+
+	// placeStream takes a placeRequest and gives a reply of outcomes. A client that
+	// closes its side asks for the outcomes so far.
+	placeStream stream = "Place"
+	// backupStream gives replies of bytes.
+	backupStream stream = "Backup"
+	// attendStream takes a node's ID. It then gives errands, and takes their answers.
+	attendStream stream = "Attend"
+)
+
+type none struct{}
+
+type pong struct {
+	Leads   bool          `json:"leads"`
+	Index   structs.Index `json:"index"`
+	Servers []string      `json:"servers"`
+}
+
+type viewRequest struct {
+	Node  structs.NodeID `json:"node"`
+	Epoch structs.Epoch  `json:"epoch"`
+	After structs.Index  `json:"after"`
+}
+
+type placeRequest struct {
+	Requests     []structs.Request  `json:"requests"`
+	Wait         scheduler.WaitMode `json:"wait"`
+	Early        bool               `json:"early"`
+	AllOrNothing bool               `json:"all_or_nothing"`
+}
+
+type outcome struct {
+	Placement *structs.Placement `json:"placement,omitempty"`
+	Refusal   *structs.Refusal   `json:"refusal,omitempty"`
+}
+
+// Member is a server of the cluster.
+type Member struct {
+	ID      raftfsm.ServerID `json:"id"`
+	Address string           `json:"address"`
+	Leader  bool             `json:"leader"`
+}
+
+// SilentNode is a node that the leader has stopped hearing from. It keeps its
+// claims until it returns or is fenced.
+type SilentNode struct {
+	Node structs.NodeID `json:"node"`
+	// For counts from the node's last word, or from the leader's election.
+	For time.Duration `json:"for_ns"`
+}

@@ -1,0 +1,168 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/wire"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// ClientConfig configures a [Client].
+type ClientConfig struct {
+	// Addresses are those of one or more servers. The client learns the others'
+	// advertised addresses from them.
+	Addresses []string
+	Security  Security
+	// Patience is how long a call waits for a leader before it fails with
+	// [structs.ErrNotLeader]. The default is 15s.
+	Patience time.Duration
+	// Logger may be nil.
+	Logger hclog.Logger
+}
+
+// Client makes calls on whichever server leads, and repeats them when that
+// changes. It serves a node as its [csimanager.Link], and an operator with the
+// methods of volclaim.Cluster. It is safe for concurrent use.
+type Client struct {
+	config ClientConfig
+	// seen is an index that the log has reached.
+	seen atomic.Uint64
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	following bool
+	leader    *session
+	// failures says why each address isn't known to lead.
+	failures map[string]error
+	// changed is closed and replaced when leader or failures change.
+	changed chan struct{}
+	nodes   map[structs.NodeID]bool
+}
+
+var _ csimanager.Link = (*Client)(nil)
+
+// NewClient returns a client, which connects on first use and must be closed.
+func NewClient(config ClientConfig) (*Client, error) {
+	if len(config.Addresses) == 0 {
+		return nil, structs.Errorf(structs.ErrInvalid, "no server's address is given")
+	}
+	err := config.Security.validate()
+	for _, address := range config.Addresses {
+		err = cmp.Or(err, checkAddress(address))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if config.Logger == nil {
+		config.Logger = hclog.NewNullLogger()
+	}
+	config.Addresses, config.Patience = slices.Clone(config.Addresses), cmp.Or(config.Patience, 15*time.Second)
+	c := &Client{config: config, failures: make(map[string]error), changed: make(chan struct{}), nodes: make(map[structs.NodeID]bool)}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Close ends all calls and connections. It may be called again.
+func (c *Client) Close() error {
+	c.update(c.stop) // Under the lock, so that no goroutine starts after it.
+	c.running.Wait()
+	return nil
+}
+
+// Propose returns once the command is committed, with its index and its refusal or
+// error. It retries under one request ID. After a [structs.ErrUnknownResult] the
+// command may yet be applied; after any other error it won't be.
+func (c *Client) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
+	if _, err := c.session(ctx); err != nil {
+		return 0, err
+	}
+	result, err := c.Submit(ctx, structs.Proposal{
+		ID: structs.RequestID(rand.Text()), Seen: structs.Index(c.seen.Load()), Time: structs.TimestampOf(time.Now()), Command: command,
+	})
+	return result.Index, cmp.Or(err, result.Err())
+}
+
+// Submit is like [Client.Propose] for a proposal that has its ID already, as when
+// a server forwards one. The command's own refusal or error is in the result.
+func (c *Client) Submit(ctx context.Context, proposal structs.Proposal) (result structs.Result, err error) {
+	data, err := wire.EncodeProposal(proposal)
+	if err != nil {
+		return result, err
+	}
+	unsure, err := c.onLeader(ctx, func(s *session) (err error) {
+		result, err = submitCall.invoke(ctx, s, data)
+		return err
+	})
+	if unsure && errors.Is(result.Err(), structs.ErrExpired) {
+		return structs.Result{}, unknownResult(result.Err())
+	} else if unsure && err != nil {
+		err = unknownResult(err)
+	}
+	return result, err
+}
+
+func unknownResult(cause error) error {
+	return fmt.Errorf("%w: %w", structs.Errorf(structs.ErrUnknownResult, "the change may or may not be made"), cause)
+}
+
+// NodeView implements [csimanager.Link].
+func (c *Client) NodeView(ctx context.Context, node structs.NodeID, epoch structs.Epoch, after structs.Index) (*structs.NodeView, error) {
+	return nodeViewCall.read(ctx, c, viewRequest{node, epoch, after})
+}
+
+// onLeader repeats an attempt until a leader has answered it. Unsure says that an
+// attempt without an answer may have taken effect.
+func (c *Client) onLeader(ctx context.Context, attempt func(*session) error) (unsure bool, err error) {
+	for wait := firstRetry; ; wait = min(2*wait, pingInterval) {
+		if err := context.Cause(ctx); err != nil {
+			return unsure, err
+		}
+		s, err := c.session(ctx)
+		if err != nil {
+			return unsure, err
+		}
+		switch err = attempt(s); {
+		case errors.Is(err, structs.ErrUnknownResult):
+			unsure = true
+		case !errors.Is(err, structs.ErrNotLeader) && !errors.Is(err, structs.ErrClosed):
+			return unsure, err
+		}
+		s.doubt()
+		_ = pause(ctx, wait)
+	}
+}
+
+// read makes a call that changes nothing.
+func (m call[In, Out]) read(ctx context.Context, c *Client, in In) (out Out, err error) {
+	_, err = c.onLeader(ctx, func(s *session) (err error) {
+		out, err = m.invoke(ctx, s, in)
+		return err
+	})
+	return out, err
+}
+
+// write makes a call that does no harm if it is repeated.
+func (m call[In, Out]) write(ctx context.Context, c *Client, in In) error {
+	unsure, err := c.onLeader(ctx, func(s *session) error {
+		_, err := m.invoke(ctx, s, in)
+		return err
+	})
+	if unsure && err != nil {
+		return unknownResult(err)
+	}
+	return err
+}

@@ -1,0 +1,140 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/volclaim/volclaim/internal/wire"
+	"github.com/volclaim/volclaim/structs"
+)
+
+const (
+	serviceName = "volclaim.v1.Cluster"
+	// maxReplyBytes is generous, since replies come from servers.
+	maxReplyBytes = 1 << 30
+)
+
+// codec puts gRPC's messages in the encoding of the log.
+type codec struct{}
+
+func (codec) Name() string                       { return "msgpack" }
+func (codec) Marshal(v any) ([]byte, error)      { return wire.Marshal(v) }
+func (codec) Unmarshal(data []byte, v any) error { return wire.Unmarshal(data, v) }
+
+// reply carries typed errors, which a gRPC status can't. A value may come with one.
+type reply[T any] struct {
+	Value   T                `json:"value"`
+	Refusal *structs.Refusal `json:"refusal,omitempty"`
+	Error   *structs.Error   `json:"error,omitempty"`
+}
+
+// errOther is the kind of an error that had none, such as a full disk.
+const errOther structs.ErrorKind = "other"
+
+func replyOf[T any](value T, err error) *reply[T] {
+	r := &reply[T]{Value: value}
+	if refusal, ok := errors.AsType[*structs.Refusal](err); ok {
+		r.Refusal = refusal
+	} else if err != nil {
+		r.Error = &structs.Error{Kind: errOther, Message: err.Error()}
+		if kind, ok := errors.AsType[structs.ErrorKind](err); ok {
+			r.Error.Kind = kind
+		}
+	}
+	return r
+}
+
+func (r *reply[T]) result() (T, error) {
+	return r.Value, structs.Result{Refusal: r.Refusal, Error: r.Error}.Err()
+}
+
+// errorOf translates an error of gRPC's own.
+func errorOf(err error) error {
+	kind := structs.ErrUnknownResult
+	switch status.Code(err) {
+	case codes.OK:
+		return nil
+	case codes.ResourceExhausted, codes.Unimplemented:
+		kind = structs.ErrInvalid
+	case codes.PermissionDenied:
+		kind = structs.ErrDenied
+	}
+	return structs.Errorf(kind, "%s", status.Convert(err).Message())
+}
+
+// method names a remote call.
+type method string
+
+func (m method) path() string { return "/" + serviceName + "/" + string(m) }
+
+// callerOf returns who made the call, if they have one of the roles or are a server.
+func (m method) callerOf(ctx context.Context, roles []Role) (Identity, error) {
+	p, _ := peer.FromContext(ctx)
+	caller := p.Addr.(peerAddress).identity
+	if caller.Role != RoleServer && !slices.Contains(roles, caller.Role) {
+		return caller, status.Errorf(codes.PermissionDenied, "%s may not call %s", caller, m)
+	}
+	return caller, nil
+}
+
+// call is a method that takes one In and gives one Out.
+type call[In, Out any] method
+
+func (m call[In, Out]) invoke(ctx context.Context, s *session, in In) (Out, error) {
+	var r reply[Out]
+	if err := s.Invoke(ctx, method(m).path(), &in, &r); err != nil {
+		return *new(Out), errorOf(err)
+	}
+	return r.result()
+}
+
+// serve lets servers, and those with one of the roles, call handle.
+func (m call[In, Out]) serve(handle func(context.Context, Identity, In) (Out, error), roles ...Role) grpc.MethodDesc {
+	return grpc.MethodDesc{
+		MethodName: string(m),
+		Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+			caller, err := method(m).callerOf(ctx, roles)
+			if err != nil {
+				return nil, err
+			}
+			var in In
+			if err := decode(&in); err != nil {
+				return nil, err
+			}
+			out, err := handle(ctx, caller, in)
+			if err != nil && ctx.Err() != nil {
+				// The caller's deadline has passed here a moment before it does there.
+				return nil, status.FromContextError(ctx.Err()).Err()
+			}
+			return replyOf(out, err), nil
+		},
+	}
+}
+
+// stream is a method on which both ends send any number of messages.
+type stream method
+
+func (m stream) open(ctx context.Context, s *session) (grpc.ClientStream, error) {
+	opened, err := s.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, method(m).path())
+	return opened, errorOf(err)
+}
+
+// serve lets servers, and those with one of the roles, call handle.
+func (m stream) serve(handle func(Identity, grpc.ServerStream) error, roles ...Role) grpc.StreamDesc {
+	return grpc.StreamDesc{
+		StreamName: string(m), ServerStreams: true, ClientStreams: true,
+		Handler: func(_ any, s grpc.ServerStream) error {
+			caller, err := method(m).callerOf(s.Context(), roles)
+			if err != nil {
+				return err
+			}
+			return handle(caller, s)
+		},
+	}
+}

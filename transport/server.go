@@ -1,0 +1,222 @@
+package transport
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/wire"
+	"github.com/volclaim/volclaim/raftfsm"
+	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Backend is the replica that a [Server] answers for. It must be safe for
+// concurrent use. Unless it leads, the methods that take a context must fail with
+// [structs.ErrNotLeader]. Those that [raftfsm.Server] has too mean the same here.
+type Backend interface {
+	Store() *state.Store
+	Peers() []raftfsm.Peer
+	Self() raftfsm.Peer
+	// Leading reports whether this replica leads, and since when.
+	Leading() (since time.Time, leads bool)
+
+	Submit(context.Context, structs.Proposal) (structs.Result, error)
+	Read(context.Context) (*state.Snapshot, error)
+	AddServer(context.Context, raftfsm.Peer) error
+	RemoveServer(context.Context, raftfsm.ServerID) error
+	PlaceAll(context.Context, []structs.Request, scheduler.Options) ([]scheduler.Outcome, error)
+	Audit(context.Context) ([]csimanager.Finding, error)
+}
+
+// ServerConfig configures a [Server]. Listener and Backend are required.
+type ServerConfig struct {
+	Listener *Listener
+	Backend  Backend
+	// ControllerNodes, unless empty, lists the only nodes that may serve controller
+	// calls. Those calls carry the secrets of volumes that other nodes use.
+	ControllerNodes []structs.NodeID
+}
+
+// Server answers the calls of clients, and is the leader's way to the nodes that
+// attend it. It is safe for concurrent use.
+type Server struct {
+	backend         Backend
+	controllerNodes []structs.NodeID
+	views           csimanager.Link
+	roster          roster
+
+	grpc    []*grpc.Server
+	running sync.WaitGroup
+}
+
+// A node's calls beyond this wait their turn.
+const maxNodeCalls = 256
+
+// Serve answers calls on the listener until the server is closed.
+func Serve(config ServerConfig) *Server {
+	s := &Server{backend: config.Backend, controllerNodes: slices.Clone(config.ControllerNodes), roster: newRoster()}
+	s.views = csimanager.NewLink(s.backend.Store(), nil)
+	l := config.Listener
+	s.serve(l.trusted, grpc.MaxRecvMsgSize(l.config.Limits.MessageBytes))
+	s.serve(l.nodes, grpc.MaxRecvMsgSize(l.config.Limits.NodeMessageBytes), grpc.MaxConcurrentStreams(maxNodeCalls))
+	return s
+}
+
+func (s *Server) serve(q *queue, options ...grpc.ServerOption) {
+	server := grpc.NewServer(append(options,
+		grpc.ForceServerCodec(codec{}), grpc.WaitForHandlers(true), grpc.MaxHeaderListSize(16<<10), grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 15 * time.Second, Timeout: 15 * time.Second}))...)
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: serviceName,
+		Methods: []grpc.MethodDesc{
+			pingCall.serve(s.ping, RoleOperator, RoleNode),
+			submitCall.serve(s.submit, RoleOperator, RoleNode),
+			nodeViewCall.serve(s.nodeView, RoleNode),
+			readIndexCall.serve(s.readIndex, RoleOperator),
+			eventsCall.serve(s.events, RoleOperator),
+			auditCall.serve(s.audit, RoleOperator),
+			silentNodesCall.serve(s.silentNodes, RoleOperator),
+			membersCall.serve(s.members, RoleOperator),
+			addMemberCall.serve(s.addMember, RoleOperator),
+			removeMemberCall.serve(s.removeMember, RoleOperator),
+		},
+		Streams: []grpc.StreamDesc{
+			placeStream.serve(s.place, RoleOperator),
+			backupStream.serve(s.backup, RoleOperator),
+			attendStream.serve(s.attend, RoleNode),
+		},
+	}, nil)
+	s.grpc = append(s.grpc, server)
+	s.running.Go(func() { _ = server.Serve(q) }) // A queue fails only by being closed.
+}
+
+// Close ends all calls and their connections. It may be called again.
+func (s *Server) Close() {
+	for _, server := range s.grpc {
+		server.Stop()
+	}
+	s.running.Wait()
+}
+
+func (s *Server) ping(_ context.Context, caller Identity, nodes []structs.NodeID) (pong, error) {
+	if caller.Role == RoleNode {
+		nodes = append(nodes, structs.NodeID(caller.Name))
+	}
+	for _, node := range nodes {
+		if err := mayActAs(caller, node); err != nil {
+			return pong{}, err
+		}
+		s.roster.hear(node)
+	}
+	answer := pong{Index: s.backend.Store().Snapshot().Index()}
+	_, answer.Leads = s.backend.Leading()
+	for _, peer := range s.backend.Peers() {
+		answer.Servers = append(answer.Servers, peer.Address)
+	}
+	return answer, nil
+}
+
+func (s *Server) submit(ctx context.Context, caller Identity, data []byte) (structs.Result, error) {
+	proposal, err := wire.DecodeProposal(data)
+	if err != nil {
+		return structs.Result{}, structs.Errorf(structs.ErrInvalid, "the server can't read the command: %v", err)
+	}
+	snapshot := s.backend.Store().Snapshot()
+	void, err := authorize(caller, snapshot, proposal.Command)
+	if void {
+		// Only the latest state can tell that the claim is gone, and not just new.
+		if snapshot, err = s.backend.Read(ctx); err == nil {
+			void, err = authorize(caller, snapshot, proposal.Command)
+		}
+	}
+	if err != nil {
+		return structs.Result{}, err
+	}
+	if void {
+		_, err = snapshot.With(proposal.Command)
+		return structs.Result{Index: snapshot.Index(), Error: replyOf(none{}, err).Error}, nil
+	}
+	if report, ok := proposal.Command.(*structs.ReportNodes); ok {
+		s.dropControllers(report)
+	}
+	proposal.Time = structs.TimestampOf(time.Now())
+	return s.backend.Submit(ctx, proposal)
+}
+
+func (s *Server) mayControl(node structs.NodeID) bool {
+	return len(s.controllerNodes) == 0 || slices.Contains(s.controllerNodes, node)
+}
+
+// dropControllers leaves only the node service of plugins on nodes that aren't listed.
+func (s *Server) dropControllers(report *structs.ReportNodes) {
+	for _, node := range report.Nodes {
+		for i := range node.Plugins {
+			if !s.mayControl(node.ID) {
+				node.Plugins[i].Features &^= structs.FeatureController
+			}
+		}
+	}
+}
+
+func (s *Server) nodeView(ctx context.Context, caller Identity, r viewRequest) (*structs.NodeView, error) {
+	err := mayActAs(caller, r.Node)
+	if err == nil && r.After == 0 {
+		_, err = s.backend.Read(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.views.NodeView(ctx, r.Node, r.Epoch, r.After)
+}
+
+func (s *Server) readIndex(ctx context.Context, _ Identity, _ none) (structs.Index, error) {
+	snapshot, err := s.backend.Read(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return snapshot.Index(), nil
+}
+
+func (s *Server) events(ctx context.Context, _ Identity, after structs.Index) (events []structs.Event, err error) {
+	_, waitErr := s.backend.Store().WaitFor(ctx, func(snapshot *state.Snapshot) bool {
+		events, err = snapshot.Events(after)
+		return err != nil || len(events) > 0
+	}, state.AnyTopic())
+	if waitErr != nil {
+		return nil, waitErr
+	}
+	return events, err
+}
+
+func (s *Server) audit(ctx context.Context, _ Identity, _ none) ([]csimanager.Finding, error) {
+	return s.backend.Audit(ctx)
+}
+
+func (s *Server) members(ctx context.Context, _ Identity, _ none) ([]Member, error) {
+	if _, err := s.backend.Read(ctx); err != nil {
+		return nil, err
+	}
+	var members []Member
+	for _, peer := range s.backend.Peers() {
+		members = append(members, Member{peer.ID, peer.Address, peer.ID == s.backend.Self().ID})
+	}
+	return members, nil
+}
+
+func (s *Server) addMember(ctx context.Context, _ Identity, peer raftfsm.Peer) (none, error) {
+	if err := checkAddress(peer.Address); err != nil {
+		return none{}, err
+	}
+	return none{}, s.backend.AddServer(ctx, peer)
+}
+
+func (s *Server) removeMember(ctx context.Context, _ Identity, id raftfsm.ServerID) (none, error) {
+	return none{}, s.backend.RemoveServer(ctx, id)
+}
