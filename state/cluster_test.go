@@ -3,6 +3,7 @@ package state_test
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -133,8 +134,8 @@ func (c *cluster) unchanged(command structs.Command) error {
 	c.t.Helper()
 	before := contents(c.Snapshot())
 	err := c.try(command)
-	if diff := cmp.Diff(before, contents(c.Snapshot())); diff != "" {
-		c.t.Fatalf("%T changed the state (-before +after):\n%s", command, diff)
+	if after := contents(c.Snapshot()); !reflect.DeepEqual(before, after) {
+		c.t.Fatalf("%T changed the state (-before +after):\n%s", command, cmp.Diff(before, after))
 	}
 	return err
 }

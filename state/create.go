@@ -119,7 +119,9 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node {
 		return
 	}
-	v = changed(v, func(v *structs.Volume) { v.Status.Unsure = v.Status.Unsure || c.Unsure })
+	if c.Unsure {
+		v = changed(v, func(v *structs.Volume) { v.Status.Unsure, v.Status.UnsureAt = true, t.entry.Time })
+	}
 	if v.Status.State == structs.VolumeDeleting {
 		next := t.volumeIn(v, structs.VolumeDeleting)
 		next.Status.ExternalID = c.ExternalID

@@ -147,7 +147,7 @@ func (t *txn) indexAllocation(node *structs.Node, old, next *structs.Allocation)
 	if delta := growth(old, next); delta != 0 {
 		facts := t.factsOf(node)
 		t.replaceFacts(facts, facts.WithAllocations(delta))
-		t.ranking.countAllocation(t.edition, cmp.Or(next, old).Owner, node, delta)
+		t.ranking.countInGroup(t.edition, cmp.Or(next, old).Owner, facts, delta)
 	}
 }
 

@@ -28,7 +28,7 @@ func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
 		Key: k, Generation: generation, State: structs.SnapshotCreating, Since: t.entry.Time,
 		Volume: v.Spec.ID, VolumeExternalID: v.Status.ExternalID, Plugin: v.Spec.Plugin,
 		Node: homeOf(v), Topologies: v.Status.Topologies, Parameters: maps.Clone(c.Parameters), Secrets: v.Spec.Secrets,
-		CreateName: t.createName("volclaim-snapshot", generation),
+		CreateName: t.createName("volclaim-snapshot", generation), Term: t.entry.Term,
 	})
 	return nil
 }
@@ -72,7 +72,9 @@ func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
 		return
 	}
 	next := changed(s, func(s *structs.VolumeSnapshot) { s.ExternalID, s.SizeBytes, s.Failure = c.ExternalID, c.SizeBytes, nil })
-	next.Unsure = s.Unsure || c.Unsure
+	if c.Unsure {
+		next.Unsure, next.UnsureAt = true, t.entry.Time
+	}
 	if c.Ready && s.State == structs.SnapshotCreating {
 		next.State, next.Since = structs.SnapshotReady, t.entry.Time
 		t.wakeCopiesOf(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID})

@@ -29,8 +29,11 @@ type VolumeSnapshot struct {
 
 	// CreateName is the idempotency key of CreateSnapshot.
 	CreateName string `json:"create_name"`
-	// Unsure is like [VolumeStatus.Unsure].
-	Unsure bool `json:"unsure,omitempty"`
+	// Term is the term in which the snapshot was asked for.
+	Term Term `json:"term,omitempty"`
+	// Unsure and UnsureAt are like those of [VolumeStatus].
+	Unsure   bool      `json:"unsure,omitempty"`
+	UnsureAt Timestamp `json:"unsure_at,omitempty"`
 	// ExternalID is empty until the plugin has answered.
 	ExternalID ExternalID `json:"external_id,omitempty"`
 	SizeBytes  int64      `json:"size_bytes,omitempty"`

@@ -139,6 +139,9 @@ func (s *VolumeSpec) Normalized() VolumeSpec {
 // Equal reports whether two normalized specs declare the same. It takes an empty
 // map or list for an absent one, as an encoding does.
 func (s *VolumeSpec) Equal(other *VolumeSpec) bool {
+	if s == nil || other == nil {
+		return s == other
+	}
 	return reflect.DeepEqual(s.compacted(), other.compacted())
 }
 
@@ -194,6 +197,8 @@ type VolumeStatus struct {
 	// Unsure means that a CreateVolume call had an unknown result and may yet take
 	// effect, so a delete must wait for it to settle.
 	Unsure bool `json:"unsure,omitempty"`
+	// UnsureAt is when that was recorded.
+	UnsureAt Timestamp `json:"unsure_at,omitempty"`
 	// Source is the spec's content source in the plugin's names, fixed when
 	// the creation begins.
 	Source ContentSource `json:"source,omitempty"`
