@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -78,6 +79,7 @@ func BenchmarkFeasible(b *testing.B) {
 				})
 				c.placeAll(replicas("holder", claims, "shared"), scheduler.Options{})
 				request := replica("web", 0, "shared")
+				runtime.GC()
 				b.ReportAllocs()
 				for b.Loop() {
 					plan := scheduler.NewPlan(c.Snapshot(), scheduler.PlanOptions{})
@@ -122,6 +124,7 @@ func BenchmarkPlace(b *testing.B) {
 			})
 			fitting := count / 10
 			c.placeAll(replicas("web", fitting, "shared"), scheduler.Options{})
+			runtime.GC()
 			b.ReportAllocs()
 			for i := fitting; b.Loop(); i++ {
 				// The model's rule takes the nodes that fit in turn.

@@ -1,26 +1,34 @@
 package state
 
+import (
+	"maps"
+	"slices"
+)
+
 // Feed is a watch whose topics come and go, and that says which of them fired.
 // It serves a queue of many waiters, and is not safe for concurrent use.
 type Feed struct {
-	// C gets a value when [Feed.Take] has something to return.
+	// C gets a value after a commit on one of the topics, or a restore.
 	C <-chan struct{}
 
 	signal  chan struct{}
 	store   *Store
 	watches map[Topic]*Watch
+	// fired is guarded by the store's watches.mu.
+	fired map[Topic]struct{}
 }
 
 // Feed returns a feed without topics.
 func (s *Store) Feed() *Feed {
 	signal := make(chan struct{}, 1)
-	return &Feed{C: signal, signal: signal, store: s, watches: make(map[Topic]*Watch)}
+	return &Feed{C: signal, signal: signal, store: s, watches: make(map[Topic]*Watch), fired: make(map[Topic]struct{})}
 }
 
 // Add subscribes to a topic.
 func (f *Feed) Add(topic Topic) {
 	if f.watches[topic] == nil {
-		f.watches[topic] = &Watch{signal: f.signal, topics: []Topic{topic}, watches: &f.store.watches}
+		note := func() { f.fired[topic] = struct{}{} }
+		f.watches[topic] = &Watch{signal: f.signal, note: note, topics: []Topic{topic}, watches: &f.store.watches}
 		f.store.watches.add(f.watches[topic])
 	}
 }
@@ -33,13 +41,16 @@ func (f *Feed) Remove(topic Topic) {
 	}
 }
 
-// Take returns the current state, and the topics that may have fired.
+// Take returns the current state, and in no order the topics that have fired since
+// the last call. Each commit that is in the state has fired by then.
 func (f *Feed) Take() (*Snapshot, []Topic) {
 	f.store.writing.Lock()
 	defer f.store.writing.Unlock()
-	var fired []Topic
-	for topic := range f.watches {
-		fired = append(fired, topic)
+	f.store.watches.mu.Lock()
+	defer f.store.watches.mu.Unlock()
+	fired := slices.Collect(maps.Keys(f.fired))
+	if len(fired) > 0 {
+		f.fired = make(map[Topic]struct{})
 	}
 	return f.store.Snapshot(), fired
 }

@@ -12,14 +12,71 @@ type attached struct {
 	readOnly, exclusive, multiNode bool
 }
 
-// attachedSet is an immutable list sorted by volume. It is cut into runs, none
-// of them empty, so that a change copies little even on a node with thousands.
-type attachedSet [][]attached
+// attachedSet is an immutable set of a node's attachments. Its summary answers most
+// searches, which then don't wait for the list to load from memory.
+type attachedSet struct {
+	list attachedList
+	// present has the bit of each volume in the list.
+	present [2]uint64
+	// shared repeats a multi-node attachment: only those are found on many nodes.
+	shared attached
+}
+
+func bitOf(volume Generation) (word int, bit uint64) {
+	// Generations rise in regular steps, which Fibonacci hashing spreads well.
+	hash := uint64(volume) * 0x9e3779b97f4a7c15 >> 57
+	return int(hash >> 6), 1 << (hash & 63)
+}
+
+func (s *attachedSet) find(volume Generation) *attached {
+	if s.shared.volume == volume && s.shared.multiNode {
+		return &s.shared
+	}
+	if word, bit := bitOf(volume); s.present[word]&bit == 0 {
+		return nil
+	}
+	return s.list.find(volume)
+}
+
+func (s attachedSet) with(a attached) attachedSet {
+	s.list = s.list.with(a)
+	s.summarise(a)
+	return s
+}
+
+func (s attachedSet) without(volume Generation) attachedSet {
+	next := attachedSet{list: s.list.without(volume)}
+	for a := range next.all {
+		next.summarise(a)
+	}
+	return next
+}
+
+func (s *attachedSet) summarise(a attached) {
+	word, bit := bitOf(a.volume)
+	if s.present[word] |= bit; a.multiNode {
+		s.shared = a
+	}
+}
+
+func (s *attachedSet) all(yield func(attached) bool) {
+	for _, run := range s.list {
+		for _, a := range run {
+			if !yield(a) {
+				return
+			}
+		}
+	}
+}
+
+// attachedList is immutable, and sorted by volume. It is cut into runs, none of
+// them empty, so that a change copies little even on a node with thousands.
+type attachedList [][]attached
 
 const maxRun = 128
 
 // locate returns the run and the position where the volume is, or belongs.
-func (s attachedSet) locate(volume Generation) (run, at int) {
+func (s attachedList) locate(volume Generation) (run, at int) {
 	for high := len(s) - 1; run < high; {
 		if mid := (run + high + 1) / 2; s[mid][0].volume <= volume {
 			run = mid
@@ -38,7 +95,7 @@ func (s attachedSet) locate(volume Generation) (run, at int) {
 	return run, at
 }
 
-func (s attachedSet) find(volume Generation) *attached {
+func (s attachedList) find(volume Generation) *attached {
 	if len(s) == 0 {
 		return nil
 	}
@@ -48,9 +105,9 @@ func (s attachedSet) find(volume Generation) *attached {
 	return nil
 }
 
-func (s attachedSet) with(a attached) attachedSet {
+func (s attachedList) with(a attached) attachedList {
 	if len(s) == 0 {
-		return attachedSet{{a}}
+		return attachedList{{a}}
 	}
 	run, at := s.locate(a.volume)
 	items := slices.Concat(s[run][:at], []attached{a}, s[run][at:])
@@ -60,7 +117,7 @@ func (s attachedSet) with(a attached) attachedSet {
 	return s.replace(run, items)
 }
 
-func (s attachedSet) without(volume Generation) attachedSet {
+func (s attachedList) without(volume Generation) attachedList {
 	if s.find(volume) == nil {
 		return s
 	}
@@ -71,6 +128,6 @@ func (s attachedSet) without(volume Generation) attachedSet {
 	return s.replace(run, slices.Concat(s[run][:at], s[run][at+1:]))
 }
 
-func (s attachedSet) replace(run int, runs ...[]attached) attachedSet {
+func (s attachedList) replace(run int, runs ...[]attached) attachedList {
 	return slices.Concat(s[:run], runs, s[run+1:])
 }

@@ -1,9 +1,13 @@
 package structs
 
-// Check judges one node. It allocates nothing, and ignores [Request.Node].
+// Check judges one node. It allocates nothing, and ignores [Request.Node]. A nil
+// node is one that has not reported, and never fits.
 func (a *Admission) Check(node *NodeFacts) Verdict {
 	if !a.everywhere.Fits() {
 		return a.everywhere
+	}
+	if node == nil {
+		return Verdict{cause: pluginMissing}
 	}
 	var verdict Verdict
 	avoid := false

@@ -40,11 +40,12 @@ type HolderFilter struct {
 type NodeFacts struct {
 	node        *Node
 	allocations int
-	closed      bool
-	plugins     []pluginFacts
-	attached    attachedSet
 	kind        NodeKind
 	specimen    *NodeFacts
+	// What a check reads comes last, next to what packed appends.
+	attached attachedSet
+	closed   bool
+	plugins  []pluginFacts
 }
 
 type pluginFacts struct {
@@ -114,14 +115,14 @@ func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
 		}
 	}
 	next.classify()
-	return next
+	return next.packed()
 }
 
 // WithAllocations returns the facts with delta more allocations.
 func (n *NodeFacts) WithAllocations(delta int) *NodeFacts {
-	next := *n
+	next := n.packed()
 	next.allocations += delta
-	return &next
+	return next
 }
 
 // WithAttachment returns the facts with an attachment of the given generation
@@ -141,7 +142,26 @@ func (n *NodeFacts) WithAttachment(a *Attachment, volume Generation, delta int) 
 	if p := n.plugin(plugin); p != nil && (p.crowded() || next.plugin(plugin).crowded()) {
 		next.classify()
 	}
-	return &next
+	return next.packed()
+}
+
+// packed returns a copy that, for a usual node, is one block of memory. A check
+// over many nodes otherwise spends most of its time waiting for the parts to load.
+func (n *NodeFacts) packed() *NodeFacts {
+	block := &struct {
+		NodeFacts
+		segments [3]unique.Handle[segment]
+		reports  [2]pluginFacts
+	}{NodeFacts: *n}
+	block.plugins = append(block.reports[:0], n.plugins...)
+	free := block.segments[:]
+	for i := range block.plugins {
+		if p := &block.plugins[i]; len(p.topology) <= len(free) {
+			size := copy(free, p.topology)
+			p.topology, free = free[:size], free[size:]
+		}
+	}
+	return &block.NodeFacts
 }
 
 func (n *NodeFacts) countAttached(id unique.Handle[PluginID], delta int) {
@@ -158,5 +178,5 @@ func (n *NodeFacts) Equal(other *NodeFacts) bool {
 		return !slices.ContainsFunc(a.plugins, func(p pluginFacts) bool { return p.used != b.Attached(p.id.Value()) })
 	}
 	return n.node == other.node && n.kind == other.kind && n.allocations == other.allocations && sameUse(n, other) && sameUse(other, n) &&
-		slices.Equal(slices.Concat(n.attached...), slices.Concat(other.attached...))
+		slices.Equal(slices.Collect(n.attached.all), slices.Collect(other.attached.all))
 }

@@ -68,11 +68,9 @@ func (n *NodeFacts) Crowded() iter.Seq[Generation] {
 		if !slices.ContainsFunc(n.plugins, func(p pluginFacts) bool { return p.crowded() }) {
 			return
 		}
-		for _, run := range n.attached {
-			for _, a := range run {
-				if a.multiNode && n.plugin(a.terms.Value().plugin).crowded() && !yield(a.volume) {
-					return
-				}
+		for a := range n.attached.all {
+			if a.multiNode && n.plugin(a.terms.Value().plugin).crowded() && !yield(a.volume) {
+				return
 			}
 		}
 	}
