@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"hash/fnv"
+	"io"
 	"path/filepath"
 	"strconv"
 
@@ -94,6 +96,24 @@ func load(tx *bbolt.Tx, node structs.NodeID) ([]mounter.Record, error) {
 		return nil
 	})
 	return records, err
+}
+
+// checkRoots refuses a file in which either of bbolt's two root pages is bad. bbolt
+// would use the other, and silently forget the last commit. A crash can't tear one,
+// since what counts of it lies within a sector.
+func checkRoots(file io.ReaderAt, pageSize int) error {
+	const headerBytes, rootBytes = 16, 56
+	for page := range 2 {
+		var root [rootBytes + 8]byte
+		if _, err := file.ReadAt(root[:], int64(page*pageSize+headerBytes)); err != nil {
+			return err
+		}
+		sum := fnv.New64a()
+		if sum.Write(root[:rootBytes]); sum.Sum64() != binary.NativeEndian.Uint64(root[rootBytes:]) {
+			return damaged(fmt.Sprintf("page %d has a wrong checksum", page))
+		}
+	}
+	return nil
 }
 
 func damaged(cause string) error {

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -58,13 +59,24 @@ func (j *Journal) open(path string, node structs.NodeID) (records []mounter.Reco
 			err = damaged(fmt.Sprint(cause))
 		}
 	}()
-	j.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Nanosecond})
-	if _, system := errors.AsType[*fs.PathError](err); system {
+	var file *os.File
+	j.db, err = bbolt.Open(path, 0o600, &bbolt.Options{
+		Timeout: time.Nanosecond,
+		OpenFile: func(path string, flags int, mode fs.FileMode) (_ *os.File, err error) {
+			file, err = os.OpenFile(path, flags, mode)
+			return file, err
+		},
+	})
+	switch _, system := errors.AsType[syscall.Errno](err); {
+	case system:
 		return nil, err
-	} else if errors.Is(err, bolterrors.ErrTimeout) {
+	case errors.Is(err, bolterrors.ErrTimeout):
 		return nil, structs.Errorf(structs.ErrInUse, "another node manager has it open")
-	} else if err != nil {
+	case err != nil:
 		return nil, damaged(err.Error())
+	}
+	if err := checkRoots(file, j.db.Info().PageSize); err != nil {
+		return nil, err
 	}
 
 	var fresh bool
@@ -81,7 +93,7 @@ func (j *Journal) open(path string, node structs.NodeID) (records []mounter.Reco
 	if fresh {
 		err = errors.Join(j.db.Update(func(tx *bbolt.Tx) error { return initialise(tx, node) }), syncDir(filepath.Dir(path)))
 	}
-	return records, errors.Join(err, os.Chmod(path, 0o600))
+	return records, errors.Join(err, file.Chmod(0o600))
 }
 
 func syncDir(path string) error {
