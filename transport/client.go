@@ -46,6 +46,8 @@ type Client struct {
 	mu        sync.Mutex
 	following bool
 	leader    *session
+	// learned holds the addresses of the servers that the last leader knew.
+	learned []string
 	// failures says why each address isn't known to lead.
 	failures map[string]error
 	// changed is closed and replaced when leader or failures change.

@@ -51,7 +51,12 @@ func (c *Client) Members(ctx context.Context) ([]Member, error) {
 // AddMember gives a vote to a running server with an empty data directory, or
 // changes a server's address.
 func (c *Client) AddMember(ctx context.Context, peer raftfsm.Peer) error {
-	return addMemberCall.write(ctx, c, peer)
+	err := addMemberCall.write(ctx, c, peer)
+	if err == nil {
+		// The next call may remove the only server that the last ping told of.
+		c.update(func() { c.learned = append(c.learned, peer.Address) })
+	}
+	return err
 }
 
 // RemoveMember takes a server out of the cluster, if it is in it.

@@ -76,9 +76,8 @@ func (c *Client) connect(ctx context.Context, address string) (*session, error) 
 
 // follow keeps a session with the leader until the client is closed.
 func (c *Client) follow() {
-	servers := c.config.Addresses
 	for c.ctx.Err() == nil {
-		s := c.search(servers)
+		s := c.search()
 		if s == nil {
 			return
 		}
@@ -89,7 +88,7 @@ func (c *Client) follow() {
 				s.end(err)
 				break
 			}
-			servers = slices.Concat(c.config.Addresses, pong.Servers)
+			c.update(func() { c.learned = pong.Servers })
 			select {
 			case <-time.After(pingInterval):
 			case <-s.doubted:
@@ -120,7 +119,7 @@ func (c *Client) ping(ctx context.Context, s *session) (pong, error) {
 
 // search asks the servers, and those that they name, until one says that it leads.
 // It asks all at once, so that one that has stalled delays nothing.
-func (c *Client) search(servers []string) *session {
+func (c *Client) search() *session {
 	ctx, cancel := context.WithCancel(c.ctx)
 	var asking sync.WaitGroup
 	defer asking.Wait()
@@ -132,11 +131,15 @@ func (c *Client) search(servers []string) *session {
 	ask = func(servers []string) {
 		for _, address := range servers {
 			if _, repeated := asked.LoadOrStore(address, true); !repeated {
+				c.update(func() { c.failures[address] = errors.New("no answer") })
 				asking.Go(func() { c.court(ctx, address, ask, found) })
 			}
 		}
 	}
-	ask(servers)
+	c.mu.Lock()
+	known := slices.Concat(c.config.Addresses, c.learned)
+	c.mu.Unlock()
+	ask(known)
 	select {
 	case s := <-found:
 		return s
@@ -218,9 +221,6 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 }
 
 func describe(failures map[string]error) string {
-	if len(failures) == 0 {
-		return "no server answered"
-	}
 	var parts []string
 	for _, address := range slices.Sorted(maps.Keys(failures)) {
 		parts = append(parts, address+": "+failures[address].Error())
