@@ -37,7 +37,7 @@ func (s snapshotRow) review(c *Core, to route) (structs.Command, bool) {
 	} else if s.State == structs.SnapshotDeleting && to.wait == "" && !to.features.Has(structs.FeatureSnapshot) {
 		return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}, false // It can't have been taken.
 	}
-	return reviewNeed(c, s, to, structs.FeatureSnapshot, "the plugin has no snapshots")
+	return reviewNeed(c, s, to, structs.FeatureSnapshot, cannot+"take or delete snapshots")
 }
 
 func (s snapshotRow) reread(c *Core) row {

@@ -62,14 +62,14 @@ func (v volumeRow) review(c *Core, to route) (structs.Command, bool) {
 		if instead, call := reviewDoubt(c, v, v.Status.Unsure); !call {
 			return instead, false
 		}
-		return reviewNeed(c, v, to, structs.FeatureCreate, "the plugin can't delete volumes")
+		return reviewNeed(c, v, to, structs.FeatureCreate, cannot+"delete volumes")
 	case v.deleting():
 	case v.Spec.Source.Snapshot != "" || v.Spec.Source.ExternalSnapshot != "":
-		return reviewNeed(c, v, to, structs.FeatureCreate|structs.FeatureSnapshot, "the plugin can't create volumes from snapshots")
+		return reviewNeed(c, v, to, structs.FeatureCreate|structs.FeatureSnapshot, cannot+"create volumes from snapshots")
 	case v.Spec.Source != structs.ContentSource{}:
-		return reviewNeed(c, v, to, structs.FeatureCreate|structs.FeatureClone, "the plugin can't clone volumes")
+		return reviewNeed(c, v, to, structs.FeatureCreate|structs.FeatureClone, cannot+"clone volumes")
 	}
-	return reviewNeed(c, v, to, structs.FeatureCreate, "the plugin can't create volumes; register one that exists, with its external ID")
+	return reviewNeed(c, v, to, structs.FeatureCreate, cannot+"create volumes; register one that exists, with its external ID")
 }
 
 func (v volumeRow) reviewExpand(c *Core, to route) (structs.Command, bool) {
@@ -84,7 +84,7 @@ func (v volumeRow) reviewExpand(c *Core, to route) (structs.Command, bool) {
 			}
 		}
 	}
-	return reviewNeed(c, v, to, structs.FeatureExpand, "the plugin can't expand volumes")
+	return reviewNeed(c, v, to, structs.FeatureExpand, cannot+"expand volumes")
 }
 
 func (v volumeRow) intent() structs.Command {

@@ -1,0 +1,11 @@
+package csimanager_test
+
+import (
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/volclaim/volclaim/internal/mounttest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(mounttest.Isolated(m)) }
