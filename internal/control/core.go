@@ -59,6 +59,8 @@ type Core struct {
 	now     time.Time
 	actions []Action
 	wake    time.Time
+	// blocker is the busy lane that the scan met last.
+	blocker lane
 }
 
 // New returns the controller of a term. The configuration must be valid.
@@ -104,6 +106,7 @@ func (c *Core) Step(s *state.Snapshot, now time.Time, results ...Result) (action
 // offline expansion gets its turn between a detach and the next attach.
 func (c *Core) scan() {
 	c.steps++
+	c.blocker = lane{}
 	for a := range c.state.Sweeps() {
 		c.consider(sweepRow{a})
 	}
@@ -159,7 +162,7 @@ func (c *Core) begin() {
 			}
 		}
 		for s := range c.state.UnsettledSnapshots() {
-			if s.State == structs.SnapshotCreating || s.ExternalID == "" {
+			if (snapshotRow{s}).op() == OpSnapshot && s.Term != c.cfg.Term {
 				c.doubt(s.Generation)
 			}
 		}

@@ -91,8 +91,15 @@ func (c *Core) consider(r row) {
 }
 
 func (c *Core) free(wanted lanes) bool {
+	// Thousands of rows may queue for one lane, and comparing is cheaper than hashing.
+	for i := range wanted {
+		if wanted[i].kind != 0 && wanted[i] == c.blocker {
+			return false
+		}
+	}
 	for _, l := range wanted {
 		if _, taken := c.busy[l]; taken {
+			c.blocker = l
 			return false
 		}
 	}

@@ -51,8 +51,13 @@ func reviewNeed(c *Core, r row, to route, need structs.Features, lacking string)
 
 // reviewDoubt holds a delete back while a create of unknown result could still
 // arrive after it, and make again what nobody would know of.
-func reviewDoubt(c *Core, r row, unsure bool) (structs.Command, bool) {
-	if c.reached(c.doubts[r.generation()]) && (!unsure || c.reached(c.began.Add(c.cfg.SettleTime))) {
+func reviewDoubt(c *Core, r row, unsure bool, since structs.Timestamp) (structs.Command, bool) {
+	// A stored doubt is an earlier leader's, or else this one has it in memory too.
+	from := c.began
+	if since != 0 && since.Time().Before(from) {
+		from = since.Time()
+	}
+	if c.reached(c.doubts[r.generation()]) && (!unsure || c.reached(from.Add(c.cfg.SettleTime))) {
 		return nil, true
 	}
 	return explain(c, r, "the delete waits for the settle time, since an earlier call to create it may still be under way"), false

@@ -31,7 +31,7 @@ func (s snapshotRow) held(c *Core) bool {
 
 func (s snapshotRow) review(c *Core, to route) (structs.Command, bool) {
 	if s.op() == OpDeleteSnapshot {
-		if instead, call := reviewDoubt(c, s, s.Unsure); !call {
+		if instead, call := reviewDoubt(c, s, s.Unsure, s.UnsureAt); !call {
 			return instead, false
 		}
 	} else if s.State == structs.SnapshotDeleting && to.wait == "" && !to.features.Has(structs.FeatureSnapshot) {

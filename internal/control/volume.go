@@ -59,7 +59,7 @@ func (v volumeRow) review(c *Core, to route) (structs.Command, bool) {
 	case op == OpExpand:
 		return v.reviewExpand(c, to)
 	case op == OpDelete:
-		if instead, call := reviewDoubt(c, v, v.Status.Unsure); !call {
+		if instead, call := reviewDoubt(c, v, v.Status.Unsure, v.Status.UnsureAt); !call {
 			return instead, false
 		}
 		return reviewNeed(c, v, to, structs.FeatureCreate, cannot+"delete volumes")

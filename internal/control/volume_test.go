@@ -191,3 +191,27 @@ func TestVolumeThatNoPluginCouldCreateIsCreatedOnceOneCan(t *testing.T) {
 	r.do(healthy("b", allFeatures))
 	r.wantOpen(OpCreate)
 }
+
+func TestSettledDoubtDelaysNoLaterLeader(t *testing.T) {
+	r := newRig(t, Config{SettleTime: time.Hour})
+	r.do(healthy("a", allFeatures), register(spec("x")))
+	r.elect()
+	r.answer(OpCreate, Reply{Outcome: Done, ExternalID: "x"})
+	r.pass(time.Hour)
+	r.elect()
+	r.do(&structs.DeleteVolume{Volume: key("x")})
+	r.wantOpen(OpDelete)
+}
+
+func TestSnapshotThatAnEarlierLeaderMayBeTakingIsDeletedAfterTheSettleTime(t *testing.T) {
+	r := newRig(t, Config{SettleTime: time.Hour})
+	r.do(healthy("a", allFeatures))
+	r.ready("x")
+	r.do(&structs.CreateSnapshot{Volume: key("x"), ID: "s"}, &structs.DeleteSnapshot{Snapshot: structs.SnapshotKey{ID: "s"}})
+	r.elect()
+	r.answer(OpSnapshot, Reply{Outcome: Done, ExternalID: "s"})
+	r.pass(59 * time.Minute)
+	r.wantOpen()
+	r.pass(time.Minute)
+	r.wantOpen(OpDeleteSnapshot)
+}
