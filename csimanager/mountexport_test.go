@@ -1,0 +1,23 @@
+package csimanager
+
+import (
+	"context"
+	"os"
+
+	"github.com/volclaim/volclaim/internal/mountpoint"
+)
+
+// OpenNodeWithoutMounts opens a node that takes a plugin's word for each mount.
+func OpenNodeWithoutMounts(cfg NodeConfig) (*Node, error) {
+	return openNode(cfg, func(string) mountTable { return trustingTable{} })
+}
+
+type trustingTable struct{ mountTable }
+
+func (trustingTable) Under(string) ([]string, error) { return nil, nil }
+
+func (trustingTable) Inspect(context.Context, string) (mountpoint.Mount, error) {
+	return mountpoint.Mount{}, nil
+}
+
+func (trustingTable) Remove(path string) error { return os.RemoveAll(path) }
