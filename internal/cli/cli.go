@@ -1,0 +1,93 @@
+// Package cli is the volclaim command, and the library's worked example: it
+// imports only the public packages.
+//
+// Results go to standard output, and all else to standard error. The exit status
+// is 0 for success, 2 if something is blocked or has failed, and 1 for any other
+// error, after which no JSON is printed.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// exitStatus ends the command without a message, since all has been said.
+type exitStatus int
+
+// errBlocked means that something is blocked or has failed.
+const errBlocked exitStatus = 2
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+var errInterrupted = errors.New("interrupted")
+
+// Main runs the command on the process's own streams, and returns its exit status.
+func Main(args []string) int {
+	ctx, stop := interruptible()
+	defer stop()
+	root := newRoot()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return int(status)
+	}
+	fmt.Fprintln(os.Stderr, "volclaim:", printableLines(err.Error()))
+	return 1
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "volclaim",
+		Short:         "Place workloads by their CSI volumes, and mount them",
+		Example:       "  volclaim place volume.hcl job.nomad.hcl\n  volclaim run --exec 'ls $VOLCLAIM_MOUNT' manifests/",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().Var(new(logLevel), "log-level", "log to standard error at this `level`: trace, debug, info, warn, error or off")
+	root.AddCommand(newPlace(), newStop(), newStatus(), newRun(), newVolume(), newPlugin())
+	root.AddCommand(clusterCommands()...)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(info.Main.Version, "(devel)")
+	}
+	return "(devel)"
+}
+
+// interruptible returns a context that ends at the first signal to stop. A second
+// later the next one kills the process: sooner than that it is the same Ctrl-C,
+// from both the terminal and a parent that forwards it.
+func interruptible() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals, done := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		defer signal.Stop(signals)
+		select {
+		case <-signals:
+			cancel(errInterrupted)
+		case <-done:
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-done:
+		}
+	}()
+	return ctx, func() { cancel(nil); close(done) }
+}
