@@ -70,6 +70,8 @@ func (c *collector) readDocument(document syntax.Value, inDirectory bool) bool {
 		c.readBlocks(nomad)
 	case !inDirectory && (nomad.Has("id", "name", "type") || nomad.Resembles("plugin_id", "capability")):
 		c.readNomadVolume(nomad)
+	case !inDirectory && c.source.Language == syntax.HCL && nomad.Resembles("job", "node"):
+		c.readBlocks(nomad)
 	default:
 		return false
 	}

@@ -99,19 +99,22 @@ func TestOwnersDifferWhateverTheNames(t *testing.T) {
 
 func TestBadJobIsRefusedWithLineAndCause(t *testing.T) {
 	checkRefusals(t, map[string]refusal{
-		"no default":    {jobWithSource("var.id") + `variable "id" {}`, 4, "--var id=VALUE"},
-		"cycle":         {jobWithSource("local.a") + "locals { a = local.a }", 8, "depends on itself"},
-		"no quotes":     {jobWithSource("data"), 4, "a string needs double quotes"},
-		"single quotes": {jobWithSource("'data'"), 4, "straight double quotes"},
-		"disk access":   {jobWithSource(`file("/etc/hostname")`), 4, `"file" is not available`},
-		"pack":          {jobWithSource("[[ .my.source ]]"), 4, "unrendered template"},
-		"levant":        {job("count = {{ .count }}"), 3, "unrendered template"},
-		"near key":      {job("cuont = 2"), 3, `did you mean "count"`},
-		"near in block": {job("volume \"v\" {\nsource = \"a\"\nreadonly = true\n}"), 5, `did you mean "read_only"`},
-		"no source":     {job(`volume "v" {}`), 3, "needs a source"},
-		"no label":      {job(`volume { source = "a" }`), 3, "needs one label"},
-		"fraction":      {job("count = 1.5"), 3, "whole number"},
-		"twice":         {job(strings.Repeat("volume \"v\" { source = \"a\" }\n", 2)), 4, "given twice"},
+		"no default":     {jobWithSource("var.id") + `variable "id" {}`, 4, "--var id=VALUE"},
+		"cycle":          {jobWithSource("local.a") + "locals { a = local.a }", 8, "depends on itself"},
+		"no quotes":      {jobWithSource("data"), 4, "a string needs double quotes"},
+		"single quotes":  {jobWithSource("'data'"), 4, "straight double quotes"},
+		"disk access":    {jobWithSource(`file("/etc/hostname")`), 4, `"file" is not available`},
+		"pack":           {jobWithSource("[[ .my.source ]]"), 4, "unrendered template"},
+		"levant":         {job("count = {{ .count }}"), 3, "unrendered template"},
+		"near key":       {job("cuont = 2"), 3, `did you mean "count"`},
+		"near in block":  {job("volume \"v\" {\nsource = \"a\"\nreadonly = true\n}"), 5, `did you mean "read_only"`},
+		"near job":       {`jbo "j" {}`, 1, `did you mean "job"`},
+		"twice in HCL 2": {job("count = 1\ncount = 1 + 1"), 4, `"count" is given twice`},
+		"both versions":  {job("meta { \"a.b\" = 1 }\ncount = 1 + 1"), 4, "as HCL 2, it fails on line 3"},
+		"no source":      {job(`volume "v" {}`), 3, "needs a source"},
+		"no label":       {job(`volume { source = "a" }`), 3, "needs one label"},
+		"fraction":       {job("count = 1.5"), 3, "whole number"},
+		"twice":          {job(strings.Repeat("volume \"v\" { source = \"a\" }\n", 2)), 4, "given twice"},
 	})
 }
 

@@ -72,6 +72,7 @@ func TestBadVolumeIsRefusedWithLineAndCause(t *testing.T) {
 	checkRefusals(t, map[string]refusal{
 		"host":          {smallVolume + `type = "host"`, 5, "host volumes aren't CSI volumes"},
 		"unknown mode":  {strings.Replace(smallVolume, "writer", "writter", 1), 3, `did you mean "single-node-writer"`},
+		"foreign mode":  {strings.Replace(smallVolume, "single-node-writer", "RWX", 1), 3, `"multi-node-multi-writer"]`},
 		"near key":      {smallVolume + `extrenal_id = "x"`, 5, `did you mean "external_id"`},
 		"near inner":    {smallVolume + "mount_options {\n fstyp = 1\n}", 6, `did you mean "fs_type"`},
 		"twice":         {smallVolume + `id = "b"`, 5, `"id" is given twice; the first is on line 1`},

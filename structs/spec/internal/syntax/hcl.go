@@ -3,6 +3,7 @@ package syntax
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -46,7 +47,8 @@ func parseHCL(text []byte) ([]*node, *Problem) {
 	case survey.template > 0:
 		return nil, unrendered(survey.template)
 	case problem1.Line > problem2.Line && survey.longString == 0:
-		// The parser that got further is the one that the file was written for.
+		// The parser that got further is likely the one that the file was written for.
+		problem1.Text += fmt.Sprintf(" (read as HCL 2, it fails on line %d)", problem2.Line)
 		return nil, problem1
 	}
 	return nil, problem2
@@ -58,7 +60,7 @@ func parseHCL2(text []byte) (*node, *Problem) {
 		first := slices.MinFunc(diagnostics, func(a, b *hcl.Diagnostic) int {
 			return cmp.Compare(diagnosticLine(a), diagnosticLine(b))
 		})
-		return nil, &Problem{diagnosticLine(first), "invalid HCL: " + describeHCL2(first)}
+		return nil, &Problem{diagnosticLine(first), "invalid HCL: " + describeHCL2(first, text)}
 	}
 	return convertBody(file.Body.(*hclsyntax.Body), text), nil
 }
@@ -71,12 +73,12 @@ func diagnosticLine(d *hcl.Diagnostic) int {
 }
 
 // describeHCL2 uses the summary, since the detail may quote the source.
-func describeHCL2(d *hcl.Diagnostic) string {
+func describeHCL2(d *hcl.Diagnostic, text []byte) string {
 	switch {
 	case strings.HasPrefix(d.Detail, "Single quotes"), strings.Contains(d.Detail, "urly quotes"):
 		return "a string needs straight double quotes"
-	case d.Summary == "Attribute redefined":
-		return "a key is given twice"
+	case d.Summary == "Attribute redefined" && d.Subject != nil:
+		return Quote(string(d.Subject.SliceBytes(text))) + " is given twice"
 	case d.Summary == "Invalid multi-line string":
 		return "a string is not closed"
 	}

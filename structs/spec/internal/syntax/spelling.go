@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -81,11 +82,15 @@ func Word[T ~string](v Value, words ...T) T {
 		return ""
 	}
 	word, distance := Nearest(text, words)
-	if distance > 0 {
-		v.Failf("unknown %s %s; did you mean %q?", v.title(), Quote(text), word)
-		return ""
+	if distance == 0 {
+		return word
 	}
-	return word
+	all := ""
+	if distance > tolerance(string(word), false) {
+		all = fmt.Sprintf(" It must be one of %q", words)
+	}
+	v.Failf("unknown %s %s; did you mean %q?%s", v.title(), Quote(text), word, all)
+	return ""
 }
 
 // Nearest returns the word that is the fewest edits from text, and their

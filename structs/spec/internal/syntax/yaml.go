@@ -46,9 +46,10 @@ func checkYAMLSize(text []byte) *Problem {
 			if c == ',' || c == ':' || c == '[' || c == '{' || c == '?' || c == '-' && i+1 < len(body) && !isWordByte(body[i+1]) && body[i+1] != '-' {
 				tokens, total = tokens+1, total+1
 			}
-			if c == '[' || c == '{' {
+			switch c {
+			case '[', '{':
 				brackets++
-			} else if c == ']' || c == '}' {
+			case ']', '}':
 				brackets--
 			}
 			if tokens > maxTokens || total > maxStreamTokens {
