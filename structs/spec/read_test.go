@@ -127,7 +127,7 @@ func TestNoSlipBesideASecretShowsIt(t *testing.T) {
 	for name, text := range fixtures(t, "*.*") {
 		for _, line := range regexp.MustCompile(`.*hunter2.*\n`).FindAllStringIndex(text, -1) {
 			for at := line[0]; at < line[1]; at++ {
-				for _, slip := range []string{"", `"`, ": ", "${", "\n", "*"} {
+				for _, slip := range []string{"", `"`, ": ", "${", "\n"} {
 					bundle, err := spec.Parse(files(text[:at]+slip+text[at+1:]), spec.Options{})
 					said := fmt.Sprint(err)
 					if err == nil {

@@ -6,14 +6,18 @@ import (
 )
 
 var (
-	// A nested list also starts with [[, but hardly with a name.
-	templateStart = regexp.MustCompile(`^(\{\{|\[\[-?[ \t]*[a-z.$/])`)
-	helmAction    = regexp.MustCompile(`\{\{-?\s*(\$?\.(Values|Release|Chart)\b|include\s|template\s)`)
-	blockScalar   = regexp.MustCompile(`(^|\s)[|>][-+0-9]*\s*$`)
+	helmAction  = regexp.MustCompile(`\{\{-?\s*(\$?\.(Values|Release|Chart)\b|include\s|template\s)`)
+	blockScalar = regexp.MustCompile(`(^|\s)[|>][-+0-9]*\s*$`)
 )
 
 func startsTemplate(text []byte) bool {
-	return len(text) > 1 && text[0] == text[1] && templateStart.Match(text[:min(len(text), 32)])
+	rest, pack := bytes.CutPrefix(text[:min(len(text), 32)], []byte("[["))
+	if !pack {
+		return bytes.HasPrefix(text, []byte("{{"))
+	}
+	// A nested list also starts with [[, but hardly with a name.
+	rest = bytes.TrimLeft(bytes.TrimPrefix(rest, []byte("-")), " \t")
+	return len(rest) > 0 && ('a' <= rest[0] && rest[0] <= 'z' || rest[0] == '.' || rest[0] == '$' || rest[0] == '/')
 }
 
 // yamlTemplateLine finds the first mark of a template outside comments and
