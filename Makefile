@@ -1,0 +1,53 @@
+GOLANGCI_LINT_VERSION := 2.12.2
+# Without an installed linter, the pinned one is built outside the module.
+GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION))
+
+SEEDS ?= 1000
+FIRST_SEED ?= 1
+DURATION ?= 10m
+COUNT ?= 3
+
+.PHONY: demo test race lint api bench sim mutate chaos cluster bin/volclaim
+
+# Two jobs write to one shared volume, and each lists what both wrote.
+demo: bin/volclaim
+	bin/volclaim run --nodes 2 testdata/scenarios/shared-writers \
+		--exec 'cd "$$VOLCLAIM_MOUNT" && touch "$$VOLCLAIM_NODE" && sleep 1 && echo "$$VOLCLAIM_ALLOC sees:" *'
+
+bin/volclaim:
+	go build -o $@ ./cmd/volclaim
+
+test:
+	go test ./...
+
+race:
+	go test -race ./...
+
+lint:
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+# Records additions to the API. Nothing recorded may ever be removed.
+api:
+	go test ./internal/api ./internal/cli -run Recorded -update
+
+# Prints each ratio beside its target. PLOT=docs/performance.svg redraws the plot.
+bench:
+	@mkdir -p bin
+	go test -p 1 -run '^$$' -benchmem -count $(COUNT) -timeout 1h \
+		-bench '^Benchmark(MemdbLookup|Feasible|Place|Wake|Claim|Commit|Snapshot|Restore|Mount|Command)$$' \
+		./scheduler ./state ./raftfsm ./csimanager ./internal/cli | tee bin/bench.txt
+	@go run ./internal/cmd/benchreport $(if $(PLOT),-plot $(PLOT)) <bin/bench.txt
+
+sim:
+	go test ./internal/sim -count 1 -timeout 0 -v -run '^TestSeeds$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
+
+# Removes safety rules one at a time, and expects the simulation to catch each.
+mutate:
+	go test ./internal/sim -count 1 -timeout 0 -v -run '^TestRemovedRules$$' -mutate
+
+chaos:
+	go test ./internal/chaos -count 1 -timeout 0 -v -run '^TestChaos$$' -duration $(DURATION)
+
+cluster: bin/volclaim
+	scripts/cluster.sh
