@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +29,8 @@ const (
 // BenchmarkMount times from the reservation until every Mount has returned, with
 // real nodes, journals and gRPC. x-chain is that time over the time of the calls
 // that must be serial: the attaches of one node or one volume, a stage and a publish.
+// One process does the work of all 100 machines, so cpu-us/mount tells when the
+// cores are the limit.
 func BenchmarkMount(b *testing.B) {
 	b.Run("spread", func(b *testing.B) {
 		benchmarkMount(b, 10, 10+2, func(node, i int) string { return fmt.Sprint("volume-", node, "-", i) })
@@ -62,7 +66,9 @@ func benchmarkMount(b *testing.B, perNode, chain int, volumeOf func(node, i int)
 	}, state.AnyTopic())
 	benchCheck(b, err)
 
+	var busy time.Duration
 	for b.Loop() {
+		busy -= processorTime(b)
 		propose(&reserve)
 		var mounts errgroup.Group
 		for i, request := range reserve.Requests {
@@ -73,6 +79,7 @@ func benchmarkMount(b *testing.B, perNode, chain int, volumeOf func(node, i int)
 		}
 		benchCheck(b, mounts.Wait())
 
+		busy += processorTime(b)
 		b.StopTimer()
 		propose(&structs.ReleaseOrphans{AsOf: store.Snapshot().Index()})
 		for _, node := range nodes {
@@ -81,6 +88,13 @@ func benchmarkMount(b *testing.B, perNode, chain int, volumeOf func(node, i int)
 		b.StartTimer()
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*chain)/float64(benchDelay), "x-chain")
+	b.ReportMetric(float64(busy.Microseconds())/float64(b.N*len(reserve.Requests)), "cpu-us/mount")
+}
+
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	benchCheck(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func benchCheck(b *testing.B, err error) {
@@ -91,6 +105,10 @@ func benchCheck(b *testing.B, err error) {
 }
 
 func startBenchCluster(b *testing.B, store *state.Store) (nodes []*csimanager.Node) {
+	// Real nodes have a disk each. On one disk, their syncs would be what is measured.
+	if _, err := os.Stat("/dev/shm"); err == nil {
+		b.Setenv("TMPDIR", "/dev/shm")
+	}
 	ctx, dir, link := b.Context(), mounttest.TempDir(b), csimanager.NewLink(store, store)
 	var gates csimanager.LocalGates
 	var running sync.WaitGroup
