@@ -19,6 +19,9 @@
 // Snapshots and stores are safe for concurrent use. The rows that they return
 // are shared, and must not be changed.
 //
+// A batch of entries shares one memdb transaction, on a copy of the database that
+// tracks no watches: a [Watch] is by [Topic], and costs nothing until it fires.
+//
 // The package imports structs, go-memdb and two small leaf libraries; never
 // raft, gRPC, HCL or YAML.
 package state
