@@ -100,7 +100,8 @@ func TestEachKindOfDamageToTheRowsIsCaught(t *testing.T) {
 	)
 	released := edit(func(a *allocation) { a.Releasing = true })
 	unstaged := edit(func(a *attachment) { a.Staging = 0 })
-	s := busyCluster(t).Snapshot()
+	c := busyCluster(t)
+	s, spareGeneration := c.Snapshot(), c.attachment("data", "n1").Staging
 	for _, tc := range []struct {
 		saying string
 		damage damage
@@ -127,7 +128,7 @@ func TestEachKindOfDamageToTheRowsIsCaught(t *testing.T) {
 		{"same disk as another", edit(func(v *volume) { v.Status.ExternalID = "ext-logs" })},
 		{"than a mode or maximum allows", edit(func(v *volume) { v.Spec.MaxWriters = structs.AtMost(0) })},
 		{"than a mode or maximum allows", both(double[claim], edit(func(c *claim) {
-			c.Name, c.Generation = "copy", s.Attachment(structs.AttachmentKey{Volume: c.Volume, Node: c.Node}).Staging
+			c.Name, c.Generation = "copy", spareGeneration
 		}))},
 		{"claimed while it is deleted", edit(func(v *volume) { v.Status.State = structs.VolumeDeleting })},
 		{"ready without an external ID", edit(func(v *volume) { v.Status.ExternalID = "" })},

@@ -34,7 +34,7 @@ const (
 	holdingPrefix, attachmentPrefix = "h", "a"
 )
 
-// A radix entry costs about 400 bytes, so the big table has no index but byID.
+// A radix entry costs about 400 bytes, so that big table has no index but byID.
 // Its other orders are B-trees; see derived.
 const (
 	byID        = "id"

@@ -117,53 +117,6 @@ func (s *Snapshot) Nodes() iter.Seq[*structs.NodeFacts] {
 	}
 }
 
-// Allocation returns an owner's allocation.
-func (s *Snapshot) Allocation(owner structs.OwnerID) *structs.Allocation {
-	if h := s.holding(owner); h != nil {
-		return h.allocation
-	}
-	return nil
-}
-
-// Allocations yields all allocations, by owner ID.
-func (s *Snapshot) Allocations() iter.Seq[*structs.Allocation] {
-	return func(yield func(*structs.Allocation) bool) {
-		s.unsaved.holdings.scan(s.tx, holdings, keyOf(holdingPrefix))(func(h *holding) bool { return yield(h.allocation) })
-	}
-}
-
-// Placement returns an owner's allocation with its claims.
-func (s *Snapshot) Placement(owner structs.OwnerID) *structs.Placement {
-	h := s.holding(owner)
-	if h == nil {
-		return nil
-	}
-	return &structs.Placement{Owner: h.allocation.Owner, Node: h.allocation.Node, Claims: slices.Clone(h.claims)}
-}
-
-// Claim returns a claim.
-func (s *Snapshot) Claim(k structs.ClaimKey) *structs.Claim {
-	if h := s.holding(k.Owner); h != nil {
-		if at, found := h.find(k.Name); found {
-			return h.claims[at]
-		}
-	}
-	return nil
-}
-
-// Claims yields all claims, by owner ID and name.
-func (s *Snapshot) Claims() iter.Seq[*structs.Claim] {
-	return func(yield func(*structs.Claim) bool) {
-		for h := range s.unsaved.holdings.scan(s.tx, holdings, keyOf(holdingPrefix)) {
-			for _, c := range h.claims {
-				if !yield(c) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // ClaimsOfVolume yields a volume's claims, writers first.
 func (s *Snapshot) ClaimsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Claim] {
 	return s.claimsFrom(s.Volume(k), false)

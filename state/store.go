@@ -93,7 +93,12 @@ func (s *Store) applyLocked(entries []Entry) []structs.Result {
 	}
 	s.batch.commit()
 	past.addEvents(s.batch.effects.newEvents)
-	s.current.Store(changed(s.batch.base, func(next *Snapshot) { next.index, next.history = index, past }))
+	next := s.batch.base
+	if next == current {
+		next = new(*current)
+	}
+	next.index, next.history = index, past
+	s.current.Store(next)
 	s.batch.effects.topics = append(s.batch.effects.topics, AnyTopic())
 	s.watches.wake(s.batch.effects.topics)
 	return results

@@ -1,0 +1,162 @@
+package structs
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// VolumeSpec is what an operator declares about a volume.
+type VolumeSpec struct {
+	Namespace Namespace `json:"namespace,omitempty"`
+	ID        VolumeID  `json:"id"`
+	// Name is for people, and need not be unique. It defaults to the ID.
+	Name string `json:"name,omitempty"`
+	// Plugin may be left to the class.
+	Plugin PluginID `json:"plugin,omitempty"`
+	// ExternalID names a volume that exists. Without it, one is created.
+	ExternalID ExternalID `json:"external_id,omitempty"`
+
+	Capabilities []Capability `json:"capabilities"`
+	// MaxWriters and MaxReaders lower a mode's maximums, and never raise them.
+	MaxWriters Limit `json:"max_writers,omitempty"`
+	MaxReaders Limit `json:"max_readers,omitempty"`
+	// ReadOnly makes every new claim read-only.
+	ReadOnly bool         `json:"read_only,omitempty"`
+	Mount    MountOptions `json:"mount,omitempty"`
+
+	Capacity   CapacityRange     `json:"capacity,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+	// Context is handed to the plugin with each call for an existing volume.
+	Context map[string]string `json:"context,omitempty"`
+	Secrets Secrets           `json:"secrets,omitempty"`
+
+	// Topologies lists the places that reach an existing volume, or those in
+	// one of which a new volume must be made. Empty means everywhere.
+	Topologies          []Topology `json:"topologies,omitempty"`
+	PreferredTopologies []Topology `json:"preferred_topologies,omitempty"`
+	// Node is where a node-local volume lives, or is to be made.
+	Node NodeID `json:"node,omitempty"`
+
+	// Class supplies the plugin, and all else that the spec leaves out; beside a
+	// Plugin it is only a label. A spec with neither takes the default class.
+	// The class may be registered after the volume.
+	Class   ClassID       `json:"class,omitempty"`
+	Binding BindingMode   `json:"binding,omitempty"`
+	Reclaim ReclaimPolicy `json:"reclaim,omitempty"`
+	Source  ContentSource `json:"source,omitempty"`
+	// Owner makes the volume ephemeral: only this allocation may claim it, and
+	// it is deleted when the allocation ends.
+	Owner OwnerID `json:"owner,omitempty"`
+	// Unavailable says why the volume can't be had, for instance because a
+	// Kubernetes claim names a PersistentVolume that is absent. Such a volume
+	// stays pending until it is registered again without this field.
+	Unavailable string `json:"unavailable,omitempty"`
+}
+
+// CapacityRange bounds a volume's size. Zero means no bound.
+type CapacityRange struct {
+	MinBytes int64 `json:"min_bytes,omitempty"`
+	MaxBytes int64 `json:"max_bytes,omitempty"`
+}
+
+func (c CapacityRange) validate() error {
+	if c.MaxBytes > 0 && c.MinBytes > c.MaxBytes {
+		return Errorf(ErrInvalid, "the minimum capacity (%d bytes) is above the maximum (%d bytes)", c.MinBytes, c.MaxBytes)
+	}
+	return require(c.MinBytes >= 0 && c.MaxBytes >= 0, "a capacity is negative")
+}
+
+// ContentSource says what a new volume starts with. At most one field is set.
+type ContentSource struct {
+	// Snapshot and Volume are names in the new volume's namespace.
+	Snapshot SnapshotID `json:"snapshot,omitempty"`
+	Volume   VolumeID   `json:"volume,omitempty"`
+	// ExternalSnapshot and ExternalVolume are the plugin's own names.
+	ExternalSnapshot ExternalID `json:"external_snapshot,omitempty"`
+	ExternalVolume   ExternalID `json:"external_volume,omitempty"`
+}
+
+func (s ContentSource) validate() error {
+	set := 0
+	for _, name := range []string{string(s.Snapshot), string(s.Volume), string(s.ExternalSnapshot), string(s.ExternalVolume)} {
+		if err := checkText("the content source", name); err != nil {
+			return err
+		}
+		set += min(len(name), 1)
+	}
+	return require(set <= 1, "a volume starts from a snapshot or from another volume, not from both")
+}
+
+// Key returns the volume's key, with the namespace filled in.
+func (s *VolumeSpec) Key() VolumeKey { return VolumeKey{s.Namespace.OrDefault(), s.ID} }
+
+// Validate returns an [ErrInvalid] if no state could accept the spec.
+func (s *VolumeSpec) Validate() error {
+	if err := checkID("the volume's ID", s.ID); err != nil {
+		return err
+	}
+	var capability error
+	for _, c := range s.Capabilities {
+		capability = firstError(capability, c.validate(),
+			require(c.AccessMode != "" && c.AttachmentMode != "", "a capability needs an access mode and an attachment mode"))
+	}
+	exists := s.ExternalID != ""
+	source := firstError(s.Source.validate(), require(s.Source.Volume != s.ID, "it can't be a clone of itself"))
+	if exists {
+		source = nil // An existing volume has its content, so files may say anything here.
+	}
+	return invalidIn("volume", s.Key(),
+		checkText("the namespace", s.Namespace), checkText("the name", s.Name), checkText("the plugin", s.Plugin),
+		checkText("the external ID", s.ExternalID), checkText("the node", s.Node), checkText("the class", s.Class),
+		checkText("the owner", s.Owner), checkText("the reason for being unavailable", s.Unavailable),
+		require(!exists || s.Plugin != "", "an existing volume needs a plugin"),
+		require(len(s.Capabilities) > 0, "it needs at least one capability"), capability,
+		require(s.MaxWriters.Max >= 0 && s.MaxReaders.Max >= 0, "a maximum of writers or readers is negative"),
+		s.Capacity.validate(), s.Mount.validate(), s.Secrets.validate(), source,
+		s.Binding.validate(), s.Reclaim.validate())
+}
+
+// Normalized returns a deep copy with its defaults filled in, and each
+// capability listed once.
+func (s *VolumeSpec) Normalized() VolumeSpec {
+	n := *s
+	n.Namespace = s.Namespace.OrDefault()
+	n.Name = cmp.Or(s.Name, string(s.ID))
+	n.Capabilities = nil
+	for _, c := range s.Capabilities {
+		if !slices.Contains(n.Capabilities, c) {
+			n.Capabilities = append(n.Capabilities, c)
+		}
+	}
+	n.Mount = s.Mount.over(MountOptions{})
+	n.Parameters, n.Context, n.Secrets = maps.Clone(s.Parameters), maps.Clone(s.Context), s.Secrets.clone()
+	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
+	return n
+}
+
+// Equal reports whether two normalized specs declare the same. It takes an empty
+// map or list for an absent one, as an encoding does.
+func (s *VolumeSpec) Equal(other *VolumeSpec) bool {
+	if s == nil || other == nil {
+		return s == other
+	}
+	return reflect.DeepEqual(s.compacted(), other.compacted())
+}
+
+func (s *VolumeSpec) compacted() VolumeSpec {
+	n := *s
+	n.Parameters, n.Context = compactMap(s.Parameters), compactMap(s.Context)
+	n.Secrets = Secrets{compactMap(s.Secrets.Inline), compactMap(s.Secrets.Refs)}
+	n.Mount.Flags = append([]Secret(nil), s.Mount.Flags...)
+	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
+	return n
+}
+
+func compactMap[K comparable, V any](m map[K]V) map[K]V {
+	if len(m) == 0 {
+		return nil
+	}
+	return m
+}
