@@ -18,8 +18,6 @@ type ranking struct {
 	// crowded finds the nodes that are short of attach slots, but need none for a
 	// shared volume because they have it already.
 	crowded tree[crowdedEntry]
-	// replaced is the node that countAllocation is about.
-	replaced *structs.NodeFacts
 }
 
 type kindEntry struct {
@@ -106,7 +104,6 @@ func loadOf(node *structs.NodeFacts) loadEntry {
 
 // replaceNode follows each change to a node's facts. Either side may be nil.
 func (r *ranking) replaceNode(e edition, old, next *structs.NodeFacts) {
-	r.replaced = next
 	before, after := loadOf(old), loadOf(next)
 	if before == after {
 		return
@@ -139,10 +136,6 @@ func (r *ranking) countInKind(e edition, node *structs.NodeFacts, delta int) {
 	for volume := range node.Crowded() {
 		keepIf(delta > 0, &r.crowded, e, crowdedEntry{kind, volume, generation})
 	}
-}
-
-func (r *ranking) countAllocation(e edition, owner structs.Owner, _ *structs.Node, delta int) {
-	r.countInGroup(e, owner, r.replaced, delta)
 }
 
 // countInGroup follows each allocation that a node gains or loses.

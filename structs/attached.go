@@ -73,7 +73,7 @@ func (s *attachedSet) all(yield func(attached) bool) {
 // them empty, so that a change copies little even on a node with thousands.
 type attachedList [][]attached
 
-const maxRun = 128
+const maxRun = 32
 
 // locate returns the run and the position where the volume is, or belongs.
 func (s attachedList) locate(volume Generation) (run, at int) {
