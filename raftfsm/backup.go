@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -28,14 +29,21 @@ func (s *Server) Backup(ctx context.Context, w io.Writer) error {
 // The state may not know every mount, so it carries [structs.MarkRestored] from
 // the start. No server of the old cluster may run again.
 func OpenBackup(ctx context.Context, config Config, backup io.Reader) (*Server, error) {
+	snapshot, err := ReadSnapshot(bufio.NewReader(backup))
+	if err != nil {
+		if config.Stream != nil {
+			_ = config.Stream.Close() // The first error is the cause.
+		}
+		return nil, fmt.Errorf("the backup: %w", err)
+	}
 	return open(ctx, config, func(s *Server) error {
-		if s.disk.log.reached.index > 0 {
+		if used, err := raft.HasExistingState(s.disk.log, s.disk.log, s.disk.snapshots); err != nil {
+			return err
+		} else if used {
 			return structs.Errorf(structs.ErrConflict, "it holds a log; restore into an empty directory")
 		}
-		if err := s.fsm.Restore(backup); err != nil {
-			return fmt.Errorf("the backup: %w", err)
-		}
-		return s.refound(position{uint64(s.Store().Snapshot().Index()), 1})
+		s.Store().Restore(snapshot)
+		return s.refound(position{uint64(snapshot.Index()), 1})
 	})
 }
 

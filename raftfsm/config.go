@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -85,7 +84,6 @@ func (c Config) validate() error {
 func (c Config) raftConfig(id ServerID) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID = raft.ServerID(id)
-	config.Logger = raftLogger{c.Logger.Named("raft")}
 	config.HeartbeatTimeout, config.ElectionTimeout = c.ElectionTimeout, c.ElectionTimeout
 	config.LeaderLeaseTimeout = c.ElectionTimeout / 2
 	// A follower's own proposal waits this long to hear that it is committed.
@@ -98,16 +96,4 @@ func (c Config) raftConfig(id ServerID) *raft.Config {
 	// A removed server goes on as a follower of nobody, until its owner closes it.
 	config.ShutdownOnRemove = false
 	return config
-}
-
-// raftLogger keeps an ordinary start free of warnings.
-type raftLogger struct{ hclog.Logger }
-
-func (l raftLogger) Warn(message string, args ...any) {
-	noLeaderYet := slices.Contains(args, any(raft.ServerID("")))
-	if noLeaderYet && strings.HasPrefix(message, "heartbeat timeout reached, starting election") {
-		l.Info("starting election")
-		return
-	}
-	l.Logger.Warn(message, args...)
 }

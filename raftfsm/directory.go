@@ -73,6 +73,12 @@ func (d *directory) unlock() error { return d.lock.Close() }
 
 func (d *directory) file(name string) string { return filepath.Join(d.path, name) }
 
+// begun reports whether the log file has ever been usable.
+func (d *directory) begun() bool {
+	_, err := os.Stat(d.file(reachedFile))
+	return d.formatted || !errors.Is(err, fs.ErrNotExist)
+}
+
 // identify checks that the directory is new or this server's.
 func (d *directory) identify(id ServerID) error {
 	file, err := os.Open(d.file(formatFile))

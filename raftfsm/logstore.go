@@ -35,8 +35,12 @@ const lockTimeout = time.Second
 
 func openLog(d *directory) (store *raftboltdb.BoltStore, err error) {
 	path := d.file(logFile)
-	if d.formatted {
-		if err := checkLogLength(path); err != nil {
+	if err := checkLogLength(path); err != nil {
+		if d.begun() {
+			return nil, err
+		}
+		// The first start ended before bbolt had made its file.
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}

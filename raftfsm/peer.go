@@ -1,9 +1,6 @@
 package raftfsm
 
 import (
-	"context"
-	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -70,70 +67,4 @@ func (s *Server) Peers() []Peer {
 		}
 	}
 	return peers
-}
-
-// AddServer gives a vote to a running server with an empty directory, or changes
-// a server's address. Only the leader can. The server must answer first, since a
-// vote for one that doesn't can cost the cluster its quorum.
-func (s *Server) AddServer(ctx context.Context, peer Peer) error {
-	if s.config.Stream == nil {
-		return structs.Errorf(structs.ErrInvalid, "a server without a stream can't have peers")
-	}
-	others := slices.DeleteFunc(s.Peers(), func(p Peer) bool { return p.ID == peer.ID })
-	if err := validatePeers(append(others, peer)); err != nil {
-		return err
-	}
-	return s.changePeers(ctx, func() error {
-		// A server that began alone is listed without an address.
-		if slices.Contains(others, Peer{s.self.ID, localName}) {
-			if err := s.addVoter(s.self); err != nil {
-				return err
-			}
-		}
-		if err := s.probe(peer); err != nil {
-			return err
-		}
-		return s.addVoter(peer)
-	})
-}
-
-// probe sends a message of term 0, which every server answers and none acts on.
-func (s *Server) probe(peer Peer) error {
-	request := raft.RequestPreVoteRequest{RPCHeader: raft.RPCHeader{
-		ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(s.self.ID), Addr: []byte(s.self.Address),
-	}}
-	err := s.transport.RequestPreVote(raft.ServerID(peer.ID), raft.ServerAddress(peer.Address), &request, &raft.RequestPreVoteResponse{})
-	if err != nil {
-		return structs.Errorf(structs.ErrNotFound, "server %q doesn't answer at %s; start it first: %v", peer.ID, peer.Address, err)
-	}
-	return nil
-}
-
-func (s *Server) addVoter(peer Peer) error {
-	return s.raft.AddVoter(raft.ServerID(peer.ID), raft.ServerAddress(peer.Address), 0, 0).Error()
-}
-
-// RemoveServer takes a server out of the cluster. Only the leader can, and it may
-// remove itself. Removing one that isn't there succeeds.
-func (s *Server) RemoveServer(ctx context.Context, id ServerID) error {
-	return s.changePeers(ctx, func() error {
-		if peers := s.Peers(); len(peers) == 1 && peers[0].ID == id {
-			return structs.Errorf(structs.ErrConflict, "server %q is the last of its cluster", id)
-		}
-		return s.raft.RemoveServer(raft.ServerID(id), 0, 0).Error()
-	})
-}
-
-func (s *Server) changePeers(ctx context.Context, change func() error) error {
-	if _, err := s.awaitReign(ctx); err != nil {
-		return err
-	}
-	switch err := s.await(ctx, change); {
-	case err == nil:
-		return nil
-	case errors.Is(err, raft.ErrNotLeader):
-		return s.notLeader()
-	default:
-		return unknownUnlessTyped(err)
-	}
 }

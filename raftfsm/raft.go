@@ -30,9 +30,9 @@ func (r raftFSM) ApplyBatch(logs []*raft.Log) []any {
 		switch {
 		case isCommand(log) && len(results) > 0:
 			responses[i], results = results[0], results[1:]
-		case err != nil:
+		case isCommand(log):
 			responses[i] = err
-		case isBarrier(log):
+		case isBarrier(log) && err == nil:
 			r.fsm.waiters.tell(structs.RequestID(log.Extensions), outcome{term: structs.Term(log.Term)})
 		}
 	}

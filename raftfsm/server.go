@@ -27,6 +27,9 @@ type Server struct {
 	outbox chan raft.Log
 	view   atomic.Pointer[view]
 
+	// changingPeers keeps a change of peers together with the checks before it.
+	changingPeers sync.Mutex
+
 	workers sync.WaitGroup
 	// closeErr is set before done is closed.
 	closeErr error
@@ -75,7 +78,7 @@ func newServer(config Config) (*Server, error) {
 		_, s.transport = raft.NewInmemTransport(localName)
 	} else {
 		s.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: newStream(config.Stream), Logger: s.config.Logger.Named("transport"),
+			Stream: newStream(config.Stream), Logger: s.logger("transport"),
 			MaxPool: 3, Timeout: max(2*time.Second, 10*s.config.ElectionTimeout), MsgpackUseNewTimeFormat: true,
 		})
 	}
@@ -110,9 +113,7 @@ func (s *Server) start() error {
 		return err
 	}
 	leading := make(chan bool)
-	config := s.config.raftConfig(s.self.ID)
-	config.NotifyCh = leading
-	if s.raft, err = raft.NewRaft(config, s.fsm.Raft(), s.disk.log, s.disk.log, s.disk.snapshots, s.transport); err != nil {
+	if s.raft, err = s.newRaft(s.fsm.Raft(), leading); err != nil {
 		return err
 	}
 	s.setView(nil)
@@ -120,6 +121,17 @@ func (s *Server) start() error {
 	s.workers.Go(s.feedLog)
 	context.AfterFunc(s.fsm.running, s.shutDown)
 	return nil
+}
+
+func (s *Server) newRaft(fsm raft.FSM, leading chan<- bool) (*raft.Raft, error) {
+	config := s.config.raftConfig(s.self.ID)
+	config.Logger, config.NotifyCh = s.logger("raft"), leading
+	// Replication and the FSM read each entry just after it is written.
+	log, err := raft.NewLogCache(4*config.MaxAppendEntries, s.disk.log)
+	if err != nil {
+		return nil, err
+	}
+	return raft.NewRaft(config, fsm, log, s.disk.log, s.disk.snapshots, s.transport)
 }
 
 // bootstrap writes a new cluster's first entry. Unlike raft's own way it is one
@@ -199,24 +211,6 @@ func (s *Server) Err() error { return s.fsm.Err() }
 // Store returns the local replica, which may lag; see [Server.Read]. It is only
 // to be read and watched.
 func (s *Server) Store() *state.Store { return s.fsm.store }
-
-// Compact takes a snapshot now, and drops the entries before it but for the last
-// [Config.SnapshotEntries].
-func (s *Server) Compact(ctx context.Context) error {
-	err := s.await(ctx, func() error { return s.raft.Snapshot().Error() })
-	if errors.Is(err, raft.ErrNothingNewToSnapshot) {
-		return nil
-	}
-	return err
-}
-
-func (s *Server) snapshotDue() bool {
-	var covered uint64
-	if snapshots, _ := s.disk.snapshots.List(); len(snapshots) > 0 {
-		covered = snapshots[0].Index
-	}
-	return s.raft.AppliedIndex() >= covered+s.config.SnapshotEntries
-}
 
 // await runs a call of raft's, which can't be cancelled.
 func (s *Server) await(ctx context.Context, call func() error) error {

@@ -30,12 +30,7 @@ func openSnapshots(d *directory, reached *reached, logger hclog.Logger) (*snapsh
 	if err := os.MkdirAll(s.path, 0o700); err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(s.path)
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), tempSuffix) {
-			err = errors.Join(err, s.remove(entry.Name()))
-		}
-	}
+	err := s.removeIf(func(name string) bool { return strings.HasSuffix(name, tempSuffix) })
 	if err != nil {
 		return nil, err
 	}
@@ -43,12 +38,30 @@ func openSnapshots(d *directory, reached *reached, logger hclog.Logger) (*snapsh
 	return s, err
 }
 
-func (s *snapshotStore) remove(name string) error { return os.RemoveAll(filepath.Join(s.path, name)) }
+func (s *snapshotStore) removeIf(unwanted func(name string) bool) error {
+	entries, err := os.ReadDir(s.path)
+	for _, entry := range entries {
+		if unwanted(entry.Name()) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(s.path, entry.Name())))
+		}
+	}
+	return err
+}
+
+// abandon removes what raft leaves of a snapshot that failed with cause.
+func (s *snapshotStore) abandon(at position, cause error) error {
+	return cmp.Or(cause, s.removeIf(func(name string) bool { return at.names(name) && strings.HasSuffix(name, tempSuffix) }))
+}
+
+// names reports whether raft would give a snapshot at p this name.
+func (p position) names(snapshot string) bool {
+	return strings.HasPrefix(snapshot, fmt.Sprintf("%d-%d-", p.term, p.index)) && filepath.Base(snapshot) == snapshot
+}
 
 // restore loads a snapshot into fsm.
 func (s *snapshotStore) restore(meta *raft.SnapshotMeta, fsm *FSM) error {
 	// No checksum covers the index and the term, but the name repeats them.
-	if !strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index)) || filepath.Base(meta.ID) != meta.ID {
+	if !(position{meta.Index, meta.Term}).names(meta.ID) {
 		return fmt.Errorf("%w: its name doesn't match its term and index", ErrDamaged)
 	}
 	_, source, err := s.Open(meta.ID)
@@ -61,13 +74,9 @@ func (s *snapshotStore) restore(meta *raft.SnapshotMeta, fsm *FSM) error {
 
 // prune removes every snapshot that is not listed.
 func (s *snapshotStore) prune(keep []*raft.SnapshotMeta) error {
-	entries, err := os.ReadDir(s.path)
-	for _, entry := range entries {
-		if !slices.ContainsFunc(keep, func(m *raft.SnapshotMeta) bool { return m.ID == entry.Name() }) {
-			err = errors.Join(err, s.remove(entry.Name()))
-		}
-	}
-	return err
+	return s.removeIf(func(name string) bool {
+		return !slices.ContainsFunc(keep, func(m *raft.SnapshotMeta) bool { return m.ID == name })
+	})
 }
 
 func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, configuration raft.Configuration,
@@ -75,9 +84,9 @@ func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64,
 ) (raft.SnapshotSink, error) {
 	inner, err := s.FileSnapshotStore.Create(version, index, term, configuration, configurationIndex, transport)
 	if err != nil {
-		return nil, err
+		return nil, s.abandon(position{index, term}, err)
 	}
-	sink := &snapshotSink{inner, s, index}
+	sink := &snapshotSink{inner, s, position{index, term}}
 	err = filepath.WalkDir(filepath.Join(s.path, sink.ID()+tempSuffix), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -95,17 +104,14 @@ func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64,
 type snapshotSink struct {
 	raft.SnapshotSink
 	store *snapshotStore
-	index uint64
+	at    position
 }
 
 func (s *snapshotSink) Close() error {
 	if err := s.SnapshotSink.Close(); err != nil {
-		return errors.Join(err, s.Cancel())
+		return s.store.abandon(s.at, err)
 	}
-	return s.store.reached.raise(s.index)
+	return s.store.reached.raise(s.at.index)
 }
 
-// Cancel also removes what raft's own leaves behind on a full disk.
-func (s *snapshotSink) Cancel() error {
-	return cmp.Or(s.SnapshotSink.Cancel(), s.store.remove(s.ID()+tempSuffix))
-}
+func (s *snapshotSink) Cancel() error { return s.store.abandon(s.at, s.SnapshotSink.Cancel()) }

@@ -115,7 +115,7 @@ func checkCommand(command []byte, proposalBytes int) error {
 		return fmt.Errorf("it takes %d bytes, and the limit is %d; split it", proposalBytes, MaxProposalBytes)
 	}
 	records, err := scan(command)
-	if err == nil && records > 4096+len(command)/12 {
+	if err == nil && records > 4096+len(command)/8 {
 		return fmt.Errorf("it lists %d items that are all but empty", records)
 	}
 	return err

@@ -1,0 +1,188 @@
+package raftfsm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"runtime"
+	"slices"
+	"testing"
+	"testing/iotest"
+
+	"github.com/volclaim/volclaim/internal/wire"
+	"github.com/volclaim/volclaim/state"
+)
+
+const headerBytes = len(snapshotMagic) + 1 + wordBytes
+
+func storeWithClaims(t *testing.T, claims int) *state.Store {
+	store := state.NewStore()
+	propose(t, store, setUp()...)
+	claimShared(t, store, 0, claims)
+	return store
+}
+
+// framesOf returns each frame with its length and checksum.
+func framesOf(section []byte) (frames [][]byte) {
+	for rest := section[headerBytes:]; len(rest) > 0; {
+		n := 2*wordBytes + int(binary.BigEndian.Uint32(rest))
+		frames, rest = append(frames, rest[:n]), rest[n:]
+	}
+	return frames
+}
+
+func rowsOf(section []byte) (rows []byte) {
+	for _, frame := range framesOf(section) {
+		rows = append(rows, frame[wordBytes:len(frame)-wordBytes]...)
+	}
+	return rows
+}
+
+// sectionOf wraps any bytes as rows, with correct checksums.
+func sectionOf(version byte, rows []byte) []byte {
+	section := bytes.NewBuffer(wire.Seal(append([]byte(snapshotMagic), version)))
+	frames := frameWriter{w: section, frame: append(make([]byte, wordBytes), rows...)}
+	must(0, frames.end())
+	return section.Bytes()
+}
+
+func TestRestoreReadsNoBytePastItsSection(t *testing.T) {
+	section := bytesOf(storeWithClaims(t, 400).Snapshot())
+	r := bytes.NewReader(append(section, "the host's own section"...))
+	store := state.NewStore()
+	check(t, New(store).Restore(iotest.HalfReader(r)))
+	if rest := string(must(io.ReadAll(r))); rest != "the host's own section" || countClaims(store.Snapshot()) != 400 {
+		t.Errorf("%d claims are restored, and %q is left", countClaims(store.Snapshot()), rest)
+	}
+}
+
+func TestRestoreWakesWatchers(t *testing.T) {
+	store := state.NewStore()
+	watch := store.Watch(state.VolumeTopic(key("shared")))
+	defer watch.Close()
+	check(t, New(store).Restore(bytes.NewReader(bytesOf(storeWithClaims(t, 1).Snapshot()))))
+	if len(watch.C) == 0 {
+		t.Error("the watcher sleeps on")
+	}
+}
+
+func TestDamagedSnapshotChangesNothing(t *testing.T) {
+	store := storeWithClaims(t, 2)
+	fsm, before := New(store), store.Snapshot()
+	refuse := func(what string, at int, section []byte) {
+		t.Helper()
+		if err := fsm.Restore(bytes.NewReader(section)); !errors.Is(err, ErrDamaged) || store.Snapshot() != before {
+			t.Fatalf("%s at %d gives %v; state changed: %t", what, at, err, store.Snapshot() != before)
+		}
+	}
+	small := state.NewStore()
+	propose(t, small, reportNodes(1))
+	section := bytesOf(small.Snapshot())
+	for i := range section {
+		refuse("a cut", i, section[:i])
+		flipped := bytes.Clone(section)
+		flipped[i] ^= 1 << (i % 8)
+		refuse("a flipped bit", i, flipped)
+	}
+
+	section = bytesOf(storeWithClaims(t, 400).Snapshot())
+	frames := framesOf(section)
+	if len(frames) < 4 {
+		t.Fatalf("only %d frames", len(frames))
+	}
+	for i := range frames {
+		refuse("a lost frame", i, slices.Concat(section[:headerBytes], slices.Concat(slices.Delete(slices.Clone(frames), i, i+1)...)))
+	}
+	refuse("a claim on no volume", 0, sectionOf(snapshotVersion, bytes.Replace(rowsOf(section), []byte("\xa6shared"), []byte("\xa6shaped"), 1)))
+}
+
+func TestNewerSnapshotStopsTheFSM(t *testing.T) {
+	rows := rowsOf(bytesOf(storeWithClaims(t, 1).Snapshot()))
+	for name, section := range map[string][]byte{
+		"version":     sectionOf(snapshotVersion+1, rows),
+		"kind of row": sectionOf(snapshotVersion, bytes.Replace(rows, []byte("\xa7receipt"), []byte("\xa7invoice"), 1)),
+	} {
+		fsm := New(state.NewStore())
+		if err := fsm.Restore(bytes.NewReader(section)); !errors.Is(err, ErrUnknownFormat) || fsm.Err() == nil {
+			t.Errorf("a new %s gives %v, and the FSM says %v", name, err, fsm.Err())
+		}
+	}
+}
+
+func TestReadErrorIsNotTakenForDamage(t *testing.T) {
+	failure := errors.New("connection reset")
+	_, err := ReadSnapshot(io.MultiReader(bytes.NewReader(goldenSnapshot()[:100]), iotest.ErrReader(failure)))
+	if !errors.Is(err, failure) || errors.Is(err, ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestFalseFrameLengthAllocatesNothing(t *testing.T) {
+	section := append(goldenSnapshot()[:headerBytes], 0xff, 0xff, 0xff, 0xff, 0)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := ReadSnapshot(bytes.NewReader(section))
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrDamaged) || allocated > 64<<20 {
+		t.Errorf("got %v after allocating %d bytes", err, allocated)
+	}
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+func TestWritersDoNotWaitForASnapshotNorShowInIt(t *testing.T) {
+	store := storeWithClaims(t, 400)
+	snapshot := must(New(store).Snapshot())
+	want, claims := bytesOf(snapshot), 400
+	var got bytes.Buffer
+	check(t, WriteSnapshot(writerFunc(func(data []byte) (int, error) {
+		claimShared(t, store, claims, claims+1)
+		claims++
+		return got.Write(data)
+	}), snapshot))
+	if !bytes.Equal(got.Bytes(), want) || claims < 404 {
+		t.Errorf("the snapshot changed, or wasn't streamed: %d writes", claims-400)
+	}
+}
+
+func TestEachFailedWriteFailsTheSnapshot(t *testing.T) {
+	snapshot, failure := storeWithClaims(t, 400).Snapshot(), errors.New("disk full")
+	for failing := range 1 + len(framesOf(bytesOf(snapshot))) {
+		writes := 0
+		err := WriteSnapshot(writerFunc(func(data []byte) (int, error) {
+			if writes++; writes-1 == failing {
+				return 0, failure
+			}
+			return len(data), nil
+		}), snapshot)
+		if !errors.Is(err, failure) {
+			t.Errorf("write %d failed, and the result is %v", failing, err)
+		}
+	}
+}
+
+// FuzzReadSnapshot reads its input as a section, and as the rows of a section
+// whose checksums are right.
+func FuzzReadSnapshot(f *testing.F) {
+	for _, section := range [][]byte{goldenSnapshot(), bytesOf(state.NewStore().Snapshot())} {
+		f.Add(section)
+		f.Add(rowsOf(section))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for _, section := range [][]byte{data, sectionOf(snapshotVersion, data)} {
+			snapshot, err := ReadSnapshot(bytes.NewReader(section))
+			if errors.Is(err, ErrDamaged) || errors.Is(err, ErrUnknownFormat) {
+				continue
+			}
+			check(t, err)
+			check(t, snapshot.CheckInvariants())
+			written := bytesOf(snapshot)
+			if again := bytesOf(must(ReadSnapshot(bytes.NewReader(written)))); !bytes.Equal(again, written) {
+				t.Fatal("the state changes when it is written and read")
+			}
+		}
+	})
+}

@@ -1,0 +1,194 @@
+package raftfsm
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"testing"
+
+	"github.com/volclaim/volclaim/internal/wire"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// story uses every command, and ends in a state with every kind of row.
+type story struct {
+	t     testing.TB
+	store *state.Store
+	log   proposer
+}
+
+var (
+	storyFailure = structs.Failure{Code: structs.CodePluginError, Message: "try later", Attempts: 2, RetryAt: 1_700_000_000_000}
+	storySecrets = structs.Secrets{
+		Inline: map[string]structs.Secret{"user": structs.NewSecret("admin"), "password": structs.NewSecret("correct horse")},
+		Refs:   map[structs.SecretUse]structs.SecretRef{structs.SecretForStage: {Name: "stage-key"}},
+	}
+)
+
+func key(id structs.VolumeID) structs.VolumeKey {
+	return structs.VolumeKey{Namespace: structs.DefaultNamespace, ID: id}
+}
+
+func (s story) do(commands ...structs.Command) {
+	s.t.Helper()
+	propose(s.t, s.log, commands...)
+}
+
+func (s story) volume(id structs.VolumeID) structs.VolumeRef {
+	return structs.VolumeRef{Key: key(id), Generation: s.store.Snapshot().Volume(key(id)).Status.Generation}
+}
+
+func (s story) attachment(id structs.VolumeID, node int) *structs.Attachment {
+	return s.store.Snapshot().Attachment(structs.AttachmentKey{Volume: key(id), Node: nodeID(node)})
+}
+
+func (s story) tell() {
+	s.t.Helper()
+	s.do(setUp()...)
+	s.provision()
+	s.mountAndUnmount()
+	s.snapshots()
+	s.removals()
+	s.do(reserve("keeper", 0, "solo"))
+	if _, err := s.log.Propose(bounded(s.t), reserve("latecomer", 1, "solo")); err == nil {
+		s.t.Fatal("a second writer was admitted")
+	}
+	s.do(&structs.MarkRestored{Epoch: 1000})
+	s.do(&structs.Rejoin{Node: nodeID(0), Challenge: s.store.Snapshot().Node(nodeID(0)).Node().Challenge})
+}
+
+func (s story) provision() {
+	made := volumeSpec("made", structs.SingleNodeWriter)
+	made.Plugin, made.ExternalID, made.Class, made.Capacity.MinBytes = "", "", "fast", 1<<30
+	s.do(&structs.RegisterClass{Class: structs.Class{
+		ID: "fast", Plugin: "disk", Binding: structs.BindOnFirstUse, Parameters: map[string]string{"iops": "3000", "type": "ssd"},
+		Secrets: storySecrets, Mount: structs.MountOptions{FSType: "ext4", Flags: []structs.Secret{structs.NewSecret("noatime")}},
+	}}, register(made))
+	ref, spec := s.volume("made"), s.store.Snapshot().Volume(key("solo")).Spec
+	s.do(
+		&structs.FinishValidate{Volume: s.volume("solo"), Capabilities: spec.Capabilities},
+		&structs.ReportRoom{Nodes: []structs.NodeID{nodeID(0)}, Room: structs.Room{Plugin: "disk", Class: "fast", Bytes: 1 << 40}},
+		&structs.SelectNode{Node: nodeID(1), Volumes: []structs.VolumeKey{ref.Key}},
+		&structs.BeginCreate{Volume: ref},
+		&structs.FailVolume{Volume: ref, State: structs.VolumeCreating, Failure: storyFailure, NoRoomOn: nodeID(1)},
+		&structs.RetrySites{Volume: ref},
+		&structs.SelectNode{Node: nodeID(0), Volumes: []structs.VolumeKey{ref.Key}},
+		&structs.BeginCreate{Volume: ref},
+		&structs.FinishCreate{
+			Volume: ref, Node: nodeID(0), ExternalID: "ext-made", Context: map[string]string{"pool": "a"},
+			Topologies: []structs.Topology{{"zone": "0"}}, CapacityBytes: 1 << 30,
+		},
+	)
+}
+
+func (s story) mountAndUnmount() {
+	db := reserve("db", 0, "made")
+	db.Requests[0].Volumes[0].Root = &structs.RootAccess{UID: new(uint32(0)), GID: new(uint32(70)), Mode: new(fs.FileMode(0o750))}
+	s.do(db)
+	attachment := s.attachment("made", 0).Ref()
+	claim := s.store.Snapshot().Claim(structs.ClaimKey{Owner: "db", Name: "data"}).Ref()
+	s.do(
+		&structs.BeginAttach{Attachment: attachment},
+		&structs.FailAttachment{Attachment: attachment, State: structs.AttachmentAttaching, Failure: storyFailure},
+		&structs.FinishAttach{Attachment: attachment, PublishContext: map[string]string{"device": "/dev/xvdb"}},
+		&structs.BeginPublish{Claim: claim},
+		&structs.FailClaim{Claim: claim, Failure: storyFailure},
+		&structs.FinishPublish{Claim: claim},
+		&structs.ExpandVolume{Volume: key("made"), Capacity: structs.CapacityRange{MinBytes: 2 << 30}},
+		&structs.FinishExpand{Volume: s.volume("made"), CapacityBytes: 2 << 30, OnNodes: true},
+		&structs.FinishNodeExpand{Attachment: attachment, Bytes: 2 << 30},
+		&structs.Release{Owners: []structs.OwnerID{"db"}},
+		&structs.FinishUnpublish{Claim: claim},
+	)
+	s.do(
+		&structs.FinishUnstage{Attachment: attachment, Staging: s.attachment("made", 0).Staging},
+		&structs.FinishDetach{Attachment: attachment, Unsure: true},
+		&structs.FinishSweep{Attachment: attachment},
+		reserve("swept", 1, "shared"),
+	)
+	swept := s.attachment("shared", 1).Ref()
+	s.do(
+		&structs.BeginAttach{Attachment: swept},
+		&structs.ReleaseOrphans{Alive: []structs.OwnerID{"other"}, AsOf: s.store.Snapshot().Index()},
+		&structs.FinishDetach{Attachment: swept, Unsure: true},
+	)
+}
+
+func (s story) snapshots() {
+	refs := map[structs.SnapshotID]structs.SnapshotRef{}
+	for _, id := range []structs.SnapshotID{"kept", "deleted", "forgotten"} {
+		s.do(&structs.CreateSnapshot{Volume: key("made"), ID: id, Parameters: map[string]string{"tier": "cold"}})
+		k := structs.SnapshotKey{Namespace: structs.DefaultNamespace, ID: id}
+		refs[id] = structs.SnapshotRef{Key: k, Generation: s.store.Snapshot().VolumeSnapshot(k).Generation}
+		s.do(
+			&structs.FailSnapshot{Snapshot: refs[id], State: structs.SnapshotCreating, Failure: storyFailure},
+			&structs.FinishSnapshot{Snapshot: refs[id], ExternalID: structs.ExternalID("ext-" + id), SizeBytes: 1 << 20, Ready: true},
+		)
+	}
+	s.do(
+		&structs.DeleteSnapshot{Snapshot: refs["deleted"].Key},
+		&structs.FinishSnapshotDelete{Snapshot: refs["deleted"]},
+		&structs.ForgetSnapshot{Snapshot: refs["forgotten"].Key},
+	)
+}
+
+func (s story) removals() {
+	for _, id := range []structs.VolumeID{"deregistered", "deleted", "forgotten"} {
+		s.do(register(volumeSpec(id, structs.MultiNodeMultiWriter)))
+	}
+	s.do(
+		&structs.RegisterClass{Class: structs.Class{ID: "slow", Plugin: "disk"}},
+		&structs.DeregisterClass{Class: "slow"},
+		&structs.DeregisterVolume{Volume: key("deregistered")},
+		&structs.DeleteVolume{Volume: key("deleted"), Destroy: true},
+		&structs.FinishDelete{Volume: s.volume("deleted")},
+		reserve("lost-1", 1, "forgotten"), reserve("lost-2", 2, "forgotten"),
+		&structs.ForgetClaim{Claim: structs.ClaimKey{Owner: "lost-1", Name: "data"}},
+		&structs.ForgetAttachment{Attachment: structs.AttachmentKey{Volume: key("forgotten"), Node: nodeID(2)}},
+		&structs.ForgetVolume{Volume: key("forgotten")},
+		&structs.PauseVolume{Volume: key("made"), Paused: true},
+		&structs.DrainNode{Node: nodeID(2), Draining: true},
+		&structs.FenceNode{Node: nodeID(2), Reason: structs.FenceOff},
+		&structs.RemoveNode{Node: nodeID(2)},
+	)
+}
+
+// recorder is a log that keeps its entries, with fixed IDs and times.
+type recorder struct {
+	fsm     *FSM
+	entries []Entry
+}
+
+func (r *recorder) Propose(_ context.Context, command structs.Command) (structs.Index, error) {
+	n := len(r.entries)
+	data, err := Encode(structs.Proposal{
+		ID: structs.RequestID(fmt.Sprint("request-", n)), Seen: r.fsm.store.Snapshot().Index(),
+		Time: structs.Timestamp(1_700_000_000_000 + n), Command: command,
+	})
+	if err != nil {
+		return 0, err
+	}
+	// The gaps stand for the host's own entries.
+	r.entries = append(r.entries, Entry{Index: structs.Index(2*n + 1), Term: structs.Term(1 + n/16), Data: data})
+	result := must(r.fsm.Apply(r.entries[n]))[0]
+	return result.Index, result.Err()
+}
+
+func recordStory(t testing.TB) ([]Entry, *state.Snapshot) {
+	store := state.NewStore()
+	log := &recorder{fsm: New(store)}
+	story{t, store, log}.tell()
+	return log.entries, store.Snapshot()
+}
+
+func TestStoryUsesEveryCommand(t *testing.T) {
+	entries, _ := recordStory(t)
+	unused := wire.Commands()
+	for _, entry := range entries {
+		delete(unused, wire.NameOf(must(wire.DecodeProposal(entry.Data)).Command))
+	}
+	for name := range unused {
+		t.Errorf("the story lacks %s", name)
+	}
+}
