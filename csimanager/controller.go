@@ -25,8 +25,8 @@ type ControllerConfig struct {
 
 	// CallTimeout bounds each call to a plugin. The default is 2 minutes.
 	CallTimeout time.Duration
-	// SettleTime is how long after its timeout a call may still take effect. The
-	// default is twice CallTimeout.
+	// SettleTime is how long after its start a call may still take effect, so it
+	// includes CallTimeout. The default is three times CallTimeout.
 	SettleTime time.Duration
 	// MinBackoff and MaxBackoff bound the wait before a retry. The defaults are
 	// 100 ms and 1 minute.

@@ -37,7 +37,7 @@ func (c Config) Validate() error {
 
 func (c Config) withDefaults() Config {
 	c.CallTimeout = cmp.Or(c.CallTimeout, 2*time.Minute)
-	c.SettleTime = cmp.Or(c.SettleTime, 2*c.CallTimeout)
+	c.SettleTime = cmp.Or(c.SettleTime, 3*c.CallTimeout)
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(time.Minute, c.MinBackoff))
 	c.MinBackoff = cmp.Or(c.MinBackoff, min(100*time.Millisecond, c.MaxBackoff))
 	c.SurveyInterval = cmp.Or(c.SurveyInterval, time.Minute)

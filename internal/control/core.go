@@ -162,7 +162,8 @@ func (c *Core) begin() {
 			}
 		}
 		for s := range c.state.UnsettledSnapshots() {
-			if (snapshotRow{s}).op() == OpSnapshot && s.Term != c.cfg.Term {
+			// One that is being deleted may have been asked about until then.
+			if s.Term != c.cfg.Term {
 				c.doubt(s.Generation)
 			}
 		}

@@ -215,3 +215,19 @@ func TestSnapshotThatAnEarlierLeaderMayBeTakingIsDeletedAfterTheSettleTime(t *te
 	r.pass(time.Minute)
 	r.wantOpen(OpDeleteSnapshot)
 }
+
+func TestSnapshotThatAnEarlierLeaderMayBePollingIsDeletedAfterTheSettleTime(t *testing.T) {
+	r := newRig(t, Config{SettleTime: time.Hour})
+	r.do(healthy("a", allFeatures))
+	r.ready("x")
+	r.do(&structs.CreateSnapshot{Volume: key("x"), ID: "s"})
+	r.answer(OpSnapshot, Reply{Outcome: Done, ExternalID: "s"})
+	r.pass(time.Second)
+	r.do(&structs.DeleteSnapshot{Snapshot: structs.SnapshotKey{ID: "s"}})
+	r.wantOpen(OpSnapshot)
+	r.elect()
+	r.pass(59 * time.Minute)
+	r.wantOpen()
+	r.pass(time.Minute)
+	r.wantOpen(OpDeleteSnapshot)
+}

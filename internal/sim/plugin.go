@@ -82,10 +82,10 @@ func (in *instance) stop() {
 }
 
 // duration is how long a call takes to have its effect. That may be after its
-// deadline, but not by the settle time or more.
+// deadline, but not after the settle time.
 func (in *instance) duration(deadline time.Duration, slow string) time.Duration {
 	if in.fault(slow, 0.05) {
-		return in.between(0, deadline+settleTime)
+		return in.between(0, deadline+overtime)
 	}
 	return in.between(time.Millisecond, 300*time.Millisecond)
 }

@@ -42,13 +42,16 @@ const (
 // holds many timeouts.
 const (
 	callTimeout = 8 * time.Second
-	settleTime  = 12 * time.Second
+	settleTime  = callTimeout + overtime
 	maxBackoff  = 8 * time.Second
 	fenceAfter  = 10 * time.Second
 	linkTimeout = 8 * time.Second
 	// routineInterval is the time between probes of mounts, and between surveys.
 	routineInterval = 30 * time.Second
 )
+
+// overtime is how long after its deadline a call may take effect.
+const overtime = 12 * time.Second
 
 // maxEvents is far above what any history needs. It ends one that spins.
 const maxEvents = 500_000
