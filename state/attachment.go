@@ -44,13 +44,7 @@ func (t *txn) beginAttach(cmd *structs.BeginAttach) error {
 		return structs.Errorf(structs.ErrStale, "volume %s is not to be attached to node %q now",
 			cmd.Attachment.Key.Volume, cmd.Attachment.Key.Node)
 	}
-	next := t.attachmentIn(a, structs.AttachmentAttaching)
-	// A sweep would now detach what is wanted, so this attachment takes over its doubt.
-	if sweep := sweeps.first(t.tx, byDisk, sweepKey(a)); sweep != nil {
-		sweeps.drop(t.tx, sweep)
-		next.Unsure = true
-	}
-	t.putAttachment(p, a, next)
+	t.putAttachment(p, a, t.attachmentIn(a, structs.AttachmentAttaching))
 	return nil
 }
 
@@ -145,9 +139,17 @@ func (t *txn) endAttachment(p spot, a *structs.Attachment) {
 }
 
 func (t *txn) finishSweep(cmd *structs.FinishSweep) {
-	if sweep := sweeps.get(t.tx, generationKey(cmd.Attachment.Generation)); sweep != nil {
-		sweeps.drop(t.tx, sweep)
-		t.wake(WorkTopic())
+	sweep := sweeps.get(t.tx, generationKey(cmd.Attachment.Generation))
+	if sweep == nil {
+		return
+	}
+	sweeps.drop(t.tx, sweep)
+	t.wake(WorkTopic())
+	if cmd.Successor == nil {
+		return
+	}
+	if p, a := t.attachmentAt(*cmd.Successor); a != nil && a.State == structs.AttachmentAttached {
+		t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.PublishContext = maps.Clone(cmd.PublishContext) }))
 	}
 }
 

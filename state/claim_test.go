@@ -173,15 +173,16 @@ func TestUnsureCallLeavesASweepThatHoldsNoSlot(t *testing.T) {
 			c.do(release("a"), &structs.FinishDetach{Attachment: first})
 			equal(t, sweeps(), 1)
 
-			// Wanted again, the attachment must not be swept, and inherits the doubt.
+			// The sweep outlasts a new attach, which a late detach could undo.
 			c.do(reserve("b", "n1", "data"))
 			second := c.attachment("data", "n1").Ref()
-			c.do(&structs.BeginAttach{Attachment: second})
+			c.do(&structs.BeginAttach{Attachment: second}, &structs.FinishAttach{Attachment: second})
+			equal(t, sweeps(), 1)
+			device := map[string]string{"device": "sdc"}
+			c.do(&structs.FinishSweep{Attachment: first, Successor: &second, PublishContext: device})
 			equal(t, sweeps(), 0)
-			c.do(release("b"), &structs.FinishDetach{Attachment: second})
-			c.ignores(&structs.FinishSweep{Attachment: first})
-			c.do(&structs.FinishSweep{Attachment: second})
-			equal(t, sweeps(), 0)
+			equal(t, c.attachment("data", "n1").PublishContext, device)
+			c.ignores(&structs.FinishSweep{Attachment: first, Successor: &second})
 		})
 	}
 }

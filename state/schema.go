@@ -99,10 +99,6 @@ func homeOf(v *structs.Volume) structs.NodeID {
 	return ""
 }
 
-func sweepKey(a *structs.Attachment) key {
-	return keyOf(string(a.Plugin), string(a.ExternalID), string(a.Node))
-}
-
 func unsettledSnapshotKey(s *structs.VolumeSnapshot) key {
 	if s.State == structs.SnapshotReady {
 		return nil
@@ -151,8 +147,7 @@ func newDB() *memdb.MemDB {
 		snapshots.schema(func(s *structs.VolumeSnapshot) key { return snapshotKey(s.Key) },
 			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledSnapshotKey}),
 		{Name: heldTable, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: keyFunc(heldKey)}}},
-		sweeps.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) },
-			map[string]indexer[structs.Attachment]{byDisk: sweepKey}),
+		sweeps.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) }, nil),
 	} {
 		schema.Tables[t.Name] = t
 	}

@@ -60,7 +60,8 @@ type Attachment struct {
 	Fence FenceReason `json:"fence,omitempty"`
 	// Unsure means that a controller call had an unknown result and may yet take
 	// effect. Such an attachment leaves a sweep: a row of this type that holds no
-	// slot, and asks for one more detach after a settle time.
+	// slot, and asks for one more detach after a settle time, or for one more
+	// attach if the disk is in use there again by then.
 	Unsure bool `json:"unsure,omitempty"`
 	// ExpandBytes is the size that the node has yet to grow the file system to.
 	ExpandBytes int64    `json:"expand_bytes,omitempty"`

@@ -30,9 +30,13 @@ type FailAttachment struct {
 	Unsure     bool            `json:"unsure,omitempty"`
 }
 
-// FinishSweep records the extra detach of an unsure attachment.
+// FinishSweep records the extra call for an unsure attachment.
 type FinishSweep struct {
 	Attachment AttachmentRef `json:"attachment"`
+	// Successor is set if the disk was in use there again, so that the call was an
+	// attach. PublishContext is what that returned.
+	Successor      *AttachmentRef    `json:"successor,omitempty"`
+	PublishContext map[string]string `json:"publish_context,omitempty"`
 }
 
 // BeginCreate lets a controller create a volume, and fixes the arguments of the

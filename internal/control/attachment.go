@@ -66,15 +66,23 @@ func (a attachmentRow) reread(c *Core) row {
 }
 
 func (a attachmentRow) call(c *Core) *Call {
-	call := &Call{ExternalID: a.ExternalID, Node: a.Node, CSINode: a.CSINode, Secrets: a.Secrets}
 	if a.op() == OpAttach {
-		call.Capabilities, call.Mount, call.Context = []structs.Capability{a.Capability}, a.Mount, a.Context
-		call.ReadOnly = a.ReadOnly && a.Features.Has(structs.FeatureAttachReadOnly)
-	} else if node := c.state.Node(a.Node); node == nil || node.Node().Fence != "" {
-		// A node that has rejoined is running, and has cleaned up after all.
+		return a.attachCall()
+	}
+	call := &Call{ExternalID: a.ExternalID, Node: a.Node, CSINode: a.CSINode, Secrets: a.Secrets}
+	// A node that has rejoined is running, and has cleaned up after all.
+	if node := c.state.Node(a.Node); node == nil || node.Node().Fence != "" {
 		call.Fence = a.Fence
 	}
 	return call
+}
+
+func (a attachmentRow) attachCall() *Call {
+	return &Call{
+		ExternalID: a.ExternalID, Node: a.Node, CSINode: a.CSINode, Secrets: a.Secrets,
+		Capabilities: []structs.Capability{a.Capability}, Mount: a.Mount, Context: a.Context,
+		ReadOnly: a.ReadOnly && a.Features.Has(structs.FeatureAttachReadOnly),
+	}
 }
 
 func (a attachmentRow) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {

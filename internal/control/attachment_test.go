@@ -101,18 +101,51 @@ func TestOnlyAnUnsureAttachmentIsSweptAndOnlyAfterTheSettleTime(t *testing.T) {
 	}
 }
 
-func TestSweepSparesAnAttachmentThatIsWantedAgain(t *testing.T) {
+// unsure returns a rig in which a detach of x from a may yet take effect.
+func unsure(t *testing.T) *rig {
 	r := newRig(t, Config{SettleTime: time.Hour})
 	r.do(healthy("a", allFeatures))
 	r.ready("x")
 	r.do(reserve("x", "a"))
+	r.answer(OpAttach, ended(Done))
 	r.do(release("x", "a"))
-	r.answer(OpAttach, ended(Unknown))
+	r.answer(OpDetach, ended(Unknown))
+	r.pass(time.Second)
 	r.answer(OpDetach, ended(Done))
+	return r
+}
+
+func TestSweepAttachesOnceMoreWhatIsInUseAgainUnderAnyName(t *testing.T) {
+	for _, id := range []structs.VolumeID{"x", "renamed"} {
+		r := unsure(t)
+		if v := spec(id); id != "x" {
+			v.ExternalID = "x"
+			r.do(&structs.DeregisterVolume{Volume: key("x")}, register(v))
+			r.answer(OpValidate, ended(Done))
+		}
+		r.do(reserve(id, "a"))
+		r.answer(OpAttach, ended(Done))
+		r.pass(59 * time.Minute)
+		r.wantOpen()
+		r.pass(time.Minute)
+		r.answer(OpAttach, Reply{Outcome: Done, Context: map[string]string{"device": "sdc"}})
+		r.pass(24 * time.Hour)
+		if r.wantOpen(); r.attachment(id, "a").PublishContext["device"] != "sdc" {
+			t.Errorf("%s doesn't have the context of its last attach", id)
+		}
+	}
+}
+
+func TestSweepOutlastsItsOwnCallOfUnknownResult(t *testing.T) {
+	r := unsure(t)
+	r.pass(time.Hour)
+	r.answer(OpDetach, ended(Unknown))
 	r.do(reserve("x", "a"))
 	r.answer(OpAttach, ended(Done))
-	r.pass(2 * time.Hour)
+	r.pass(59 * time.Minute)
 	r.wantOpen()
+	r.pass(time.Minute)
+	r.wantOpen(OpAttach)
 }
 
 // paused returns a rig whose controller is about to propose the barrier of a detach.

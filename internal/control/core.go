@@ -108,7 +108,7 @@ func (c *Core) scan() {
 	c.steps++
 	c.blocker = lane{}
 	for a := range c.state.Sweeps() {
-		c.consider(sweepRow{a})
+		c.considerSweep(sweepRow{a})
 	}
 	for s := range c.state.UnsettledSnapshots() {
 		c.consider(snapshotRow{s})
