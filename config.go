@@ -27,6 +27,11 @@ type Config struct {
 	// NoController keeps this server from calling any plugin while it leads.
 	NoController bool
 
+	// SnapshotEntries and SnapshotInterval say when the log is compacted, as in
+	// [raftfsm.Config].
+	SnapshotEntries  uint64
+	SnapshotInterval time.Duration
+
 	// Network lets other servers, nodes and operators reach this one.
 	Network *Network
 }

@@ -51,7 +51,9 @@ func open(ctx context.Context, config Config, openRaft func(context.Context, raf
 			_ = c.Close()
 		}
 	}()
-	raftConfig := raftfsm.Config{Dir: config.DataDir, Logger: config.Logger}
+	raftConfig := raftfsm.Config{
+		Dir: config.DataDir, Logger: config.Logger, SnapshotEntries: config.SnapshotEntries, SnapshotInterval: config.SnapshotInterval,
+	}
 	if config.Network != nil {
 		if err := c.listen(config, &raftConfig); err != nil {
 			return nil, err
