@@ -189,13 +189,17 @@ func (c *cluster) create() int {
 	made := 0
 	for _, v := range slices.Collect(c.Snapshot().UnsettledVolumes()) {
 		if c.Snapshot().Creatable(v) {
-			c.do(&structs.BeginCreate{Volume: v.Ref()}, &structs.FinishCreate{
-				Volume: v.Ref(), Node: v.Status.Node, ExternalID: structs.ExternalID(v.Status.CreateName), Topologies: v.Status.Topologies,
-			})
+			c.createOne(v)
 			made++
 		}
 	}
 	return made
+}
+
+func (c *cluster) createOne(v *structs.Volume) {
+	c.do(&structs.BeginCreate{Volume: v.Ref()}, &structs.FinishCreate{
+		Volume: v.Ref(), Node: v.Status.Node, ExternalID: structs.ExternalID(v.Status.CreateName), Topologies: v.Status.Topologies,
+	})
 }
 
 func (c *cluster) checkInvariants() {

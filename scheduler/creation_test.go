@@ -62,6 +62,25 @@ func TestReplicasGetVolumesInTheirZonesAndGetThemBack(t *testing.T) {
 	})
 }
 
+func TestReplicaGoesWhereItsVolumeWasMadeForWhicheverIsReadyFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := twoZones(t, 0)
+		var waiters []*waiter
+		for _, request := range statefulSet(4) {
+			waiters = append(waiters, c.start(t, request, scheduler.Options{Wait: scheduler.WaitWhilePassing}))
+		}
+		// The last replica's node no longer fits, so it takes the other one of its zone.
+		c.do(&structs.DrainNode{Node: "b2", Draining: true})
+		volumes := slices.Collect(c.Snapshot().Volumes())
+		for i, want := range slices.Backward([]structs.NodeID{"a1", "b1", "a2", "b1"}) {
+			c.createOne(volumes[i])
+			if waiters[i].is("placed"); waiters[i].placement.Node != want {
+				t.Errorf("replica %d is on %s, want %s", i, waiters[i].placement.Node, want)
+			}
+		}
+	})
+}
+
 func TestVolumesAreNotMadeWhereTheirReplicasWouldPassALimit(t *testing.T) {
 	c := twoZones(t, 1)
 	c.report(node("b2", "b", 3))

@@ -33,7 +33,10 @@ type Plan struct {
 	// held has the refusal of each owner that the plan keeps a place for. Those
 	// places are in snapshot, and in no command.
 	held map[structs.OwnerID]*structs.Refusal
-	run  run
+	// madeFor has the node that each owner had its volumes made for. A placer's call
+	// lends it to one plan after another; otherwise it is nil.
+	madeFor map[structs.OwnerID]structs.NodeID
+	run     run
 }
 
 // NewPlan returns an empty plan.
@@ -113,7 +116,7 @@ func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, er
 	}
 	p.snapshot, p.templates = prepared.snapshot, append(p.templates, prepared.templates...)
 
-	best, refusal := p.run.choose(prepared, filter)
+	best, refusal := p.choose(prepared, filter)
 	if refusal != nil {
 		p.holdForCreation(request, refusal)
 		return "", refusal
@@ -125,11 +128,26 @@ func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, er
 			return "", err
 		}
 		p.selections, p.run = append(p.selections, selection), run{}
+		if p.madeFor != nil {
+			p.madeFor[request.Owner.ID] = node
+		}
 		// The volumes await no node now, so this ends in a refusal that says they are being made.
 		return p.place(request, filter)
 	}
 	request.Node = node
 	return node, p.apply(&structs.Reserve{Requests: []structs.Request{request}, Early: p.early})
+}
+
+// choose keeps to the node that a request's volumes were made for, while that fits.
+// Otherwise the replicas of a zone would swap nodes by whose volume is ready first.
+func (p *Plan) choose(prepared *Prepared, filter Filter) (*structs.NodeFacts, *structs.Refusal) {
+	if id := p.madeFor[prepared.request.Owner.ID]; id != "" && prepared.Node() == "" && len(prepared.admission.AwaitingNode()) == 0 {
+		if node := p.snapshot.Node(id); prepared.Check(node).Fits() && (filter == nil || filter(&prepared.request, node)) {
+			p.run = run{}
+			return node, nil
+		}
+	}
+	return p.run.choose(prepared, filter)
 }
 
 func (p *Plan) apply(command structs.Command) error {

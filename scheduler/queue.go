@@ -19,6 +19,7 @@ type call struct {
 
 	tickets []ticket
 	open    int
+	madeFor map[structs.OwnerID]structs.NodeID
 }
 
 // ticket is the place in the queue of requests that commit together.
@@ -107,7 +108,7 @@ func (q *queue) add(c *call, requests []structs.Request) {
 		size = len(requests)
 	}
 	c.tickets = make([]ticket, len(requests)/size)
-	c.open = len(c.tickets)
+	c.open, c.madeFor = len(c.tickets), make(map[structs.OwnerID]structs.NodeID)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i := range c.tickets {

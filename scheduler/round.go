@@ -134,7 +134,7 @@ func (r *round) judge(t *turn) bool {
 		return true
 	}
 	options := t.call.options
-	r.plan.early, t.afterHold = options.Early, len(r.plan.held) > 0
+	r.plan.early, r.plan.madeFor, t.afterHold = options.Early, t.call.madeFor, len(r.plan.held) > 0
 	err := r.plan.AddAll(t.requests, options.Filter)
 	t.committing = err == nil
 	if refusal, ok := errors.AsType[*structs.Refusal](err); ok {
