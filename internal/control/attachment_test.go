@@ -240,3 +240,19 @@ func TestSilentNodeIsFencedOnlyIfAskedAndAfterTheWholeTime(t *testing.T) {
 		}
 	}
 }
+
+func TestRestoredStateLeavesTheStorageAloneUntilEachNodeHasRejoined(t *testing.T) {
+	r := newRig(t, Config{})
+	r.do(healthy("a", allFeatures), worker("b"))
+	r.ready("x", "y")
+	r.do(reserve("x", "b"))
+	r.answer(OpAttach, ended(Done))
+	r.do(&structs.MarkRestored{Epoch: 5000}, release("x", "b"), &structs.DeleteVolume{Volume: key("y")})
+	for _, node := range []structs.NodeID{"a", "b"} {
+		if r.wantOpen(); r.attachment("x", "b").Failure.Message != waitForNodes {
+			t.Errorf("status shows %v", r.attachment("x", "b").Failure)
+		}
+		r.do(&structs.Rejoin{Node: node, Challenge: r.store.Snapshot().Node(node).Node().Challenge})
+	}
+	r.wantOpen(OpDelete, OpDetach)
+}

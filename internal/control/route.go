@@ -26,6 +26,7 @@ type route struct {
 const (
 	waitForController = "no healthy controller of the plugin is running"
 	waitForHome       = "the volume is node-local, and the plugin on its node is missing or unhealthy"
+	waitForNodes      = "the state was restored, and a node of the plugin has yet to rejoin; start it, or turn it off and fence it as off"
 )
 
 // router keeps to one controller for each plugin, so that one process sees all the
@@ -60,6 +61,10 @@ func (r *router) avoid(failed instance) {
 }
 
 func (r *router) route(home instance) route {
+	// A node that is yet to be heard may use a disk that the backup shows as free.
+	if r.state.Epoch() != 0 && r.state.Plugin(home.plugin).Awaited > 0 {
+		return route{wait: waitForNodes}
+	}
 	if home.node == "" {
 		return r.anywhere(home.plugin)
 	}

@@ -174,7 +174,7 @@ func (in *instance) detach(c *gateCall, d *disk) control.Reply {
 			in.note("stray detach kills a mount")
 		case c.Fence != "":
 			in.note("fence cuts a mount off")
-		case !d.drifted:
+		default:
 			in.fail(checkOrder, "%v says that the node has cleaned up, and it has %s mounted", c, mnt.dir)
 		}
 	}

@@ -135,7 +135,7 @@ func (u *use) keeps(mode structs.AccessMode) bool {
 	case structs.SingleNodeMultiWriter:
 		return oneNode
 	case structs.MultiNodeReaderOnly:
-		return u.writers == 0 && len(u.writableNodes) == 0
+		return u.writers == 0
 	case structs.MultiNodeSingleWriter:
 		return u.writers <= 1 && len(u.writableNodes) <= 1
 	}

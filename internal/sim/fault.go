@@ -39,9 +39,11 @@ func (w *world) troubleServers() {
 		if l.state().NodeCount() == len(w.machines) && w.oneIn(15) {
 			w.say("operator", "takes a backup at #%d", l.state().Index())
 			l.backup, l.backedUpAt = l.state(), w.now
+			w.host.backUp()
 		}
-	case w.fault("restore from a backup", 0.003):
+	case w.fault("restore from a backup", 0.006):
 		l.restoreBackup()
+		w.host.restore()
 	case w.oneIn(25):
 		l.backup = nil
 	}

@@ -11,13 +11,15 @@ import (
 )
 
 // host is the scheduler that embeds the product. It keeps its side of the contract,
-// and its own records are never lost.
+// and never forgets a workload.
 type host struct {
 	*world
 	workloads []*workload
 	made      int
 	// planned is the last state that was planned on.
 	planned structs.Index
+	// backup holds the workloads that were placed at the time of the state's backup.
+	backup []workload
 }
 
 const maxWorkloads = 7
@@ -147,5 +149,26 @@ func (h *host) releaseOrphans() {
 	if orphaned {
 		h.note("orphans released")
 		h.log.propose(h, command, linkTimeout, func(structs.Index, error) {})
+	}
+}
+
+func (h *host) backUp() {
+	h.backup = nil
+	for _, w := range h.workloads {
+		if w.stage == mounting || w.stage == running {
+			h.backup = append(h.backup, workload{host: h, request: w.request, machine: w.machine})
+		}
+	}
+}
+
+// restore starts again what has ended since the backup, as a host does whose own
+// records were in it.
+func (h *host) restore() {
+	for _, old := range h.backup {
+		if !slices.ContainsFunc(h.workloads, func(w *workload) bool { return w.id() == old.id() }) {
+			h.note("workload comes back with a restore")
+			h.workloads = append(h.workloads, &old)
+			old.mount()
+		}
 	}
 }
