@@ -139,7 +139,7 @@ func (a auditor) listVia(ctx context.Context, plugin structs.PluginID, node stru
 	listed, seen := published{}, map[string]bool{}
 	for token := ""; !seen[token]; {
 		seen[token] = true
-		reply := callGate(ctx, a.Gates, node, &GateCall{
+		reply := callGate(ctx, a.Gates, node, &control.Call{
 			Op: control.OpList, Plugin: plugin, PageToken: token, Deadline: structs.TimestampOf(time.Now().Add(a.Timeout)),
 		})
 		if reply.Outcome != control.Done {

@@ -128,7 +128,7 @@ func TestAuditSaysWhenAPluginCannotBeChecked(t *testing.T) {
 
 	r.addHost("b", localplugin.Config{})
 	endless := gatesFunc(func(context.Context, structs.NodeID, *csimanager.GateCall) (csimanager.GateReply, error) {
-		return csimanager.GateReply{Outcome: control.Done, PageToken: "again"}, nil
+		return csimanager.GateReplyOf(control.Reply{Outcome: control.Done, PageToken: "again"}), nil
 	})
 	findings, err := csimanager.Audit(t.Context(), csimanager.AuditConfig{Store: r.store, Gates: endless})
 	r.must(err)

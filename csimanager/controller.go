@@ -134,16 +134,16 @@ func (c *Controller) perform(ctx context.Context, action control.Action) control
 }
 
 // callGate turns a transport's error into the outcome that it stands for.
-func callGate(ctx context.Context, gates Gates, node structs.NodeID, call *GateCall) GateReply {
+func callGate(ctx context.Context, gates Gates, node structs.NodeID, call *control.Call) control.Reply {
 	ctx, cancel := context.WithDeadline(ctx, call.Deadline.Time())
 	defer cancel()
-	switch reply, err := gates.CallGate(ctx, node, call); {
+	switch reply, err := gates.CallGate(ctx, node, &GateCall{*call}); {
 	case err == nil:
-		return reply
+		return reply.reply
 	case errors.Is(err, structs.ErrNotFound):
 		return unsent(err)
 	default:
-		return GateReply{Outcome: control.Unknown, Message: fmt.Sprintf("no answer from node %q: %v", node, err)}
+		return control.Reply{Outcome: control.Unknown, Message: fmt.Sprintf("no answer from node %q: %v", node, err)}
 	}
 }
 

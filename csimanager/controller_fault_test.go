@@ -253,7 +253,7 @@ func TestAnHourOfAbortedCostsAtMostAHundredCalls(t *testing.T) {
 	defer close(calls)
 	go func() {
 		for call := range calls {
-			call.Deadline = structs.TimestampOf(time.Now().Add(patience))
+			call.Content().Deadline = structs.TimestampOf(time.Now().Add(patience))
 			reply, _ := r.gates.CallGate(context.Background(), "a", &call)
 			replies <- reply
 		}

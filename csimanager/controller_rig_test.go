@@ -278,7 +278,7 @@ func (r *controlRig) timeOutAt(op string, hold *csifault.Gate) csimanager.Gates 
 	return gatesFunc(func(ctx context.Context, node structs.NodeID, call *csimanager.GateCall) (csimanager.GateReply, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		if string(call.Op) == op {
+		if string(call.Content().Op) == op {
 			first.Do(func() {
 				go func() {
 					select {

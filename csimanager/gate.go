@@ -2,20 +2,12 @@ package csimanager
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/volclaim/volclaim/internal/control"
 	"github.com/volclaim/volclaim/structs"
-)
-
-type (
-	// GateCall is a controller call on its way to a [Gate], and GateReply is its
-	// answer. A transport carries both unread and unchanged, with msgpack or gob.
-	// JSON would redact the secrets. Their fields are not part of the API.
-	GateCall = control.Call
-	// GateReply holds a plugin's errors too; see [GateCall].
-	GateReply = control.Reply
 )
 
 // Gates carries calls to the gates of nodes. It must be safe for concurrent use.
@@ -41,11 +33,18 @@ func NewGate(plugins *Plugins) *Gate { return &Gate{plugins: plugins} }
 
 // Call makes the call, unless it is refused. The reply says which.
 func (g *Gate) Call(ctx context.Context, call *GateCall) GateReply {
+	if call == nil || call.call.Op == "" {
+		return GateReply{unsent(errors.New("the call reached the gate empty; its transport must use MarshalBinary"))}
+	}
+	return GateReply{g.call(ctx, &call.call)}
+}
+
+func (g *Gate) call(ctx context.Context, call *control.Call) control.Reply {
 	if err := g.admit(call); err != nil {
 		return unsent(err)
 	}
 	if call.Op == control.OpAnnounce {
-		return GateReply{Outcome: control.Done}
+		return control.Reply{Outcome: control.Done}
 	}
 	p, err := g.plugins.lookup(call.Plugin)
 	if err != nil {
@@ -67,13 +66,15 @@ func (g *Gate) Call(ctx context.Context, call *GateCall) GateReply {
 	return p.conn.Control(ctx, info, call, secrets)
 }
 
-func (g *Gate) admit(call *GateCall) error {
+func (g *Gate) admit(call *control.Call) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.rule.Admit(call, time.Now())
 }
 
-func unsent(err error) GateReply { return GateReply{Outcome: control.Unsent, Message: err.Error()} }
+func unsent(err error) control.Reply {
+	return control.Reply{Outcome: control.Unsent, Message: err.Error()}
+}
 
 func secretUse(op control.Op) structs.SecretUse {
 	switch op {

@@ -15,6 +15,10 @@ import (
 // A node proposes ReportNodes (about itself, or empty as a barrier), BeginPublish,
 // FinishPublish, FailClaim, FinishUnpublish, FinishUnstage, FinishNodeExpand,
 // FailAttachment (in the state attached) and Rejoin.
+//
+// Across machines, carry commands and views in msgpack, which keeps all of them:
+// JSON redacts a view's secrets, and gob drops a root's owner of 0. Send an error
+// as a [structs.Error], which keeps its kind.
 type Link interface {
 	// Propose returns once the command is committed, with its index or its error.
 	Propose(ctx context.Context, command structs.Command) (structs.Index, error)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/volclaim/volclaim/internal/mounter"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -49,15 +48,15 @@ type StopReason string
 // The reasons.
 const (
 	// StopReleased means that the owner was released, normally after it exited.
-	StopReleased = StopReason(mounter.Released)
+	StopReleased StopReason = "released"
 	// StopFenced means that the node was fenced. Another may have the volume by now.
-	StopFenced = StopReason(mounter.Fenced)
+	StopFenced StopReason = "fenced"
 	// StopRevoked means that the state no longer has the claim as mounted: it was
 	// forgotten, or the state was restored from an older backup.
-	StopRevoked = StopReason(mounter.Revoked)
+	StopRevoked StopReason = "revoked"
 	// StopLost means that the mount is dead, as after a reboot. The claim stands,
 	// and [Node.Mount] mounts it afresh.
-	StopLost = StopReason(mounter.Lost)
+	StopLost StopReason = "lost"
 )
 
 func (c *NodeConfig) complete() error {

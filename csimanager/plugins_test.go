@@ -201,13 +201,13 @@ func TestEachCallIsTracedAndMeasured(t *testing.T) {
 		}
 	}}, PluginConfig{Endpoint: listenIn(t, mounttest.TempDir(t), localplugin.Config{}).Endpoint()})
 
-	call := GateCall{
+	call := control.Call{
 		Op: control.OpCreate, Plugin: "disk", Name: "v", Deadline: structs.TimestampOf(time.Now().Add(time.Minute)),
 		Capabilities: []structs.Capability{{AccessMode: structs.MultiNodeReaderOnly, AttachmentMode: structs.FileSystem}},
 	}
-	id := NewGate(ps).Call(t.Context(), &call).ExternalID
+	id := NewGate(ps).call(t.Context(), &call).ExternalID
 	call.Op, call.ExternalID, call.Node, call.CSINode, call.ReadOnly = control.OpAttach, id, "b", "csi-b", true
-	NewGate(ps).Call(t.Context(), &call)
+	NewGate(ps).call(t.Context(), &call)
 	p, _ := ps.lookup("disk")
 	_, _ = p.conn.Node().NodePublishVolume(t.Context(), &csi.NodePublishVolumeRequest{VolumeId: string(id), Readonly: true})
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/volclaim/volclaim/internal/control"
 	"github.com/volclaim/volclaim/internal/mountpoint"
 )
 
@@ -21,3 +22,9 @@ func (trustingTable) Inspect(context.Context, string) (mountpoint.Mount, error) 
 }
 
 func (trustingTable) Remove(path string) error { return os.RemoveAll(path) }
+
+func GateCallOf(call control.Call) *GateCall    { return &GateCall{call} }
+func GateReplyOf(reply control.Reply) GateReply { return GateReply{reply} }
+
+func (c *GateCall) Content() *control.Call { return &c.call }
+func (r GateReply) Content() control.Reply { return r.reply }
