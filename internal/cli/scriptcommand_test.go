@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
+	commands := make(map[string]func(*testscript.TestScript, bool, []string))
+	for name, run := range map[string]func(*testscript.TestScript, []string){
+		"exits": exits, "json": checkJSON, "calls": countCalls, "serial": checkSerial, "replace": replace,
+	} {
+		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
+			if negated || len(args) == 0 {
+				ts.Fatalf("%s takes arguments, and no !", name)
+			}
+			run(ts, args)
+		}
+	}
+	return commands
+}
+
+// exits STATUS PROGRAM ARG... runs a program, and checks its exit status.
+func exits(ts *testscript.TestScript, args []string) {
+	status, err := 0, ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		status, err = exit.ExitCode(), nil
+	}
+	ts.Check(err)
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+// json PATH=VALUE... checks standard output. A path is like placed.0.node, and
+// placed.len is the length of the list.
+func checkJSON(ts *testscript.TestScript, args []string) {
+	values := flatten(ts, ts.ReadFile("stdout"))
+	for _, arg := range args {
+		path, want, _ := strings.Cut(arg, "=")
+		if got, ok := values[path]; !ok || got != want {
+			ts.Fatalf("%s is %q (present: %t), want %q", path, got, ok, want)
+		}
+	}
+}
+
+func flatten(ts *testscript.TestScript, text string) map[string]string {
+	values := make(map[string]string)
+	var walk func(path string, raw json.RawMessage)
+	walk = func(path string, raw json.RawMessage) {
+		var object map[string]json.RawMessage
+		var list []json.RawMessage
+		var value string
+		switch raw[0] {
+		case '{':
+			ts.Check(json.Unmarshal(raw, &object))
+		case '[':
+			ts.Check(json.Unmarshal(raw, &list))
+			values[path+"len"] = strconv.Itoa(len(list))
+		case '"':
+			ts.Check(json.Unmarshal(raw, &value))
+			values[strings.TrimSuffix(path, ".")] = value
+		default:
+			values[strings.TrimSuffix(path, ".")] = string(raw)
+		}
+		for key, inner := range object {
+			walk(path+key+".", inner)
+		}
+		for i, inner := range list {
+			walk(fmt.Sprintf("%s%d.", path, i), inner)
+		}
+	}
+	var whole json.RawMessage
+	ts.Check(json.Unmarshal([]byte(text), &whole))
+	walk("", whole)
+	return values
+}
+
+// calls FILE COUNT KEY=VALUE... checks how many calls of a trace match.
+func countCalls(ts *testscript.TestScript, args []string) {
+	count := 0
+	for line := range strings.Lines(ts.ReadFile(args[0])) {
+		values := flatten(ts, line)
+		if !slices.ContainsFunc(args[2:], func(arg string) bool { key, want, _ := strings.Cut(arg, "="); return values[key] != want }) {
+			count++
+		}
+	}
+	if strconv.Itoa(count) != args[1] {
+		ts.Fatalf("%d calls match, want %s, in:\n%s", count, args[1], ts.ReadFile(args[0]))
+	}
+}
+
+// serial FILE checks that no two calls of a trace overlap for one volume and node,
+// nor two controller calls for one volume.
+func checkSerial(ts *testscript.TestScript, args []string) {
+	var calls []traceLine
+	for line := range strings.Lines(ts.ReadFile(args[0])) {
+		var call traceLine
+		if ts.Check(json.Unmarshal([]byte(line), &call)); call.VolumeID != "" {
+			calls = append(calls, call)
+		}
+	}
+	if len(calls) == 0 {
+		ts.Fatalf("the trace has no call for a volume")
+	}
+	slices.SortFunc(calls, func(a, b traceLine) int { return cmp.Compare(a.StartNS, b.StartNS) })
+	for i, a := range calls {
+		for _, b := range calls[i+1:] {
+			controller := !strings.HasPrefix(a.Method, "Node") && !strings.HasPrefix(b.Method, "Node")
+			if b.StartNS < a.EndNS && a.VolumeID == b.VolumeID && (a.Node == b.Node || controller) {
+				ts.Fatalf("%+v overlaps %+v", a, b)
+			}
+		}
+	}
+}
+
+// replace FROM TO PATTERN TEXT copies a file with a change. \n in TEXT is a new line.
+func replace(ts *testscript.TestScript, args []string) {
+	before := ts.ReadFile(args[0])
+	after := regexp.MustCompile(args[2]).ReplaceAllString(before, strings.ReplaceAll(args[3], `\n`, "\n"))
+	if after == before {
+		ts.Fatalf("%s has no %s", args[0], args[2])
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(after), 0o644))
+}
