@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/volclaim/volclaim/raftfsm"
+	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/transport"
 )
 
@@ -13,6 +14,13 @@ func (c *Cluster) Address() string {
 		return ""
 	}
 	return c.listener.Address()
+}
+
+// Lead calls run once in each term in which this server leads, for work that only
+// one server may do, such as the host's own scheduling. The context that run gets
+// ends with the leadership. Lead returns when ctx ends or the server stops, and says which.
+func (c *Cluster) Lead(ctx context.Context, run func(ctx context.Context, term structs.Term)) error {
+	return c.raft.Lead(ctx, run)
 }
 
 // Members returns the servers, as the leader knows them.

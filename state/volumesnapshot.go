@@ -72,6 +72,7 @@ func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
 		return
 	}
 	next := changed(s, func(s *structs.VolumeSnapshot) { s.ExternalID, s.SizeBytes, s.Failure = c.ExternalID, c.SizeBytes, nil })
+	next.Taken = s.Taken || c.Ready
 	if c.Unsure {
 		next.Unsure, next.UnsureAt = true, t.entry.Time
 	}

@@ -31,6 +31,8 @@ type VolumeSnapshot struct {
 	CreateName string `json:"create_name"`
 	// Term is the term in which the snapshot was asked for.
 	Term Term `json:"term,omitempty"`
+	// Taken means that the plugin has reported it ready, so no leader asks again.
+	Taken bool `json:"taken,omitempty"`
 	// Unsure and UnsureAt are like those of [VolumeStatus].
 	Unsure   bool      `json:"unsure,omitempty"`
 	UnsureAt Timestamp `json:"unsure_at,omitempty"`

@@ -64,8 +64,8 @@ func (p *plugin) publish(m *mounts, target string, a access) error {
 	if err := checkVacant(target); err != nil {
 		return err
 	}
-	if !exists(filepath.Dir(target)) {
-		return status.Errorf(codes.FailedPrecondition, "the caller must make the parent of the target %q", target)
+	if err := provideDir(filepath.Dir(target)); err != nil {
+		return err
 	}
 
 	m.Published[target] = a

@@ -54,14 +54,23 @@ func (p *plugin) stage(m *mounts, path string, a access) error {
 	if err := checkVacant(path); err != nil {
 		return err
 	}
-	if info, err := os.Lstat(path); err != nil || !info.IsDir() {
-		return status.Errorf(codes.FailedPrecondition, "the caller must make the staging directory %q", path)
+	if err := provideDir(path); err != nil {
+		return err
 	}
 	m.Staged = map[string]access{path: a}
 	if err := p.store.saveMounts(m); err != nil || a.Block {
 		return err
 	}
 	return p.bindFiles(m.VolumeID, path, a)
+}
+
+// provideDir makes a directory that the caller should have made. It is missing where
+// the two see different trees, which the caller can explain once it finds no mount.
+func provideDir(path string) error {
+	if err := os.MkdirAll(path, 0o750); err != nil {
+		return status.Errorf(codes.FailedPrecondition, "the directory is missing: %v", err)
+	}
+	return nil
 }
 
 func (p *plugin) NodeUnstageVolume(_ context.Context, req *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {

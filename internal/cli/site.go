@@ -59,11 +59,11 @@ func (st *storage) open(cmd *cobra.Command, state *local, config siteConfig) (_ 
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	// The controller outlasts a Ctrl-C, to undo what it has done. The gates are as
-	// new as it is, so any term serves.
+	// The controller outlasts a Ctrl-C, to undo what it has done. If the server
+	// stops, each later proposal says why.
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { controller.Run(ctx, 1) })
+	running.Go(func() { _ = state.Lead(ctx, controller.Run) })
 	s.onClose(func() error { cancel(); running.Wait(); return nil })
 	return s, nil
 }

@@ -163,7 +163,7 @@ func (c *Core) begin() {
 		}
 		for s := range c.state.UnsettledSnapshots() {
 			// One that is being deleted may have been asked about until then.
-			if s.Term != c.cfg.Term {
+			if !s.Taken && s.Term != c.cfg.Term {
 				c.doubt(s.Generation)
 			}
 		}

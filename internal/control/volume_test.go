@@ -231,3 +231,14 @@ func TestSnapshotThatAnEarlierLeaderMayBePollingIsDeletedAfterTheSettleTime(t *t
 	r.pass(time.Minute)
 	r.wantOpen(OpDeleteSnapshot)
 }
+
+func TestReadySnapshotIsDeletedAtOnceByALaterLeader(t *testing.T) {
+	r := newRig(t, Config{SettleTime: time.Hour})
+	r.do(healthy("a", allFeatures))
+	r.ready("x")
+	r.do(&structs.CreateSnapshot{Volume: key("x"), ID: "s"})
+	r.answer(OpSnapshot, Reply{Outcome: Done, ExternalID: "s", Ready: true})
+	r.do(&structs.DeleteSnapshot{Snapshot: structs.SnapshotKey{ID: "s"}})
+	r.elect()
+	r.wantOpen(OpDeleteSnapshot)
+}

@@ -91,14 +91,14 @@ func (r *Recorder) judge() *judge {
 		case m.end:
 			j.inFlight[l] = slices.DeleteFunc(j.inFlight[l], func(other *Call) bool { return other == c })
 			j.end(c)
+		case c.Abandoned:
+			// The proxy may hear of the caller's next call before this one's end, or even its start.
+			j.begin(c)
 		default:
 			for _, other := range j.inFlight[l] {
 				j.faults = append(j.faults, fmt.Errorf("%v overlaps %v", c, other))
 			}
-			// The proxy may hear of the caller's next call before it hears that this one was given up.
-			if !c.Abandoned {
-				j.inFlight[l] = append(j.inFlight[l], c)
-			}
+			j.inFlight[l] = append(j.inFlight[l], c)
 			j.begin(c)
 		}
 	}
