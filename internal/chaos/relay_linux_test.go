@@ -1,0 +1,87 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+// relay stands before a server's port. While either end of a connection is cut
+// off, its bytes are held and nothing is closed, as when packets are lost. They
+// arrive late once the cut heals.
+func (c *cluster) relay(server *process, address string) (advertised string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	c.ok(err)
+	var relaying sync.WaitGroup
+	ctx, cancel := context.WithCancel(context.Background())
+	c.Cleanup(func() { cancel(); listener.Close(); relaying.Wait() })
+	relaying.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			relaying.Go(func() { c.carry(ctx, conn, server, address) })
+		}
+	})
+	return listener.Addr().String()
+}
+
+func (c *cluster) carry(ctx context.Context, from net.Conn, server *process, address string) {
+	defer from.Close()
+	to, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer to.Close()
+	defer context.AfterFunc(ctx, func() { from.Close(); to.Close() })()
+
+	// The test's own clients reach every server, so a stale leader gets its chance to lie.
+	caller := c.ownerOf(from)
+	pump := func(dst, src net.Conn) {
+		defer dst.Close()
+		buffer := make([]byte, 32<<10)
+		for {
+			n, err := src.Read(buffer)
+			for caller != nil && caller != server && (caller.cut.Load() || server.cut.Load()) && ctx.Err() == nil {
+				time.Sleep(pollInterval)
+			}
+			if _, failed := dst.Write(buffer[:n]); failed != nil || err != nil {
+				return
+			}
+		}
+	}
+	var back sync.WaitGroup
+	back.Go(func() { pump(from, to) })
+	pump(to, from)
+	back.Wait()
+}
+
+// ownerOf asks the kernel which of the cluster's processes has dialled, if any.
+func (c *cluster) ownerOf(conn net.Conn) *process {
+	table, err := os.ReadFile("/proc/net/tcp")
+	if err != nil {
+		c.Error(err)
+	}
+	port := func(a net.Addr) string { return fmt.Sprintf(":%04X", a.(*net.TCPAddr).Port) }
+	local, remote, socket := port(conn.RemoteAddr()), port(conn.LocalAddr()), ""
+	for line := range strings.Lines(string(table)) {
+		if f := strings.Fields(line); len(f) > 9 && strings.HasSuffix(f[1], local) && strings.HasSuffix(f[2], remote) && f[9] != "0" {
+			socket = "socket:[" + f[9] + "]"
+		}
+	}
+	for _, p := range c.networked() {
+		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.pid.Load()))
+		for _, fd := range descriptors {
+			if target, err := os.Readlink(fd); err == nil && target == socket {
+				return p
+			}
+		}
+	}
+	return nil
+}
