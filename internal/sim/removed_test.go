@@ -1,0 +1,80 @@
+package sim
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var mutate = flag.Bool("mutate", false, "build and simulate the product without each safety rule in turn")
+
+// A removal takes one safety rule out of the product's source.
+type removal struct{ rule, file, from, to string }
+
+var removals = []removal{
+	{"a commit admits again", "state/allocation.go",
+		"&& !admission.Check(node).Fits()", "&& false"},
+	{"a release waits for the node's unmount", "state/allocation.go",
+		"if c.State == structs.ClaimReserved {", "if true {"},
+	{"a detach waits for the unstage", "state/attachment.go",
+		"case a.Staging != 0 || a.State ==", "case a.State =="},
+	{"a call of unknown result is undone once more", "state/attachment.go",
+		"sweep.Unsure || cmd.Unsure {", "false {"},
+	{"a late message can't touch a successor", "state/attachment.go",
+		"a == nil || a.Generation != ref.Generation", "a == nil"},
+	{"a fence frees nothing that no detach cuts off", "state/fence.go",
+		"if c.Reason == structs.FenceOff || a.Staging == 0 ||", "if true ||"},
+	{"a restored state waits for its nodes", "state/fence.go",
+		"n.Awaited, n.Challenge = true,", "n.Awaited, n.Challenge = false,"},
+	{"a gate refuses an older term", "internal/control/gate.go",
+		"if call.Op.Changes() {", "if false {"},
+}
+
+// overlay returns a file for the go command's -overlay flag.
+func (r removal) overlay(t *testing.T) string {
+	must := func(err error) {
+		if t.Helper(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	path, err := filepath.Abs(filepath.Join("../..", r.file))
+	must(err)
+	source, err := os.ReadFile(path)
+	must(err)
+	if n := strings.Count(string(source), r.from); n != 1 {
+		t.Fatalf("%s has %q %d times; say where the rule is now", r.file, r.from, n)
+	}
+	changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
+	must(os.WriteFile(changed, []byte(strings.Replace(string(source), r.from, r.to, 1)), 0o600))
+	text, err := json.Marshal(map[string]map[string]string{"Replace": {path: changed}})
+	must(err)
+	must(os.WriteFile(overlay, text, 0o600))
+	return overlay
+}
+
+// The product's own invariant check and its panics don't count: the storage must see the harm.
+var harm = regexp.MustCompile(`seed \d+ fails at \S+ (` +
+	strings.Join([]string{checkMode, checkHandOut, checkDisk, checkOrder, checkOverlap, checkTerm, checkLeak}, "|") + `): .*`)
+
+// Without -mutate this only checks that each rule is still where the table says.
+func TestRemovedRules(t *testing.T) {
+	for _, r := range removals {
+		t.Run(r.rule, func(t *testing.T) {
+			overlay := r.overlay(t)
+			if !*mutate {
+				return
+			}
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSeeds$", "-seeds", "5000", "-failures", "10").CombinedOutput()
+			if caught := harm.Find(out); caught != nil {
+				t.Logf("%s", caught)
+			} else {
+				t.Errorf("the storage saw no harm:\n%s", out)
+			}
+		})
+	}
+}
