@@ -7,6 +7,6 @@
 //   - The file is private to its owner, and open in one process at a time.
 //   - A file that is damaged, or of a later format, is refused and left as it is.
 //
-// docs/node.md gives the format. A Journal is safe for concurrent use. The package
+// docs/formats.md gives the format. A Journal is safe for concurrent use. The package
 // imports structs, mounter and bbolt.
 package journal

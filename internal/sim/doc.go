@@ -2,7 +2,7 @@
 // against a model of the storage, in one goroutine and on a clock of its own.
 //
 // A seed decides the cluster, the work, the faults and the order of all events, so
-// [Run] replays a failure exactly. docs/simulation.md lists what is modelled.
+// [Run] replays a failure exactly. docs/testing.md lists what is modelled.
 //
 // The files fall into three groups:
 //
