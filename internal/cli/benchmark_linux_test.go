@@ -54,16 +54,16 @@ func BenchmarkCommand(b *testing.B) {
 			if err := os.WriteFile(file, []byte(fleetFile(nodes)), 0o600); err != nil {
 				b.Fatal(err)
 			}
-			var peakKiB int64
+			var peakKiB float64
 			for b.Loop() {
 				cmd := exec.Command("volclaim", "place", "--nodes", strconv.Itoa(nodes), file)
 				out, err := cmd.CombinedOutput()
 				if table := string(out); err != nil || !strings.Contains(table, fmt.Sprintf(" %d,000 allocations placed", nodes/100)) || strings.Count(table, "\n") > 200 {
 					b.Fatalf("%v\n%s", err, out)
 				}
-				peakKiB = max(peakKiB, int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
+				peakKiB = max(peakKiB, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
 			}
-			b.ReportMetric(float64(peakKiB)/1024, "peak-MiB")
+			b.ReportMetric(peakKiB/1024, "peak-MiB")
 		})
 	}
 }

@@ -61,19 +61,17 @@ func (sub *submission) add(command structs.Command) error {
 func (sub *submission) warn(cmd *cobra.Command, files *spec.Bundle) {
 	warnOfEach(cmd, stillMissing(files, sub.registered))
 	var warnings []spec.Warning
-	told := make(map[structs.VolumeKey]bool)
+	inFiles := make(map[structs.VolumeKey]bool)
+	for i := range files.Volumes {
+		inFiles[files.Volumes[i].Key()] = true
+	}
 	for i := range files.Volumes {
 		key := files.Volumes[i].Key()
-		if told[key] {
-			continue
-		}
 		twins := sub.registered.Twins(sub.registered.Volume(key))
-		for _, twin := range twins {
-			told[twin.Key()] = true
-		}
-		if len(twins) > 0 {
+		// The reader has told of the twins that are among the files.
+		if at := slices.IndexFunc(twins, func(v *structs.Volume) bool { return !inFiles[v.Key()] }); at >= 0 {
 			warnings = append(warnings, spec.Warning{Position: files.VolumePosition(key), Text: fmt.Sprintf(
-				"volumes %s and %s have the same plugin and external ID; their contexts differ, so they count as two disks", key, twins[0].Key())})
+				"volume %s has the same external ID as volume %s; their contexts differ, so they count as two volumes", key, twins[at].Key())})
 		}
 	}
 	warnOfEach(cmd, warnings)

@@ -85,7 +85,7 @@ func TestSeeds(t *testing.T) {
 	count, began := seedCount(), time.Now()
 	if *traced {
 		for n := range count {
-			Run(*firstSeed+n, os.Stdout)
+			_, _ = Run(*firstSeed+n, os.Stdout) // Its violation is reported below.
 		}
 	}
 	s := runSeeds(*firstSeed, count)
