@@ -21,32 +21,27 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-const (
-	benchNodes = 100
-	benchDelay = 20 * time.Millisecond
-)
+const benchDelay = 20 * time.Millisecond
 
 // BenchmarkMount times from the reservation until every Mount has returned, with
 // real nodes, journals and gRPC. x-chain is that time over the time of the calls
 // that must be serial: the attaches of one node or one volume, a stage and a publish.
 // One process does the work of all 100 machines, so cpu-us/mount tells when the
-// cores are the limit.
+// cores are the limit. tenth has the chain of spread with a tenth of the machines.
 func BenchmarkMount(b *testing.B) {
-	b.Run("spread", func(b *testing.B) {
-		benchmarkMount(b, 10, 10+2, func(node, i int) string { return fmt.Sprint("volume-", node, "-", i) })
-	})
-	b.Run("shared", func(b *testing.B) {
-		benchmarkMount(b, 1, benchNodes+2, func(int, int) string { return "shared" })
-	})
+	own := func(node, i int) string { return fmt.Sprint("volume-", node, "-", i) }
+	b.Run("spread", func(b *testing.B) { benchmarkMount(b, 100, 10, 10+2, own) })
+	b.Run("tenth", func(b *testing.B) { benchmarkMount(b, 10, 10, 10+2, own) })
+	b.Run("shared", func(b *testing.B) { benchmarkMount(b, 100, 1, 100+2, func(int, int) string { return "shared" }) })
 }
 
-func benchmarkMount(b *testing.B, perNode, chain int, volumeOf func(node, i int) string) {
+func benchmarkMount(b *testing.B, nodeCount, perNode, chain int, volumeOf func(node, i int) string) {
 	ctx, store := b.Context(), state.NewStore()
 	propose := func(command structs.Command) {
 		_, err := store.Propose(ctx, command)
 		benchCheck(b, err)
 	}
-	nodes := startBenchCluster(b, store)
+	nodes := startBenchCluster(b, store, nodeCount)
 	var reserve structs.Reserve
 	for n := range nodes {
 		for i := range perNode {
@@ -104,7 +99,7 @@ func benchCheck(b *testing.B, err error) {
 	}
 }
 
-func startBenchCluster(b *testing.B, store *state.Store) (nodes []*csimanager.Node) {
+func startBenchCluster(b *testing.B, store *state.Store, nodeCount int) (nodes []*csimanager.Node) {
 	// Real nodes have a disk each. On one disk, their syncs would be what is measured.
 	if _, err := os.Stat("/dev/shm"); err == nil {
 		b.Setenv("TMPDIR", "/dev/shm")
@@ -113,7 +108,7 @@ func startBenchCluster(b *testing.B, store *state.Store) (nodes []*csimanager.No
 	var gates csimanager.LocalGates
 	var running sync.WaitGroup
 	b.Cleanup(running.Wait)
-	for n := range benchNodes {
+	for n := range nodeCount {
 		id := fmt.Sprint("node-", n)
 		socket := filepath.Join(dir, id+".sock")
 		listener, err := net.Listen("unix", socket)

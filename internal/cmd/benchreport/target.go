@@ -53,6 +53,7 @@ func targets() []target {
 		{"Restore: heap bytes a claim, 1000000", metric{"Restore/claims=1000000", "heap-B/claim"}, metric{}, atMost, 3072},
 		{"Wake: 10000 waiters / 100", nsPerOp("Wake/waiters=10000"), nsPerOp("Wake/waiters=100"), atMost, 2},
 		{"Mount: spread / its serial chain", metric{"Mount/spread", "x-chain"}, metric{}, atMost, 1.5},
+		{"Mount: spread on 10 nodes / its serial chain", metric{"Mount/tenth", "x-chain"}, metric{}, reported, 0},
 		{"Mount: shared / its serial chain", metric{"Mount/shared", "x-chain"}, metric{}, atMost, 1.5},
 		{"Command: time, 10000 nodes / 1000", nsPerOp("Command/nodes=10000"), nsPerOp("Command/nodes=1000"), atMost, 15},
 		{"Command: memory, 10000 nodes / 1000", metric{"Command/nodes=10000", "peak-MiB"}, metric{"Command/nodes=1000", "peak-MiB"}, atMost, 15},
