@@ -165,6 +165,9 @@ func TestReleasingEveryOwnerLeavesNothingHeld(t *testing.T) {
 
 // A command that is added to structs must be added to the chooser too.
 func TestRandomHistoriesHoldEveryKindOfCommand(t *testing.T) {
+	if testing.Short() {
+		t.Skip("with -short, rapid plays too few histories to hold them all")
+	}
 	files, err := filepath.Glob("../structs/command_*.go")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("found no commands: %v", err)
