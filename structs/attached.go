@@ -16,23 +16,23 @@ type attached struct {
 // searches, which then don't wait for the list to load from memory.
 type attachedSet struct {
 	list attachedList
-	// present has the bit of each volume in the list.
+	// present has the two bits of each volume in the list.
 	present [2]uint64
 	// shared repeats a multi-node attachment: only those are found on many nodes.
 	shared attached
 }
 
-func bitOf(volume Generation) (word int, bit uint64) {
+func bitsOf(volume Generation) (word int, bits uint64) {
 	// Generations rise in regular steps, which Fibonacci hashing spreads well.
-	hash := uint64(volume) * 0x9e3779b97f4a7c15 >> 57
-	return int(hash >> 6), 1 << (hash & 63)
+	hash := uint64(volume) * 0x9e3779b97f4a7c15
+	return int(hash >> 63), 1<<(hash>>57&63) | 1<<(hash>>51&63)
 }
 
 func (s *attachedSet) find(volume Generation) *attached {
 	if s.shared.volume == volume && s.shared.multiNode {
 		return &s.shared
 	}
-	if word, bit := bitOf(volume); s.present[word]&bit == 0 {
+	if word, bits := bitsOf(volume); s.present[word]&bits != bits {
 		return nil
 	}
 	return s.list.find(volume)
@@ -53,8 +53,8 @@ func (s attachedSet) without(volume Generation) attachedSet {
 }
 
 func (s *attachedSet) summarise(a attached) {
-	word, bit := bitOf(a.volume)
-	if s.present[word] |= bit; a.multiNode {
+	word, bits := bitsOf(a.volume)
+	if s.present[word] |= bits; a.multiNode {
 		s.shared = a
 	}
 }
