@@ -241,16 +241,13 @@ func TestMountInAnotherDirectoryIsNotHandedOut(t *testing.T) {
 	s := newSite(t)
 	elsewhere := filepath.Join(s.dir, "elsewhere")
 	m := s.add(mapTo(elsewhere))
-	// Many plugins make whatever directory is missing.
-	m.proxy.OnCall(func(c csifault.Call) csifault.Fault {
-		if c.Method == csifault.Stage || c.Method == csifault.Publish {
-			_ = os.MkdirAll(c.Path, 0o700)
-		}
-		return nil
-	})
 	s.create("data", structs.SingleNodeWriter)
 	m.place("web", "data")
 	m.refused("web", structs.CodeMountNotVisible, elsewhere+"/claims/", m.cfg.Dir+"/mounts/claims/", "mount propagation")
+	// By now the plugin has made a part of that tree.
+	s.create("logs", structs.SingleNodeWriter)
+	m.place("audit", "logs")
+	m.refused("audit", structs.CodeMountNotVisible, elsewhere+"/claims/")
 	s.finish()
 	mounttest.AssertNoMounts(t, elsewhere)
 }

@@ -4,7 +4,9 @@ package localplugin
 
 import (
 	"context"
+	"errors"
 	"os"
+	"path/filepath"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -64,10 +66,23 @@ func (p *plugin) stage(m *mounts, path string, a access) error {
 	return p.bindFiles(m.VolumeID, path, a)
 }
 
-// provideDir makes a directory that the caller should have made. It is missing where
-// the two see different trees, which the caller can explain once it finds no mount.
+// ownTreeMark is a file in a directory that the plugin made in the caller's stead.
+const ownTreeMark = ".made-by-plugin"
+
+// provideDir checks a directory that the caller should have made. If only it is
+// missing, the caller has removed it, and this call is late. If its parent is missing
+// too, the two see different trees: the directory is made, as many plugins do, and
+// the caller can explain the fault once it finds no mount.
 func provideDir(path string) error {
-	if err := os.MkdirAll(path, 0o750); err != nil {
+	if info, err := os.Lstat(path); err == nil && info.IsDir() {
+		return nil
+	}
+	parent := filepath.Dir(path)
+	mark := filepath.Join(parent, ownTreeMark)
+	if exists(parent) && !exists(mark) {
+		return status.Errorf(codes.FailedPrecondition, "the caller must make the directory %q", path)
+	}
+	if err := errors.Join(os.MkdirAll(path, 0o750), os.WriteFile(mark, nil, 0o600)); err != nil {
 		return status.Errorf(codes.FailedPrecondition, "the directory is missing: %v", err)
 	}
 	return nil
