@@ -27,7 +27,7 @@ func Open(ctx context.Context, config Config) (*Cluster, error) {
 // server of the old one may run again.
 //
 // The backup may not know every mount, so a volume admits nothing until each node
-// of its plugin has come back or been fenced.
+// of its plugin has come back or been fenced as off.
 func Restore(ctx context.Context, config Config, backup io.Reader) (*Cluster, error) {
 	return open(ctx, config, func(ctx context.Context, config raftfsm.Config) (*raftfsm.Server, error) {
 		return raftfsm.OpenBackup(ctx, config, backup)

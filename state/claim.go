@@ -25,6 +25,9 @@ func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 	switch {
 	case c == nil || c.State == structs.ClaimReleasing:
 		return releasedError(cmd.Claim)
+	case t.epoch != 0 && t.Plugin(p.volume.Spec.Plugin).Awaited > 0:
+		// The claim may have ended after the backup, and its slot gone to such a node.
+		return structs.Errorf(structs.ErrStale, "the state was restored, and a node of plugin %q has yet to rejoin", p.volume.Spec.Plugin)
 	case c.State != structs.ClaimReserved:
 		return nil
 	}
@@ -84,10 +87,14 @@ func (t *txn) retire(p spot, c *structs.Claim) {
 		t.dropClaim(p, c)
 		return
 	}
-	last := t.claimIn(c, structs.ClaimReleasing)
-	last.Unmounted = true
-	t.putClaim(p, c, last)
+	t.putClaim(p, c, t.unmounted(c))
 	t.detachIfIdle(p, a)
+}
+
+func (t *txn) unmounted(c *structs.Claim) *structs.Claim {
+	next := t.claimIn(c, structs.ClaimReleasing)
+	next.Unmounted = true
+	return next
 }
 
 // relieveLastClaim frees a claim that stayed only to hold the attachment, when
@@ -98,7 +105,7 @@ func (t *txn) relieveLastClaim(p spot) {
 	}
 }
 
-// idle reports whether the only claim at p is an unmounted one.
+// idle reports whether all claims at p are unmounted. Only a fence leaves several such.
 func (t *txn) idle(p spot) bool {
 	return !slices.ContainsFunc(t.claimsAt(p, 2), func(c *structs.Claim) bool { return !c.Unmounted })
 }

@@ -11,6 +11,9 @@ func (t *txn) fenceNode(c *structs.FenceNode) error {
 	if err != nil {
 		return err
 	}
+	if node.Awaited && c.Reason != structs.FenceOff {
+		return awaitedError(node)
+	}
 	view := t.NodeView(c.Node)
 	// stuck holds the volumes that the node may go on using, whatever is done here.
 	stuck := make(map[structs.VolumeKey]bool)
@@ -47,19 +50,25 @@ func (t *txn) fenceNode(c *structs.FenceNode) error {
 	return nil
 }
 
+// awaitedError refuses to end the wait for a node that may still be running: no detach
+// cuts it off from a disk that the restored state doesn't know it to have.
+func awaitedError(node *structs.Node) error {
+	return structs.Errorf(structs.ErrInUse,
+		"node %q may use volumes that the restored state doesn't know of; start its agent, or turn the machine off and fence it as off", node.ID)
+}
+
 func (t *txn) waiveUnmounts(p spot, a *structs.Attachment, reason structs.FenceReason) {
 	// A node that had cleaned up by itself is still detached as a clean one.
 	if a.Staging != 0 || a.Fence != "" && reason == structs.FenceOff {
 		t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Staging, a.Fence = 0, reason }))
 	}
+	// Each mount may be in use until the detach, so each claim holds its slot till then.
 	for _, c := range t.claimsAt(p, 0) {
 		if !c.Unmounted {
-			t.retire(p, c)
+			t.putClaim(p, c, t.unmounted(c))
 		}
 	}
-	if a = t.Attachment(p.key()); a != nil {
-		t.detachIfIdle(p, a)
-	}
+	t.detachIfIdle(p, t.Attachment(p.key()))
 }
 
 func (t *txn) rejoin(c *structs.Rejoin) error {

@@ -90,6 +90,36 @@ func TestRestoredStateAdmitsNothingUntilEachNodeOfThePluginIsHeardOrFenced(t *te
 	}
 }
 
+func TestAwaitedNodeIsWrittenOffOnlyOnTheWordThatItIsOff(t *testing.T) {
+	c := newCluster(t, disk("data"))
+	c.do(&structs.MarkRestored{Epoch: 5000})
+	c.do(c.rejoin("n1"))
+	for _, command := range []structs.Command{
+		fence("n2", structs.FenceOperator), fence("n2", structs.FenceTimeout), &structs.RemoveNode{Node: "n2"},
+	} {
+		c.fails(command, structs.ErrInUse, "fence it as off")
+	}
+	c.refuses(reserve("a", "n1", "data"), structs.CodeVolumeNotReady)
+}
+
+func TestRestoredClaimIsNotMountedAgainWhileAnotherNodeIsAwaited(t *testing.T) {
+	c := mountedOnN1(t, "disk")
+	c.do(&structs.MarkRestored{Epoch: 5000})
+	c.do(c.rejoin("n1"))
+	begin := &structs.BeginPublish{Claim: c.claim("a", "data").Ref()}
+	c.fails(begin, structs.ErrStale, "has yet to rejoin")
+	c.do(c.rejoin("n2"), begin)
+}
+
+func TestEachClaimOnAFencedNodeHoldsItsSlotUntilTheDetach(t *testing.T) {
+	c := newCluster(t, with(shared("data"), func(s *structs.VolumeSpec) { s.MaxWriters = structs.AtMost(2) }))
+	c.do(reserve("a", "n1", "data"), reserve("b", "n1", "data"))
+	c.settle()
+	c.do(fence("n1", structs.FenceOperator))
+	c.refuses(reserve("c", "n2", "data"), structs.CodeWritersExhausted)
+	c.do(&structs.FinishDetach{Attachment: c.attachment("data", "n1").Ref()}, reserve("c", "n2", "data"), reserve("d", "n2", "data"))
+}
+
 func TestForgetFreesAVolumeWhoseDetachCanNeverSucceed(t *testing.T) {
 	for name, forget := range map[string]structs.Command{
 		"claim":      &structs.ForgetClaim{Claim: structs.ClaimKey{Owner: "a", Name: "data"}},

@@ -69,6 +69,8 @@ func (t *txn) removeNode(c *structs.RemoveNode) error {
 		return err
 	}
 	switch count := t.factsOf(node).Allocations(); {
+	case node.Awaited:
+		return awaitedError(node)
 	case count == 0:
 		t.dropNode(node)
 	case node.Fence == "":

@@ -67,7 +67,7 @@ func TestPluginOpensOnlyWhenANodeMayTakeMore(t *testing.T) {
 	c.wakes(opened, n3(true, 0), n3(true, 5), n3(true, 2), n3(true, 3))
 	c.wakes(opened, room(10), room(5), room(6))
 	c.wakes(opened, &structs.DrainNode{Node: "n3", Draining: true}, &structs.DrainNode{Node: "n3"})
-	c.wakes(opened, &structs.MarkRestored{Epoch: 1000}, fence("n1", structs.FenceOff), fence("n2", structs.FenceOff), &structs.RemoveNode{Node: "n3"})
+	c.wakes(opened, &structs.MarkRestored{Epoch: 1000}, fence("n1", structs.FenceOff), fence("n2", structs.FenceOff), fence("n3", structs.FenceOff))
 	c.wakes(opened, c.rejoin("n1"))
 }
 

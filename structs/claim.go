@@ -51,8 +51,8 @@ type Claim struct {
 	Root       *RootAccess `json:"root,omitempty"`
 
 	State ClaimState `json:"state"`
-	// Unmounted marks a releasing claim whose node has let go, or was fenced.
-	// It is the last on its attachment, and holds its slot until the detach.
+	// Unmounted marks a releasing claim that holds its slot until the detach: the
+	// last that its node has let go of, or any on a node that was fenced.
 	Unmounted bool `json:"unmounted,omitempty"`
 	// Since is when the current step began.
 	Since   Timestamp `json:"since,omitempty"`

@@ -48,7 +48,8 @@ type ForgetSnapshot struct {
 
 // MarkRestored declares that the state came from a backup, and so may not know
 // every mount. A volume then admits nothing until each node of its plugin has
-// rejoined or been fenced.
+// rejoined or been fenced with [FenceOff]. Until then, any other fence of such a
+// node, and its removal, fail with [ErrInUse].
 type MarkRestored struct {
 	// Epoch must exceed every earlier epoch, and every generation that the lost
 	// history can have used. The Unix time in microseconds serves.

@@ -59,7 +59,7 @@ func writeBackup(path string, s *state.Snapshot) error {
 
 const afterRebirth = "Give it the server's own --listen, --advertise and TLS flags, and then start `volclaim server`.\n" +
 	"No other server of the old cluster may run again on its old directory.\n\n" +
-	"A volume admits nothing until each node of its plugin has come back or been fenced."
+	"A volume admits nothing until each node of its plugin has come back or been fenced with --off."
 
 func newRestore() *cobra.Command {
 	cmd := newRebirth(func(ctx context.Context, config volclaim.Config, args []string) (*volclaim.Cluster, error) {

@@ -63,7 +63,7 @@ func closedNodes(s *state.Snapshot) []problem {
 		case node.Fence != "":
 			message = "is fenced; it takes claims again once its agent has cleaned up"
 		case node.Awaited:
-			message = "has yet to rejoin after the restore; start its agent, or use `volclaim fence`"
+			message = "has yet to rejoin after the restore; start its agent, or turn it off and use `volclaim fence --off`"
 		case node.Draining:
 			message = "is draining, and has " + plural(facts.Allocations(), "allocation")
 		default:

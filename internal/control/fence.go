@@ -10,7 +10,7 @@ func (c *Core) fenceSilentNodes() {
 	c.fenceAt = c.now.Add(c.cfg.FenceAfter)
 	for facts := range c.state.Nodes() {
 		node := facts.Node()
-		if node.Fence != "" || facts.Allocations() == 0 {
+		if node.Fence != "" || node.Awaited || facts.Allocations() == 0 {
 			continue
 		}
 		// What a node told the last leader is unknown, so each gets the whole time anew.
