@@ -109,9 +109,19 @@ func (t *txn) beginCreate(c *structs.BeginCreate) error {
 		return structs.Errorf(structs.ErrStale, "volume %s is not to be created now", c.Volume.Key)
 	}
 	next := t.volumeIn(v, structs.VolumeCreating)
-	next.Status.Source = t.sourceOf(v).external
+	t.takeSource(next, t.sourceOf(v))
 	t.recordVolume(next)
 	return nil
+}
+
+// takeSource fixes what a volume is made from. A node-local source may have come to
+// live on another node than the one chosen for its copy, which can only follow it.
+func (t *txn) takeSource(v *structs.Volume, from source) {
+	status := &v.Status
+	status.Source = from.external
+	if from.node != "" && from.node != status.Node && v.Spec.Node == "" && t.usageOf(v) == (structs.Usage{}) {
+		status.Node, status.NodeLocal, status.Topologies = from.node, true, v.Spec.Topologies
+	}
 }
 
 func (t *txn) finishCreate(c *structs.FinishCreate) {

@@ -120,7 +120,7 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 		if from.missing || from.busy {
 			return structs.Errorf(structs.ErrConflict, "the new source of volume %s is not ready", old.Key())
 		}
-		status.Source = from.external
+		t.takeSource(v, from)
 	}
 	if status.CreateName == "" {
 		v.Spec.ExternalID, status.Topologies = status.ExternalID, spec.Topologies

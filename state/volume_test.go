@@ -153,6 +153,14 @@ func TestEarlyClaimWaitsForItsVolumeToBeMade(t *testing.T) {
 	equal(t, c.volume("data").Status.Topologies, zone("b"))
 }
 
+func TestCopyFollowsANodeLocalSourceThatWasMadeElsewhere(t *testing.T) {
+	c := newCluster(t, local("data"), with(local("clone"), func(s *structs.VolumeSpec) { s.Source.Volume = "data" }))
+	c.do(selectNode("n1", "clone"), selectNode("n2", "data"))
+	c.settle()
+	equal(t, c.volume("clone").Status.State, structs.VolumeReady)
+	equal(t, c.volume("clone").Status.Node, "n2")
+}
+
 func TestNodeLocalVolumeKeepsItsWorkloadsAndCopiesOnItsNode(t *testing.T) {
 	c := newCluster(t, local("data"), with(local("clone"), func(s *structs.VolumeSpec) { s.Source.Volume = "data" }))
 	equal(t, c.Snapshot().Creatable(c.volume("data")), false)

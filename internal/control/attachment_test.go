@@ -136,6 +136,18 @@ func TestSweepAttachesOnceMoreWhatIsInUseAgainUnderAnyName(t *testing.T) {
 	}
 }
 
+func TestSweepRepeatsARefusedAttachThatSucceededBefore(t *testing.T) {
+	r := unsure(t)
+	r.do(reserve("x", "a"))
+	r.answer(OpAttach, ended(Done))
+	r.pass(time.Hour)
+	r.answer(OpAttach, ended(Final))
+	r.pass(time.Hour)
+	r.answer(OpAttach, ended(Done))
+	r.pass(24 * time.Hour)
+	r.wantOpen()
+}
+
 func TestSweepOutlastsItsOwnCallOfUnknownResult(t *testing.T) {
 	r := unsure(t)
 	r.pass(time.Hour)

@@ -111,8 +111,11 @@ func (r reattachRow) result(c *Core, reply Reply, failure *structs.Failure) stru
 	switch reply.Outcome {
 	case Done:
 		return &structs.FinishSweep{Attachment: r.Ref(), Successor: new(r.live.Ref()), PublishContext: reply.Context}
-	case Final, Conflict:
+	case Conflict:
 		return &structs.FinishSweep{Attachment: r.Ref()}
+	case Final:
+		// This very call has succeeded before, and without it the node may never mount.
+		reply.Outcome = Retry
 	}
 	return r.sweepRow.result(c, reply, failure)
 }
