@@ -121,14 +121,14 @@ func (o *operator) mend() {
 func final(f *structs.Failure) bool { return f != nil && f.Final }
 
 // mendDrift stands for an operator who acts on an audit, and removes by hand what
-// a restore has made the state forget.
+// a restore has made the state forget, or finishes a forgotten expansion.
 func (s *storage) mendDrift() {
 	known := s.known()
 	for _, d := range s.disks {
 		if d.drifted {
 			s.note("drift mended by hand")
 			d.attachments, d.deleted = nil, d.deleted || d.name != "" && !known[d.id]
-			d.drifted = d.deleted
+			d.drifted, d.fileSystemBytes = d.deleted, d.bytes
 		}
 	}
 }

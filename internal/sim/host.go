@@ -164,6 +164,9 @@ func (h *host) backUp() {
 // restore starts again what has ended since the backup, as a host does whose own
 // records were in it.
 func (h *host) restore() {
+	for _, w := range h.workloads {
+		w.placedAt = min(w.placedAt, h.log.state().Index())
+	}
 	for _, old := range h.backup {
 		if !slices.ContainsFunc(h.workloads, func(w *workload) bool { return w.id() == old.id() }) {
 			h.note("workload comes back with a restore")

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -31,6 +32,10 @@ var removals = []removal{
 		"if c.Reason == structs.FenceOff || a.Staging == 0 ||", "if true ||"},
 	{"a restored state waits for its nodes", "state/fence.go",
 		"n.Awaited, n.Challenge = true,", "n.Awaited, n.Challenge = false,"},
+	{"only a fence as off ends the wait for a node", "state/fence.go",
+		"if node.Awaited && c.Reason != structs.FenceOff {", "if false {"},
+	{"each claim on a fenced node waits for the detach", "state/fence.go",
+		"t.putClaim(p, c, t.unmounted(c))", "t.retire(p, c)"},
 	{"a gate refuses an older term", "internal/control/gate.go",
 		"if call.Op.Changes() {", "if false {"},
 }
@@ -58,7 +63,7 @@ func (r removal) overlay(t *testing.T) string {
 }
 
 // The product's own invariant check and its panics don't count: the storage must see the harm.
-var harm = regexp.MustCompile(`seed \d+ fails at \S+ (` +
+var harm = regexp.MustCompile(`seed (\d+) fails at \S+ (` +
 	strings.Join([]string{checkMode, checkHandOut, checkDisk, checkOrder, checkOverlap, checkTerm, checkLeak}, "|") + `): .*`)
 
 // Without -mutate this only checks that each rule is still where the table says.
@@ -69,11 +74,15 @@ func TestRemovedRules(t *testing.T) {
 			if !*mutate {
 				return
 			}
-			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSeeds$", "-seeds", "5000", "-failures", "10").CombinedOutput()
-			if caught := harm.Find(out); caught != nil {
-				t.Logf("%s", caught)
-			} else {
-				t.Errorf("the storage saw no harm:\n%s", out)
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSeeds$", "-seeds", "20000", "-failures", "10").CombinedOutput()
+			caught := harm.FindSubmatch(out)
+			if caught == nil {
+				t.Fatalf("the storage saw no harm:\n%s", out)
+			}
+			t.Logf("%s", caught[0])
+			seed, _ := strconv.ParseUint(string(caught[1]), 10, 64)
+			if _, violation := Run(seed, nil); violation != nil {
+				t.Errorf("seed %d fails with the rule in place too: %v", seed, violation)
 			}
 		})
 	}

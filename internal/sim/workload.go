@@ -161,7 +161,7 @@ func (h *host) look(a *agent) {
 		}
 		status := a.core.Status(w.id())
 		// Mount catches up with the log before it believes that an owner isn't there.
-		unplaced := status.State == mounter.Unplaced && a.view.Index >= min(w.placedAt, h.log.state().Index())
+		unplaced := status.State == mounter.Unplaced && a.view.Index >= w.placedAt
 		switch {
 		case status.State == mounter.Ready:
 			w.run(status.Mounts)
