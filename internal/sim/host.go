@@ -110,7 +110,7 @@ func (h *host) plan() {
 func (h *host) carryOut(commands []structs.Command, placed []*workload, last structs.Index) {
 	if len(commands) == 0 {
 		for _, w := range placed {
-			w.placedAt = last
+			w.placedAt = min(last, h.log.state().Index()) // The reply may be from before a restore.
 			w.mount()
 		}
 		return
