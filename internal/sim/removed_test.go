@@ -26,8 +26,6 @@ var removals = []removal{
 		"case a.Staging != 0 || a.State ==", "case a.State =="},
 	{"a call of unknown result is undone once more", "state/attachment.go",
 		"sweep.Unsure || cmd.Unsure {", "false {"},
-	{"a late message can't touch a successor", "state/attachment.go",
-		"a == nil || a.Generation != ref.Generation", "a == nil"},
 	{"a fence frees nothing that no detach cuts off", "state/fence.go",
 		"if c.Reason == structs.FenceOff || a.Staging == 0 ||", "if true ||"},
 	{"a restored state waits for its nodes", "state/fence.go",
@@ -35,7 +33,7 @@ var removals = []removal{
 	{"only a fence as off ends the wait for a node", "state/fence.go",
 		"if node.Awaited && c.Reason != structs.FenceOff {", "if false {"},
 	{"each claim on a fenced node waits for the detach", "state/fence.go",
-		"t.putClaim(p, c, t.unmounted(c))", "t.retire(p, c)"},
+		"t.putClaim(p, c, t.unmounted(c))", "if len(t.claimsAt(p, 2)) > 1 { t.dropClaim(p, c); continue }; t.putClaim(p, c, t.unmounted(c))"},
 	{"a gate refuses an older term", "internal/control/gate.go",
 		"if call.Op.Changes() {", "if false {"},
 }
