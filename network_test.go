@@ -8,6 +8,7 @@ import (
 	"iter"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -146,16 +147,19 @@ func TestWaitersShareOneQueueWhereverTheyAsk(t *testing.T) {
 	}
 }
 
-func TestRemoteWaitThatIsGivenUpTellsTheLastRefusal(t *testing.T) {
+func TestWaitThatIsGivenUpTellsTheLastRefusalOnOneLine(t *testing.T) {
 	f := newFleet(t, 1)
 	must(f.operator.Place(t.Context(), request("a", "disk")))
-	ctx, cancel := context.WithCancel(t.Context())
-	ended := queueUp(ctx, f.servers[0], "b", f.operator.PlaceWith)
-	// The placer works in order, so after this refusal it has no commit under way.
-	_, _ = f.operator.Place(t.Context(), request("c", "disk"))
-	cancel()
-	if err := <-ended; !errors.Is(err, context.Canceled) || codeOf(err) != structs.CodeWritersExhausted {
-		t.Errorf("got %v", err)
+	for caller, place := range map[string]placeFunc{"server": f.servers[0].PlaceWith, "client": f.operator.PlaceWith} {
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := queueUp(ctx, f.servers[0], structs.OwnerID(caller), place)
+		// The placer works in order, so after this refusal it has no commit under way.
+		_, _ = f.operator.Place(t.Context(), request("c", "disk"))
+		cancel()
+		err := <-ended
+		if !errors.Is(err, context.Canceled) || codeOf(err) != structs.CodeWritersExhausted || strings.Contains(err.Error(), "\n") {
+			t.Errorf("the %s got %q", caller, err)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -19,12 +20,7 @@ func (c *Cluster) Place(ctx context.Context, request structs.Request) (*structs.
 // ends first, the error wraps its cause and the last refusal.
 func (c *Cluster) PlaceWith(ctx context.Context, request structs.Request, options scheduler.Options) (*structs.Placement, error) {
 	outcomes, err := c.PlaceAll(ctx, []structs.Request{request}, options)
-	if o := outcomes[0]; o.Placement != nil {
-		return o.Placement, nil
-	} else if o.Refusal != nil {
-		err = errors.Join(err, o.Refusal)
-	}
-	return nil, err
+	return placed.Result(outcomes[0].Placement, outcomes[0].Refusal, err)
 }
 
 // PlaceAll places a batch with few commits, as [scheduler.Placer.PlaceAll] does.

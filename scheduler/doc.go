@@ -18,5 +18,5 @@
 //   - A waiting request is judged again after each commit that can lift one of its
 //     objections, and nothing polls.
 //
-// The package imports structs and state; never raft, gRPC, HCL or YAML.
+// The package builds on structs and state; it never imports raft, gRPC, HCL or YAML.
 package scheduler

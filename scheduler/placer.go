@@ -2,10 +2,10 @@ package scheduler
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
+	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -78,16 +78,7 @@ func NewPlacer(store *state.Store, proposer Proposer) *Placer {
 // ErrUnknownResult if a commit was under way.
 func (p *Placer) Place(ctx context.Context, request structs.Request, options Options) (*structs.Placement, error) {
 	outcomes, err := p.PlaceAll(ctx, []structs.Request{request}, options)
-	switch outcome := outcomes[0]; {
-	case outcome.Placement != nil:
-		return outcome.Placement, nil
-	case outcome.Refusal == nil:
-		return nil, err
-	case err == nil:
-		return nil, outcome.Refusal
-	default:
-		return nil, fmt.Errorf("%w: %w", err, outcome.Refusal)
-	}
+	return placed.Result(outcomes[0].Placement, outcomes[0].Refusal, err)
 }
 
 // PlaceAll is like [Placer.Place] for each request in turn, with few commits. It

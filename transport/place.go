@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -20,12 +21,7 @@ func (c *Client) Place(ctx context.Context, request structs.Request) (*structs.P
 // PlaceWith is [scheduler.Placer.Place] on the leader; see [Client.PlaceAll].
 func (c *Client) PlaceWith(ctx context.Context, request structs.Request, options scheduler.Options) (*structs.Placement, error) {
 	outcomes, err := c.PlaceAll(ctx, []structs.Request{request}, options)
-	if o := outcomes[0]; o.Placement != nil {
-		return o.Placement, nil
-	} else if o.Refusal != nil {
-		err = errors.Join(err, o.Refusal)
-	}
-	return nil, err
+	return placed.Result(outcomes[0].Placement, outcomes[0].Refusal, err)
 }
 
 // PlaceAll is [scheduler.Placer.PlaceAll] on the leader. A filter can't be sent,
@@ -87,10 +83,10 @@ func (s *Server) place(_ Identity, stream grpc.ServerStream) error {
 		_ = stream.RecvMsg(new(none)) // It returns when either side is done.
 		cancel()
 	})
-	placed, err := s.backend.PlaceAll(ctx, request.Requests,
+	got, err := s.backend.PlaceAll(ctx, request.Requests,
 		scheduler.Options{Wait: request.Wait, Early: request.Early, AllOrNothing: request.AllOrNothing})
-	outcomes := make([]outcome, len(placed))
-	for i, o := range placed {
+	outcomes := make([]outcome, len(got))
+	for i, o := range got {
 		outcomes[i] = outcome(o)
 	}
 	return stream.SendMsg(replyOf(outcomes, err))
