@@ -23,6 +23,8 @@ func (trustingTable) Inspect(context.Context, string) (mountpoint.Mount, error) 
 
 func (trustingTable) Remove(path string) error { return os.RemoveAll(path) }
 
+func (n *Node) Await(ctx context.Context, done func() bool) error { return n.await(ctx, done) }
+
 func GateCallOf(call control.Call) *GateCall    { return &GateCall{call} }
 func GateReplyOf(reply control.Reply) GateReply { return GateReply{reply} }
 

@@ -142,20 +142,24 @@ func (n *Node) update(input func()) {
 	n.changed = make(chan struct{})
 }
 
-// await returns once done, which is called with the lock held, reports true.
+// await returns once done, which is called with the lock held, reports true. It
+// asks a last time after ctx has ended, so that what done noted is not out of date.
 func (n *Node) await(ctx context.Context, done func() bool) error {
 	for n.ctx.Err() == nil {
+		ended := context.Cause(ctx)
 		n.mu.Lock()
 		ok, changed := n.ctx.Err() == nil && done(), n.changed
 		n.mu.Unlock()
 		if ok {
 			return nil
 		}
+		if ended != nil {
+			return ended
+		}
 		select {
 		case <-changed:
 		case <-n.ctx.Done():
 		case <-ctx.Done():
-			return context.Cause(ctx)
 		}
 	}
 	return n.closedError()

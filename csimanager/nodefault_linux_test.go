@@ -214,6 +214,23 @@ func TestFinalErrorsAreReturnedAtOnce(t *testing.T) {
 	}
 }
 
+func TestWaitLooksAgainAfterItsContextHasEnded(t *testing.T) {
+	s := newSite(t)
+	m := s.add()
+	for range 20 {
+		ctx, cancel := context.WithCancel(s.ctx)
+		var sawTheEnd bool
+		err := m.Await(ctx, func() bool {
+			sawTheEnd = ctx.Err() != nil
+			cancel()
+			return false
+		})
+		if !sawTheEnd || !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v; looked after the end: %t", err, sawTheEnd)
+		}
+	}
+}
+
 func TestInterruptedMountNamesTheLastFailure(t *testing.T) {
 	s, m := oneDisk(t)
 	m.proxy.On(csifault.Stage, csifault.Every, csifault.Fail(codes.Aborted))

@@ -94,18 +94,21 @@ func (s *Store) Watch(topics ...Topic) *Watch {
 func (w *Watch) Close() { w.watches.remove(w) }
 
 // WaitFor returns the first snapshot that satisfies done. It looks at the current
-// one, and then again after each commit on one of the topics.
+// one, again after each commit on one of the topics, and a last time after ctx has ended.
 func (s *Store) WaitFor(ctx context.Context, done func(*Snapshot) bool, topics ...Topic) (*Snapshot, error) {
 	w := s.Watch(topics...)
 	defer w.Close()
 	for {
+		ended := context.Cause(ctx)
 		if snapshot := s.Snapshot(); done(snapshot) {
 			return snapshot, nil
+		}
+		if ended != nil {
+			return nil, ended
 		}
 		select {
 		case <-w.C:
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
 		}
 	}
 }

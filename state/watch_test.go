@@ -127,3 +127,18 @@ func TestWaitForEndsWithItsContextsCause(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitForSeesACommitThatCameBeforeItsContextEnded(t *testing.T) {
+	for range 50 {
+		c := newCluster(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		_, err := c.WaitFor(ctx, func(s *state.Snapshot) bool {
+			c.do(register(disk("data")))
+			cancel()
+			return s.Volume(key("data")) != nil
+		}, state.VolumeTopic(key("data")))
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
