@@ -6,7 +6,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 )
@@ -62,19 +61,16 @@ func (c *cluster) carry(ctx context.Context, from net.Conn, server *process, add
 	back.Wait()
 }
 
-// ownerOf asks the kernel which of the cluster's processes has dialled, if any.
+// ownerOf returns the cluster's process that has dialled, if any.
 func (c *cluster) ownerOf(conn net.Conn) *process {
-	table, err := os.ReadFile("/proc/net/tcp")
+	inode, err := peerInode(conn)
 	if err != nil {
 		c.Error(err)
 	}
-	port := func(a net.Addr) string { return fmt.Sprintf(":%04X", a.(*net.TCPAddr).Port) }
-	local, remote, socket := port(conn.RemoteAddr()), port(conn.LocalAddr()), ""
-	for line := range strings.Lines(string(table)) {
-		if f := strings.Fields(line); len(f) > 9 && strings.HasSuffix(f[1], local) && strings.HasSuffix(f[2], remote) && f[9] != "0" {
-			socket = "socket:[" + f[9] + "]"
-		}
+	if inode == 0 {
+		return nil
 	}
+	socket := fmt.Sprintf("socket:[%d]", inode)
 	for _, p := range c.networked() {
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.pid.Load()))
 		for _, fd := range descriptors {
