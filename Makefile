@@ -7,7 +7,7 @@ FIRST_SEED ?= 1
 DURATION ?= 10m
 COUNT ?= 3
 
-.PHONY: demo test race lint api bench sim mutate chaos cluster bin/volclaim
+.PHONY: demo test race lint api bench sim mutate corpus chaos cluster bin/volclaim
 
 # Two jobs write to one shared volume, and each lists what both wrote.
 demo: bin/volclaim
@@ -45,6 +45,11 @@ sim:
 # Removes safety rules one at a time, and expects the simulation to catch each.
 mutate:
 	go test ./internal/sim -count 1 -timeout 0 -v -run '^TestRemovedRules$$' -mutate
+
+# Records what this build makes of thousands of entries. Every later build must make the same of them.
+corpus:
+	$(if $(RELEASE),,$(error name the release: make corpus RELEASE=name))
+	go test ./state -count 1 -v -run '^TestRecordCorpus$$' -release '$(RELEASE)'
 
 chaos:
 	go test ./internal/chaos -count 1 -timeout 0 -v -run '^TestChaos$$' -duration $(DURATION)

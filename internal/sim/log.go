@@ -57,7 +57,11 @@ func (l *log) proposal(command structs.Command) structs.Proposal {
 
 func (l *log) commit(who any, p structs.Proposal) structs.Result {
 	index := l.state().Index() + 1
-	result := l.store.Apply(state.Entry{Index: index, Term: l.term, Proposal: p})[0]
+	entry := state.Entry{Index: index, Term: l.term, Proposal: p}
+	result := l.store.Apply(entry)[0]
+	if l.recorder != nil {
+		l.recorder.Applied(entry, result)
+	}
 	l.note("commits")
 	switch {
 	case l.trace == nil:
@@ -189,6 +193,9 @@ func (l *log) reload(from *state.Snapshot) {
 		return
 	}
 	l.store.Restore(built)
+	if l.recorder != nil {
+		l.recorder.Restored(built)
+	}
 	l.wakeWatchers()
 }
 

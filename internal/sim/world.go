@@ -62,6 +62,8 @@ type world struct {
 	random *rand.Rand
 	trace  io.Writer
 	counts Counts
+	// recorder may be nil.
+	recorder Recorder
 
 	// calm is set once the faults have stopped.
 	calm, ended bool
@@ -81,7 +83,11 @@ type world struct {
 // Run plays the history of a seed, and stops at the first violation. It writes each
 // step to trace, unless that is nil.
 func Run(seed uint64, trace io.Writer) (counts Counts, violation *Violation) {
-	w := &world{random: rand.New(rand.NewPCG(seed, 0)), trace: trace, counts: Counts{}, weights: map[string]float64{}}
+	return run(seed, trace, nil)
+}
+
+func run(seed uint64, trace io.Writer, recorder Recorder) (counts Counts, violation *Violation) {
+	w := &world{random: rand.New(rand.NewPCG(seed, 0)), trace: trace, recorder: recorder, counts: Counts{}, weights: map[string]float64{}}
 	defer func() {
 		if cause := recover(); cause != nil {
 			w.fail(checkPanic, "%v\n%s", cause, debug.Stack())

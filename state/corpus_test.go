@@ -1,0 +1,108 @@
+package state_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/volclaim/volclaim/internal/corpus"
+	"github.com/volclaim/volclaim/internal/sim"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+var corpusRelease = flag.String("release", "", "record this build's corpus under that name")
+
+// The recorder lives here, beside the generator of random commands, and package
+// raftfsm replays what it writes. Without -release it only checks that the next
+// release's corpus would have no gaps.
+func TestRecordCorpus(t *testing.T) {
+	if *corpusRelease == "" && testing.Short() {
+		t.Skip("nothing here runs concurrently")
+	}
+	var r corpus.Recorder
+	if *corpusRelease != "" {
+		recordSimulations(t, &r)
+	}
+	for seed := range 60 {
+		recordRandomHistory(&r, seed)
+	}
+	for _, name := range slices.Sorted(maps.Keys(corpusStories)) {
+		r.Begin(name)
+		corpusStories[name](&corpusStory{t: t, recorder: &r, store: state.NewStore()})
+	}
+	c, err := r.Finish()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if gaps, err := c.Gaps(); err != nil || len(gaps) > 0 {
+		t.Fatalf("the corpus would lack %q; add a story: %v", gaps, err)
+	}
+	if *corpusRelease != "" {
+		if err := c.Write(filepath.Join("../raftfsm/testdata/corpus", *corpusRelease+corpus.Extension)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// recordSimulations takes the first seeds, and the first few that restore a backup.
+func recordSimulations(t *testing.T, r *corpus.Recorder) {
+	const plain, restoring = 30, 8
+	for seed, restored := uint64(1), 0; seed <= plain || restored < restoring; seed++ {
+		counts, violation := sim.Run(seed, nil)
+		if violation != nil || seed > 1000 {
+			t.Fatalf("seed %d, after %d restores: %v", seed, restored, violation)
+		}
+		if counts["fault: restore from a backup"] > 0 {
+			restored++
+		} else if seed > plain {
+			continue
+		}
+		r.Begin(fmt.Sprint("simulation seed ", seed))
+		_, _ = sim.Record(seed, r) // It repeats the run above.
+	}
+}
+
+// recordRandomHistory plays what the property tests do. For odd seeds the nodes'
+// reports also disagree with each other and with their own past.
+func recordRandomHistory(r *corpus.Recorder, seed int) {
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	disturbed := map[*structs.ReportNodes]bool{}
+	h := rapid.Custom(func(t *rapid.T) history {
+		return play(t, func(store *state.Store, entry state.Entry) structs.Result {
+			if c, ok := entry.Command.(*structs.ReportNodes); ok && seed%2 == 1 && !disturbed[c] {
+				disturbed[c] = true
+				disturbReports(random, c)
+			}
+			return applyOne(store, entry)
+		})
+	}).Example(seed)
+	r.Begin(fmt.Sprint("random seed ", seed))
+	for i, entry := range h.entries {
+		r.Applied(entry, h.results[i])
+	}
+}
+
+func disturbReports(random *rand.Rand, c *structs.ReportNodes) {
+	for _, report := range c.Nodes {
+		for i := range report.Plugins {
+			p := &report.Plugins[i]
+			p.CSINode = structs.CSINodeID(strings.Repeat("i", random.IntN(3)))
+			for _, feature := range []structs.Features{
+				structs.FeatureNodeLocal, structs.FeatureController, structs.FeatureNeedsController, structs.FeatureAttach,
+				structs.FeatureExpand, structs.FeatureSnapshot, structs.FeatureClone,
+			} {
+				if random.IntN(5) == 0 {
+					p.Features ^= feature
+				}
+			}
+		}
+	}
+}
