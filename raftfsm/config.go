@@ -40,6 +40,9 @@ type Config struct {
 	ElectionTimeout time.Duration
 	// SnapshotEntries is how many new entries call for a snapshot, and how many
 	// stay in the log behind one for slow followers. The default is 16,384.
+	//
+	// Large entries are limited in bytes too. A snapshot is taken at once when the
+	// new entries reach 64 MiB and the size of the last snapshot, and 32 MiB stay.
 	SnapshotEntries uint64
 	// SnapshotInterval is how often the server looks whether a snapshot is due.
 	// The default is 30s.

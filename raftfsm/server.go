@@ -22,6 +22,10 @@ type Server struct {
 	disk   *disk
 	raft   *raft.Raft
 
+	// log is the disk's log as raft sees it.
+	log    *logCache
+	growth logGrowth
+
 	transport transport
 	// outbox takes entries for the log.
 	outbox chan raft.Log
@@ -113,12 +117,14 @@ func (s *Server) start() error {
 		return err
 	}
 	leading := make(chan bool)
-	if s.raft, err = s.newRaft(s.fsm.Raft(), leading); err != nil {
+	s.growth = logGrowth{BatchingFSM: s.fsm.Raft(), large: make(chan struct{}, 1)}
+	if s.raft, err = s.newRaft(&s.growth, leading); err != nil {
 		return err
 	}
 	s.setView(nil)
 	s.workers.Go(func() { s.followLeadership(leading) })
 	s.workers.Go(s.feedLog)
+	s.workers.Go(s.compactLargeLog)
 	context.AfterFunc(s.fsm.running, s.shutDown)
 	return nil
 }
@@ -126,12 +132,8 @@ func (s *Server) start() error {
 func (s *Server) newRaft(fsm raft.FSM, leading chan<- bool) (*raft.Raft, error) {
 	config := s.config.raftConfig(s.self.ID)
 	config.Logger, config.NotifyCh = s.logger("raft"), leading
-	// Replication and the FSM read each entry just after it is written.
-	log, err := raft.NewLogCache(4*config.MaxAppendEntries, s.disk.log)
-	if err != nil {
-		return nil, err
-	}
-	return raft.NewRaft(config, fsm, log, s.disk.log, s.disk.snapshots, s.transport)
+	s.log = &logCache{LogStore: s.disk.log}
+	return raft.NewRaft(config, fsm, s.log, s.disk.log, s.disk.snapshots, batchingTransport{s.transport})
 }
 
 // bootstrap writes a new cluster's first entry. Unlike raft's own way it is one
