@@ -1,7 +1,6 @@
 package structs
 
 import (
-	"strconv"
 	"strings"
 )
 
@@ -29,7 +28,7 @@ func (f Failure) Printable() *Failure {
 		f.Message = strings.ToValidUTF8(f.Message[:maxMessageBytes], "") + "…"
 	}
 	f.Message = strings.Map(func(r rune) rune {
-		if strconv.IsGraphic(r) {
+		if isGraphic(r) {
 			return r
 		}
 		return ' '

@@ -2,7 +2,6 @@ package structs
 
 import (
 	"cmp"
-	"strconv"
 	"time"
 	"unicode/utf8"
 )
@@ -83,9 +82,9 @@ func (k SnapshotKey) String() string { return describeKey(k.Namespace, string(k.
 
 func describeKey(ns Namespace, id string) string {
 	if ns.OrDefault() == DefaultNamespace {
-		return strconv.Quote(id)
+		return quote(id)
 	}
-	return strconv.Quote(id) + " in namespace " + strconv.Quote(string(ns))
+	return quote(id) + " in namespace " + quote(string(ns))
 }
 
 const maxIDBytes = 1024
@@ -98,8 +97,8 @@ func checkText[T ~string](field string, text T) error {
 	}
 	for _, r := range text {
 		// Persian words and joined emoji need the two joiners.
-		if r == utf8.RuneError || !strconv.IsGraphic(r) && r != '\u200c' && r != '\u200d' {
-			return Errorf(ErrInvalid, "%s %q holds a character that is not printable", field, string(text))
+		if r == utf8.RuneError || !isGraphic(r) && r != '\u200c' && r != '\u200d' {
+			return &Error{Kind: ErrInvalid, Message: sprintf("%s %q holds a character that is not printable", field, string(text))}
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package structs
 import (
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"unique"
 )
@@ -18,7 +17,7 @@ func (t Topology) Within(place Topology) bool { return t.segments().within(place
 func (t Topology) String() string {
 	parts := make([]string, 0, len(t))
 	for key, value := range t {
-		parts = append(parts, strconv.Quote(strings.ToLower(key))+" = "+strconv.Quote(value))
+		parts = append(parts, quote(toLower(key))+" = "+quote(value))
 	}
 	slices.Sort(parts)
 	return "{" + strings.Join(parts, ", ") + "}"
@@ -32,7 +31,7 @@ type segments []unique.Handle[segment]
 func (t Topology) segments() segments {
 	var s segments
 	for key, value := range t {
-		s = append(s, unique.Make(segment{strings.ToLower(key), value}))
+		s = append(s, unique.Make(segment{toLower(key), value}))
 	}
 	return s
 }
