@@ -7,6 +7,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -28,9 +29,12 @@ type Entry struct {
 	Data []byte
 }
 
-// Encode returns a proposal as the data of an entry, or a [structs.ErrInvalid].
-// A [Proposer] does this by itself.
+// Encode returns a proposal as the data of an entry, or a [structs.ErrInvalid] if it
+// is invalid or beyond a limit. A [Proposer] does this by itself.
 func Encode(proposal structs.Proposal) ([]byte, error) {
+	if err := limits.Check(proposal.Command); err != nil {
+		return nil, err
+	}
 	data, err := wire.EncodeProposal(proposal)
 	if err == nil {
 		err = proposal.Validate()
