@@ -9,8 +9,9 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// The protocol. Names and tags never change, and a peer skips fields that it
-// doesn't know, so neighbouring releases can talk during an upgrade.
+// The protocol. Names and tags never change, so neighbouring releases can talk during
+// an upgrade. A field that the receiver doesn't know is skipped in a reply, and has a
+// request refused, so a new field of a request must be left out while it is empty.
 const (
 	// pingCall names the nodes that the caller speaks for.
 	pingCall call[[]structs.NodeID, pong] = "Ping"

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
@@ -25,11 +26,16 @@ func (c *Client) PlaceWith(ctx context.Context, request structs.Request, options
 }
 
 // PlaceAll is [scheduler.Placer.PlaceAll] on the leader. A filter can't be sent,
-// so it is refused. When the leader changes, waiting requests queue up anew.
+// so it is refused, and so is a batch that is too large for one message. When the
+// leader changes, waiting requests queue up anew.
 func (c *Client) PlaceAll(ctx context.Context, requests []structs.Request, options scheduler.Options) ([]scheduler.Outcome, error) {
 	outcomes := make([]scheduler.Outcome, len(requests))
 	if options.Filter != nil {
 		return outcomes, structs.Errorf(structs.ErrInvalid, "a filter can't be sent to a server; name the node in the request")
+	}
+	// One message holds as much as one command.
+	if err := limits.CheckBatch(requests, true); err != nil {
+		return outcomes, err
 	}
 	request := placeRequest{requests, options.Wait, options.Early, options.AllOrNothing}
 	unsure, err := c.onLeader(ctx, func(s *session) error {
@@ -74,8 +80,11 @@ func place(ctx context.Context, s *session, request *placeRequest) ([]outcome, e
 
 func (s *Server) place(_ Identity, stream grpc.ServerStream) error {
 	var request placeRequest
-	if err := stream.RecvMsg(&request); err != nil {
+	received := incoming{request: &request}
+	if err := stream.RecvMsg(&received); err != nil {
 		return err
+	} else if received.refusal != nil {
+		return stream.SendMsg(replyOf([]outcome(nil), received.refusal))
 	}
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()

@@ -23,9 +23,22 @@ const (
 // codec puts gRPC's messages in the encoding of the log.
 type codec struct{}
 
-func (codec) Name() string                       { return "msgpack" }
-func (codec) Marshal(v any) ([]byte, error)      { return wire.Marshal(v) }
-func (codec) Unmarshal(data []byte, v any) error { return wire.Unmarshal(data, v) }
+func (codec) Name() string                  { return "msgpack" }
+func (codec) Marshal(v any) ([]byte, error) { return wire.Marshal(v) }
+
+// Unmarshal skips the fields that it doesn't know, except in a request.
+func (codec) Unmarshal(data []byte, v any) error {
+	switch v := v.(type) {
+	case *incoming:
+		v.decode(data)
+		return nil
+	case *reply[answer]: // It is the one reply that a server takes from a node.
+		if err := wire.CheckItems(data); err != nil {
+			return err
+		}
+	}
+	return wire.Unmarshal(data, v)
+}
 
 // reply carries typed errors, which a gRPC status can't. A value may come with one.
 type reply[T any] struct {
@@ -104,8 +117,11 @@ func (m call[In, Out]) serve(handle func(context.Context, Identity, In) (Out, er
 				return nil, err
 			}
 			var in In
-			if err := decode(&in); err != nil {
+			received := incoming{request: &in}
+			if err := decode(&received); err != nil {
 				return nil, err
+			} else if received.refusal != nil {
+				return replyOf(*new(Out), received.refusal), nil
 			}
 			out, err := handle(ctx, caller, in)
 			if err != nil && ctx.Err() != nil {

@@ -20,7 +20,7 @@ func Marshal(v any) ([]byte, error) { return Append(nil, v) }
 func Append(buf []byte, v any) ([]byte, error) { return strict.append(buf, v) }
 
 // Unmarshal decodes the one value in data into v, which points to a zero value.
-// It skips fields that v lacks, so that a newer peer can add some to a message.
+// It skips fields that v lacks, so that a newer peer can add some to a reply.
 func Unmarshal(data []byte, v any) error { return lenient.unmarshal(data, v) }
 
 // UnmarshalStrict is like [Unmarshal], but fails on a field that v lacks. It is

@@ -10,6 +10,6 @@
 //   - Decoding checks each length against the input before it allocates, never
 //     panics, and returns values that share no memory with the input.
 //
-// The functions are safe for concurrent use. The package imports structs and
+// The functions are safe for concurrent use. The package imports structs, limits and
 // go-msgpack; never raft.
 package wire

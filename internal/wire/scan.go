@@ -13,19 +13,24 @@ var errShort = errors.New("a length reaches past the end of the data")
 // allocate for whatever length the data claims. It returns how many array
 // elements are maps, arrays or nil, each of which may become a whole struct.
 func scan(data []byte) (records int, err error) {
+	s, err := measure(data)
+	return s.records, err
+}
+
+// measure is like scan, and returns all that it has counted.
+func measure(data []byte) (scanner, error) {
 	s := scanner{rest: data}
-	if err := s.value(0); err != nil {
-		return 0, err
+	err := s.value(0)
+	if err == nil && len(s.rest) > 0 {
+		err = fmt.Errorf("%d bytes follow the value", len(s.rest))
 	}
-	if len(s.rest) > 0 {
-		return 0, fmt.Errorf("%d bytes follow the value", len(s.rest))
-	}
-	return s.records, nil
+	return s, err
 }
 
 type scanner struct {
-	rest    []byte
-	records int
+	rest []byte
+	// longest is the most records in one array.
+	values, records, longest int
 }
 
 type family uint8
@@ -90,18 +95,24 @@ func (s *scanner) value(depth int) error {
 	if length > uint64(len(s.rest)) {
 		return errShort
 	}
-	if f == familyScalar {
+	if s.values++; f == familyScalar {
 		s.rest = s.rest[length:]
 		return nil
 	}
-	for range length {
-		if f == familyArray && len(s.rest) > 0 && startsRecord(s.rest[0]) {
-			s.records++
+	records := 0
+	for i := range length {
+		switch {
+		case len(s.rest) == 0 || !startsRecord(s.rest[0]):
+		case f == familyArray:
+			records++
+		case i%2 == 0:
+			records += 2 // No key is a record, but the decoder takes a map as a list of its keys and values.
 		}
 		if err := s.value(depth + 1); err != nil {
 			return err
 		}
 	}
+	s.records, s.longest = s.records+records, max(s.longest, records)
 	return nil
 }
 
