@@ -17,6 +17,7 @@
 //     requests give equal commands.
 //   - A waiting request is judged again after each commit that can lift one of its
 //     objections, and nothing polls.
+//   - Calls share commands, but one whose part is turned down fails alone.
 //
-// The package builds on structs and state; it never imports raft, gRPC, HCL or YAML.
+// The package builds on structs, state and limits; it never imports raft, gRPC, HCL or YAML.
 package scheduler

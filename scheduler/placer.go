@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -84,15 +85,18 @@ func (p *Placer) Place(ctx context.Context, request structs.Request, options Opt
 // PlaceAll is like [Placer.Place] for each request in turn, with few commits. It
 // always returns an outcome for each. A refusal is no error here.
 //
-// If a request is invalid or contradicts the state, the call fails before it
-// changes anything. After another error, the outcomes say how far it got; those
-// that it never judged are empty. The requests must not be changed afterwards.
+// If a request is invalid, beyond a limit or contradicts the state, the call fails
+// before it changes anything. After another error, the outcomes say how far it got;
+// those that it never judged are empty. The requests must not be changed afterwards.
 func (p *Placer) PlaceAll(ctx context.Context, requests []structs.Request, options Options) ([]Outcome, error) {
 	c := &call{options: options, outcomes: make([]Outcome, len(requests)), done: make(chan struct{})}
 	if options.Wait > WaitUntilFits {
 		return c.outcomes, structs.Errorf(structs.ErrInvalid, "%d is not a wait mode", options.Wait)
 	}
 	if err := context.Cause(ctx); err != nil || len(requests) == 0 {
+		return c.outcomes, err
+	}
+	if err := limits.CheckBatch(requests, options.AllOrNothing); err != nil {
 		return c.outcomes, err
 	}
 	q := p.enter()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -11,6 +12,10 @@ import (
 // claimsPerCommand keeps a transaction small enough for memdb to commit quickly,
 // and a log entry small enough not to hold up the others.
 const claimsPerCommand = 1000
+
+// bytesPerCommand does the same for large templates. It counts only text, and so is
+// far enough below the limit on an entry to leave room for the encoding.
+const bytesPerCommand = 2 << 20
 
 // PlanOptions adjust a [Plan].
 type PlanOptions struct {
@@ -71,6 +76,14 @@ func (p *Plan) Add(request structs.Request, filter Filter) (structs.NodeID, erro
 // AddAll is like [Plan.Add] for requests that get all their claims in one command,
 // or none. It returns the first refusal that waiting won't lift, or else the first.
 func (p *Plan) AddAll(requests []structs.Request, filter Filter) error {
+	if err := limits.CheckBatch(requests, true); err != nil {
+		return err
+	}
+	return p.addAll(requests, filter)
+}
+
+// addAll takes requests that are known to be within the limits.
+func (p *Plan) addAll(requests []structs.Request, filter Filter) error {
 	if len(requests) == 0 {
 		return nil
 	}
@@ -189,35 +202,56 @@ func (p *Plan) keepVolumesOnly(before *Plan, requests []structs.Request, keepSel
 	return nil
 }
 
-// Commands returns what to propose, in order. Each holds about 1,000 claims at
-// most, unless [Plan.AddAll] asked for more at once. If one fails because the
-// state has moved on, make a new plan of the same requests.
+// Commands returns what to propose, in order. Each holds 1,000 claims and 2 MiB of
+// text at most, unless one request or [Plan.AddAll] asked for more at once. If one
+// fails because the state has moved on, make a new plan of the same requests.
 func (p *Plan) Commands() []structs.Command {
 	var commands []structs.Command
-	for templates := range slices.Chunk(p.templates, claimsPerCommand) {
-		commands = append(commands, registration(templates))
+	var register *structs.RegisterVolumes
+	var filled load
+	for i := range p.templates {
+		next := load{1, limits.Size(&p.templates[i])}
+		if register == nil || !filled.takes(next) {
+			register, filled = registration(nil), next
+			commands = append(commands, register)
+		}
+		register.Volumes = append(register.Volumes, p.templates[i])
 	}
 	byNode := make(map[structs.NodeID]*structs.SelectNode)
 	for _, selection := range p.selections {
-		if byNode[selection.Node] == nil {
+		if open := byNode[selection.Node]; open == nil || len(open.Volumes) >= claimsPerCommand {
 			byNode[selection.Node] = &structs.SelectNode{Node: selection.Node}
 			commands = append(commands, byNode[selection.Node])
 		}
 		byNode[selection.Node].Volumes = append(byNode[selection.Node].Volumes, selection.Volumes...)
 	}
 	var reserve *structs.Reserve
-	claims := 0
-	for _, next := range p.reservations {
-		if reserve == nil || claims >= claimsPerCommand || reserve.Early != next.Early {
-			reserve, claims = &structs.Reserve{Early: next.Early}, 0
+	for _, set := range p.reservations {
+		next := loadOf(set.Requests)
+		if reserve == nil || reserve.Early != set.Early || !filled.takes(next) {
+			reserve, filled = &structs.Reserve{Early: set.Early}, next
 			commands = append(commands, reserve)
 		}
-		reserve.Requests = append(reserve.Requests, next.Requests...)
-		for i := range next.Requests {
-			claims += max(len(next.Requests[i].Volumes), 1)
-		}
+		reserve.Requests = append(reserve.Requests, set.Requests...)
 	}
 	return commands
+}
+
+// load is how full a command is.
+type load struct{ claims, bytes int }
+
+func loadOf(requests []structs.Request) (l load) {
+	for i := range requests {
+		l.claims += max(len(requests[i].Volumes), 1)
+		l.bytes += limits.Size(&requests[i])
+	}
+	return l
+}
+
+// takes adds more to the load, and reports whether one command still holds it.
+func (l *load) takes(more load) bool {
+	l.claims, l.bytes = l.claims+more.claims, l.bytes+more.bytes
+	return l.claims <= claimsPerCommand && l.bytes <= bytesPerCommand
 }
 
 // passing reports whether the system is at work on what keeps a request off some node.

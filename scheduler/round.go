@@ -27,6 +27,8 @@ type turn struct {
 	refusal *structs.Refusal
 	// afterHold says that the plan was keeping places when it came to the ticket.
 	afterHold bool
+	// from and to enclose what the ticket has added to the plan.
+	from, to position
 }
 
 func (q *queue) serve(ctx context.Context) {
@@ -40,16 +42,9 @@ func (q *queue) serve(ctx context.Context) {
 			return
 		}
 	}
-	for _, command := range r.plan.Commands() {
-		if _, err := q.proposer.Propose(ctx, command); err != nil {
-			r.abandon(err)
-			return
-		}
-		if reserve, ok := command.(*structs.Reserve); ok {
-			r.settlePlaced(len(reserve.Requests))
-		}
+	if r.commit(ctx) {
+		r.settleRefused()
 	}
-	r.settleRefused()
 }
 
 // beginRound takes the snapshot together with the topics that fired up to it, so a
@@ -135,8 +130,9 @@ func (r *round) judge(t *turn) bool {
 	}
 	options := t.call.options
 	r.plan.early, r.plan.madeFor, t.afterHold = options.Early, t.call.madeFor, len(r.plan.held) > 0
-	err := r.plan.AddAll(t.requests, options.Filter)
-	t.committing = err == nil
+	t.from = r.plan.position()
+	err := r.plan.addAll(t.requests, options.Filter)
+	t.to, t.committing = r.plan.position(), err == nil
 	if refusal, ok := errors.AsType[*structs.Refusal](err); ok {
 		if t.refusal = refusal; len(t.requests) == 1 && t.waits(r.plan.snapshot) {
 			r.plan.holdForHandover(t.requests[0], options.Filter, refusal)
@@ -162,9 +158,7 @@ func (t *turn) waits(snapshot *state.Snapshot) bool {
 // abandon ends a round early. Its tickets are planned again, unless a commit failed
 // for a cause that a newer snapshot won't remove.
 func (r *round) abandon(err error) {
-	_, refused := errors.AsType[*structs.Refusal](err)
-	stale := refused || errors.Is(err, structs.ErrStale) || errors.Is(err, structs.ErrConflict)
-	again := err == nil || stale && r.store.Snapshot() != r.base
+	again := err == nil || r.isStale(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range r.pending {

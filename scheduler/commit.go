@@ -1,0 +1,108 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// commit proposes the round's plan, and reports whether all of it was committed. If
+// not, the round has been abandoned.
+//
+// Calls share commands, so a command that is turned down doesn't say whose fault that
+// is. What is left of the plan is then proposed call by call, in the order in which it
+// was planned. Only a call whose own command is turned down fails.
+func (r *round) commit(ctx context.Context) bool {
+	err := r.propose(ctx, r.plan)
+	if err == nil {
+		return true
+	}
+	if r.isStale(err) || !turnedDown(err) {
+		r.abandon(err)
+		return false
+	}
+	stretches := r.stretches()
+	for _, s := range stretches {
+		if len(stretches) > 1 {
+			err = r.propose(ctx, r.plan.between(s.from, s.to))
+		}
+		if err == nil {
+			continue
+		}
+		if !r.isStale(err) && turnedDown(err) {
+			r.mu.Lock()
+			r.fail(s.call, err)
+			r.mu.Unlock()
+			err = nil
+		}
+		r.abandon(err)
+		return false
+	}
+	return true
+}
+
+func (r *round) propose(ctx context.Context, plan *Plan) error {
+	for _, command := range plan.Commands() {
+		if _, err := r.proposer.Propose(ctx, command); err != nil {
+			return err
+		}
+		if reserve, ok := command.(*structs.Reserve); ok {
+			r.settlePlaced(len(reserve.Requests))
+		}
+	}
+	return nil
+}
+
+// isStale reports whether a commit failed for a cause that a new plan may avoid.
+func (r *round) isStale(err error) bool {
+	_, refused := errors.AsType[*structs.Refusal](err)
+	return (refused || errors.Is(err, structs.ErrStale) || errors.Is(err, structs.ErrConflict)) && r.store.Snapshot() != r.base
+}
+
+// turnedDown reports whether a command surely changed nothing, and for a cause that
+// may lie in the command and not in the log.
+func turnedDown(err error) bool {
+	_, refused := errors.AsType[*structs.Refusal](err)
+	_, typed := errors.AsType[structs.ErrorKind](err)
+	return (refused || typed) && !slices.ContainsFunc([]error{structs.ErrUnknownResult, structs.ErrNotLeader, structs.ErrClosed},
+		func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// stretch is a part of a plan that one call has added.
+type stretch struct {
+	call     *call
+	from, to position
+}
+
+// stretches lists what the pending tickets have added to the plan.
+func (r *round) stretches() []stretch {
+	var stretches []stretch
+	for _, t := range r.pending {
+		switch last := len(stretches) - 1; {
+		case t.from == t.to:
+		case last >= 0 && stretches[last].call == t.call && stretches[last].to == t.from:
+			stretches[last].to = t.to
+		default:
+			stretches = append(stretches, stretch{t.call, t.from, t.to})
+		}
+	}
+	return stretches
+}
+
+// position is the length of each of a plan's lists at one moment.
+type position struct{ templates, selections, reservations int }
+
+func (p *Plan) position() position {
+	return position{len(p.templates), len(p.selections), len(p.reservations)}
+}
+
+// between returns what was added from one position to another. It serves only to make commands.
+func (p *Plan) between(from, to position) *Plan {
+	return &Plan{
+		templates:    p.templates[from.templates:to.templates],
+		selections:   p.selections[from.selections:to.selections],
+		reservations: p.reservations[from.reservations:to.reservations],
+	}
+}
