@@ -8,5 +8,5 @@
 //   - A file that is damaged, or of a later format, is refused and left as it is.
 //
 // docs/formats.md gives the format. A Journal is safe for concurrent use. The package
-// imports structs, mounter and bbolt.
+// imports structs, mounter, boltcheck, durable and bbolt.
 package journal

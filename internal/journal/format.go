@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"hash/fnv"
-	"io"
 	"path/filepath"
 	"strconv"
 
@@ -80,11 +78,13 @@ func load(tx *bbolt.Tx, node structs.NodeID) ([]mounter.Record, error) {
 	case err != nil || version < 1:
 		return nil, damaged("it has no format version")
 	case version > format:
-		return nil, fmt.Errorf("it has format %d, and this build reads only format %d; run a newer build", version, format)
+		return nil, fmt.Errorf("it has format %d, and this build reads only format %d; run a newer build, or if none wrote it, %s", version, format, remedy)
+	case owner == "":
+		return nil, damaged("it names no node")
 	case stored == nil:
 		return nil, damaged("its records are missing")
 	case owner != node:
-		return nil, fmt.Errorf("it belongs to node %q, not %q; give each node a directory of its own", owner, node)
+		return nil, fmt.Errorf("it belongs to node %q, not %q; give each node a directory of its own, or if that name is damaged, %s", owner, node, remedy)
 	}
 	var records []mounter.Record
 	err = stored.ForEach(func(key, value []byte) error {
@@ -95,27 +95,12 @@ func load(tx *bbolt.Tx, node structs.NodeID) ([]mounter.Record, error) {
 		records = append(records, r)
 		return nil
 	})
+	if err == nil && countRecords(tx) != tallyAfter(tx, tx.ID()) {
+		err = damaged("its records aren't those that were last written")
+	}
 	return records, err
 }
 
-// checkRoots refuses a file in which either of bbolt's two root pages is bad. bbolt
-// would use the other, and silently forget the last commit. A crash can't tear one,
-// since what counts of it lies within a sector.
-func checkRoots(file io.ReaderAt, pageSize int) error {
-	const headerBytes, rootBytes = 16, 56
-	for page := range 2 {
-		var root [rootBytes + 8]byte
-		if _, err := file.ReadAt(root[:], int64(page*pageSize+headerBytes)); err != nil {
-			return err
-		}
-		sum := fnv.New64a()
-		if sum.Write(root[:rootBytes]); sum.Sum64() != binary.NativeEndian.Uint64(root[rootBytes:]) {
-			return damaged(fmt.Sprintf("page %d has a wrong checksum", page))
-		}
-	}
-	return nil
-}
+const remedy = "stop the node's workloads, unmount its volumes and remove the file"
 
-func damaged(cause string) error {
-	return fmt.Errorf("it is damaged (%s); stop the node's workloads, unmount its volumes and remove the file", cause)
-}
+func damaged(cause string) error { return fmt.Errorf("it is damaged (%s); %s", cause, remedy) }
