@@ -57,7 +57,7 @@ func OpenBackup(ctx context.Context, config Config, backup io.Reader) (*Server, 
 func OpenSurvivor(ctx context.Context, config Config) (*Server, error) {
 	return open(ctx, config, func(s *Server) error {
 		fsm := s.fsm.Raft()
-		end, err := s.disk.load(s.fsm, 0, func(log *raft.Log) { fsm.Apply(log) })
+		end, err := s.disk.salvage(s.fsm, func(log *raft.Log) { fsm.Apply(log) })
 		if err := errors.Join(err, s.Err()); err != nil {
 			return err
 		}

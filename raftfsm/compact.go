@@ -25,23 +25,10 @@ func (s *Server) compact() error {
 	} else if err != nil {
 		return err
 	}
-	return s.trimLog(s.newestSnapshot().Index)
-}
-
-// trimLog drops the entries that lie more than trailingBytes behind the one at
-// covered, which stays. Raft has already dropped those that are too many.
-func (s *Server) trimLog(covered uint64) error {
-	var size int64
-	for index := covered; index > 0; index-- {
-		var log raft.Log
-		if err := s.log.GetLog(index, &log); errors.Is(err, raft.ErrLogNotFound) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if size += entryBytes(&log); size > trailingBytes && index < covered {
-			return s.log.DeleteRange(0, index)
-		}
+	// Raft has dropped the entries that are too many, but not those that are too large.
+	covered := s.newestSnapshot().Index
+	if index, _ := s.disk.lastToDrop(covered); index > 0 {
+		return s.disk.dropUpTo(s.log, index, covered)
 	}
 	return nil
 }

@@ -9,11 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 
 	"github.com/gofrs/flock"
 
+	"github.com/volclaim/volclaim/internal/durable"
+	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -34,7 +35,13 @@ type format struct {
 	Format  string   `json:"format"`
 	Version int      `json:"version"`
 	Server  ServerID `json:"server"`
+	// Checksum covers Server. Earlier releases write none, and ignore it.
+	Checksum *uint32 `json:"checksum,omitempty"`
 }
+
+// rewriteFormat is the remedy for a damaged format file, which holds nothing that
+// the operator doesn't know.
+const rewriteFormat = `if the file is damaged, replace its text by {"format":"volclaim-server","version":1,"server":"<the server's ID>"}`
 
 // directory is a data directory that this process has locked.
 type directory struct {
@@ -43,6 +50,8 @@ type directory struct {
 	id   ServerID
 	// formatted means that all files were there once, so a missing one is lost.
 	formatted bool
+	// checksummed means that the format file has its checksum.
+	checksummed bool
 }
 
 func lockDirectory(path string, id ServerID) (*directory, error) {
@@ -91,14 +100,19 @@ func (d *directory) identify(id ServerID) error {
 	defer file.Close()
 	var f format
 	switch err := json.NewDecoder(io.LimitReader(file, 1<<16)).Decode(&f); {
-	case err != nil || f.Format != directoryFormat:
-		return fmt.Errorf("%w: %s isn't that of a volclaim server", ErrUnknownFormat, formatFile)
+	case err != nil:
+		return fmt.Errorf("%w or %w: %s isn't that of a volclaim server; %s", ErrDamaged, ErrUnknownFormat, formatFile, rewriteFormat)
+	case f.Format != directoryFormat:
+		return fmt.Errorf("%w: %s isn't that of a volclaim server; %s", ErrUnknownFormat, formatFile, rewriteFormat)
 	case f.Version != directoryVersion:
-		return fmt.Errorf("%w: it has version %d, and this release reads version %d", ErrUnknownFormat, f.Version, directoryVersion)
+		return fmt.Errorf("%w: %s has version %d, and this release reads version %d; run the release that wrote it, or %s",
+			ErrUnknownFormat, formatFile, f.Version, directoryVersion, rewriteFormat)
+	case f.Server == "" || f.Checksum != nil && *f.Checksum != wire.Checksum(0, []byte(f.Server)):
+		return fmt.Errorf("%w: the server's ID in %s is missing or fails its checksum; %s", ErrDamaged, formatFile, rewriteFormat)
 	case id != "" && id != f.Server:
-		return structs.Errorf(structs.ErrConflict, "it belongs to server %q, not to %q", f.Server, id)
+		return structs.Errorf(structs.ErrConflict, "it belongs to server %q, not to %q, says its %s", f.Server, id, formatFile)
 	}
-	d.id, d.formatted = f.Server, true
+	d.id, d.formatted, d.checksummed = f.Server, true, f.Checksum != nil
 	return nil
 }
 
@@ -111,7 +125,8 @@ func (d *directory) checkNotForeign() error {
 	}
 	allowed := []string{"lost+found"}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == lockFile }) {
-		allowed = append(allowed, lockFile, logFile, reachedFile, snapshotsDir, formatFile, formatFile+tempSuffix)
+		allowed = append(allowed, lockFile, logFile, reachedFile, snapshotsDir, formatFile, formatFile+tempSuffix,
+			"identity.json", "identity.json"+tempSuffix)
 	}
 	for _, entry := range entries {
 		if !slices.Contains(allowed, entry.Name()) {
@@ -121,39 +136,16 @@ func (d *directory) checkNotForeign() error {
 	return nil
 }
 
-// format marks the directory as complete.
+// format marks the directory as complete, or adds the checksum that an earlier release left out.
 func (d *directory) format() error {
-	if d.formatted {
+	if d.checksummed {
 		return nil
 	}
-	data, err := json.Marshal(format{directoryFormat, directoryVersion, d.id})
+	data, err := json.Marshal(format{directoryFormat, directoryVersion, d.id, new(wire.Checksum(0, []byte(d.id)))})
 	if err != nil {
-		return err
-	}
-	temp := d.file(formatFile + tempSuffix)
-	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(append(data, '\n'))
-	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp, d.file(formatFile)); err != nil {
 		return err
 	}
 	// The parent may be closed to us, and then we didn't make an entry in it.
-	_ = syncDirectory(filepath.Dir(filepath.Clean(d.path)))
-	return syncDirectory(d.path)
-}
-
-func syncDirectory(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // Windows has no such call.
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(dir.Sync(), dir.Close())
+	_ = durable.SyncDir(filepath.Dir(filepath.Clean(d.path)))
+	return durable.WriteFile(d.file(formatFile), append(data, '\n'))
 }

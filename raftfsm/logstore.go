@@ -6,81 +6,28 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"runtime/debug"
 	"slices"
-	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 
+	"github.com/volclaim/volclaim/internal/boltcheck"
 	"github.com/volclaim/volclaim/internal/wire"
 )
 
-// logStore is raft's log and its term and vote. To bbolt it adds a checksum for
-// each entry, and it turns a failing disk into an orderly stop.
+// logStore is raft's log and its term and vote. To bbolt it adds checksums, and it
+// turns a failing disk into an orderly stop.
 type logStore struct {
 	*raftboltdb.BoltStore
-	reached *reached
+	path  string
+	guard boltcheck.Guard
+	// badMetaPage is set if the last commit may be lost. The file is read-only then.
+	badMetaPage error
+	reached     *reached
 	// running has ended and the server is cut off from its peers by the time
 	// that stop returns.
 	running context.Context
 	stop    func(error)
-}
-
-// lockTimeout matters only if a program other than a server has the file open.
-const lockTimeout = time.Second
-
-func openLog(d *directory) (store *raftboltdb.BoltStore, err error) {
-	path := d.file(logFile)
-	if err := checkLogLength(path); err != nil {
-		if d.begun() {
-			return nil, err
-		}
-		// The first start ended before bbolt had made its file.
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-	}
-	defer catchDamage(&err, debug.SetPanicOnFault(true))
-	return raftboltdb.New(raftboltdb.Options{
-		Path:                    path,
-		BoltOptions:             &bbolt.Options{Timeout: lockTimeout, FreelistType: bbolt.FreelistMapType},
-		MsgpackUseNewTimeFormat: true,
-	})
-}
-
-// checkLogLength finds a file that is cut off, which bbolt would map and crash on.
-func checkLogLength(path string) (err error) {
-	defer catchDamage(&err, debug.SetPanicOnFault(true))
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return fmt.Errorf("%w: %s is missing or empty", ErrDamaged, logFile)
-	}
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: lockTimeout})
-	if errors.Is(err, fs.ErrPermission) {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("%w: %s: %w", ErrDamaged, logFile, err)
-	}
-	defer db.Close()
-	return db.View(func(tx *bbolt.Tx) error {
-		if info.Size() < tx.Size() {
-			return fmt.Errorf("%w: %s is cut off at %d of %d bytes", ErrDamaged, logFile, info.Size(), tx.Size())
-		}
-		return nil
-	})
-}
-
-// catchDamage is deferred around the first reads, since bbolt panics or faults
-// on a damaged page.
-func catchDamage(err *error, panicOnFault bool) {
-	debug.SetPanicOnFault(panicOnFault)
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%w: %s: %v", ErrDamaged, logFile, cause)
-	}
 }
 
 func checksumOf(log *raft.Log) []byte {
@@ -93,8 +40,8 @@ func checksumOf(log *raft.Log) []byte {
 // read returns an entry, raft.ErrLogNotFound or an ErrDamaged.
 func (s *logStore) read(index uint64, log *raft.Log) error {
 	*log = raft.Log{}
-	err := s.BoltStore.GetLog(index, log)
-	if errors.Is(err, raft.ErrLogNotFound) {
+	err := s.guarded(func() error { return s.BoltStore.GetLog(index, log) })
+	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, ErrDamaged) {
 		return err
 	}
 	if end := len(log.Extensions) - wordBytes; err == nil && end >= 0 && log.Index == index {
@@ -109,11 +56,30 @@ func (s *logStore) read(index uint64, log *raft.Log) error {
 // GetLog hides damage from raft, which would panic. The stand-in goes nowhere,
 // since the server has stopped.
 func (s *logStore) GetLog(index uint64, log *raft.Log) error {
-	err := s.read(index, log)
+	err := s.stopIfDamaged(s.read(index, log))
 	if errors.Is(err, ErrDamaged) {
-		s.stop(err)
 		*log = raft.Log{Index: index, Type: raft.LogNoop}
 		return nil
+	}
+	return err
+}
+
+func (s *logStore) FirstIndex() (uint64, error) { return s.index(s.BoltStore.FirstIndex) }
+
+func (s *logStore) LastIndex() (uint64, error) { return s.index(s.BoltStore.LastIndex) }
+
+func (s *logStore) index(find func() (uint64, error)) (index uint64, err error) {
+	err = s.guarded(func() error {
+		index, err = find()
+		return err
+	})
+	return index, s.stopIfDamaged(err)
+}
+
+func (s *logStore) stopIfDamaged(err error) error {
+	if errors.Is(err, ErrDamaged) {
+		err = withRemedy(err)
+		s.stop(err)
 	}
 	return err
 }
@@ -139,7 +105,7 @@ func (s *logStore) StoreLogs(logs []*raft.Log) error {
 
 func (s *logStore) DeleteRange(from, to uint64) error {
 	return s.write(func() error {
-		last, err := s.LastIndex()
+		last, err := s.BoltStore.LastIndex()
 		if err == nil && to >= last {
 			err = s.reached.lower(max(from, 1) - 1)
 		}
@@ -150,23 +116,12 @@ func (s *logStore) DeleteRange(from, to uint64) error {
 	})
 }
 
-// Set and SetUint64 hide a failure from raft, which would panic. Nobody hears of
-// the term or vote that wasn't stored, since the server has stopped.
-func (s *logStore) Set(key, value []byte) error {
-	_ = s.write(func() error { return s.BoltStore.Set(key, value) })
-	return nil
-}
-
-func (s *logStore) SetUint64(key []byte, value uint64) error {
-	return s.Set(key, binary.BigEndian.AppendUint64(nil, value))
-}
-
 // write stops the server if change fails: what the disk holds is unknown then.
 func (s *logStore) write(change func() error) error {
 	err := context.Cause(s.running)
 	if err == nil {
-		if err = change(); err != nil {
-			err = fmt.Errorf("write to %s: %w", logFile, err)
+		if err = s.guarded(change); err != nil {
+			err = withRemedy(fmt.Errorf("write to %s: %w", logFile, err))
 		}
 	}
 	if err != nil {

@@ -45,7 +45,7 @@ func (r *reached) load() error {
 	}
 	data, err := wire.Unseal(sealed)
 	if err != nil || len(data) != 8 {
-		return fmt.Errorf("%w: the file %q can't be read; remove it if nothing else is harmed", ErrDamaged, reachedFile)
+		return fmt.Errorf("%w: the file %q fails its checksum; remove it if nothing else is harmed", ErrDamaged, reachedFile)
 	}
 	r.index = binary.BigEndian.Uint64(data)
 	return nil

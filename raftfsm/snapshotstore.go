@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,17 +13,21 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/volclaim/volclaim/internal/durable"
 )
 
 // With two, one that is damaged can often be made up for by the log.
 const snapshotsKept = 2
 
-// snapshotStore is raft's file store, with private files and nothing left over
-// from a snapshot that failed.
+// snapshotStore is raft's file store, with private files, checks of their
+// content, and nothing left over from a snapshot that failed.
 type snapshotStore struct {
 	*raft.FileSnapshotStore
 	path    string
 	reached *reached
+	// stopIfDamaged is set once the start has dealt with the damage that it found.
+	stopIfDamaged func(error) error
 }
 
 func openSnapshots(d *directory, reached *reached, logger hclog.Logger) (*snapshotStore, error) {
@@ -58,25 +63,58 @@ func (p position) names(snapshot string) bool {
 	return strings.HasPrefix(snapshot, fmt.Sprintf("%d-%d-", p.term, p.index)) && filepath.Base(snapshot) == snapshot
 }
 
-// restore loads a snapshot into fsm.
-func (s *snapshotStore) restore(meta *raft.SnapshotMeta, fsm *FSM) error {
-	// No checksum covers the index and the term, but the name repeats them.
-	if !(position{meta.Index, meta.Term}).names(meta.ID) {
-		return fmt.Errorf("%w: its name doesn't match its term and index", ErrDamaged)
+// List returns the sound snapshots, newest first.
+func (s *snapshotStore) List() (sound []*raft.SnapshotMeta, err error) {
+	found, err := s.scan()
+	for i, f := range found {
+		if f.damage == nil {
+			sound = append(sound, f.meta)
+		} else if i == 0 {
+			s.report(f.damage)
+		}
 	}
-	_, source, err := s.Open(meta.ID)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	defer source.Close()
-	return fsm.Restore(source)
+	return sound, err
 }
 
-// prune removes every snapshot that is not listed.
-func (s *snapshotStore) prune(keep []*raft.SnapshotMeta) error {
-	return s.removeIf(func(name string) bool {
-		return !slices.ContainsFunc(keep, func(m *raft.SnapshotMeta) bool { return m.ID == name })
+func (s *snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, source, err := s.FileSnapshotStore.Open(id)
+	if err != nil {
+		err = damagedSnapshot(id, fmt.Errorf("%s against %s: %w", stateFile, metaFile, err))
+		s.report(err)
+	}
+	return meta, source, err
+}
+
+// report stops a running server, or raft would offer a follower the same snapshot
+// for ever. A file that can't be opened may only have made way for a newer snapshot.
+func (s *snapshotStore) report(damage error) {
+	if _, system := errors.AsType[*fs.PathError](damage); !system && s.stopIfDamaged != nil {
+		_ = s.stopIfDamaged(damage)
+	}
+}
+
+// restore loads a snapshot into fsm.
+func (s *snapshotStore) restore(name string, fsm *FSM) error {
+	_, source, err := s.Open(name)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if err := fsm.Restore(source); err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(snapshotsDir, name, stateFile), err)
+	}
+	return nil
+}
+
+// keepOnly removes every snapshot that is not listed, and gives the others their checksum.
+func (s *snapshotStore) keepOnly(sound []*raft.SnapshotMeta) error {
+	err := s.removeIf(func(name string) bool {
+		return !slices.ContainsFunc(sound, func(m *raft.SnapshotMeta) bool { return m.ID == name })
 	})
+	for _, meta := range sound {
+		err = errors.Join(err, s.addChecksum(meta))
+	}
+	return err
 }
 
 func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, configuration raft.Configuration,
@@ -87,14 +125,11 @@ func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64,
 		return nil, s.abandon(position{index, term}, err)
 	}
 	sink := &snapshotSink{inner, s, position{index, term}}
-	err = filepath.WalkDir(filepath.Join(s.path, sink.ID()+tempSuffix), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		} else if entry.IsDir() {
-			return os.Chmod(path, 0o700)
-		}
-		return os.Chmod(path, 0o600)
-	})
+	dir := filepath.Join(s.path, sink.ID()+tempSuffix)
+	err = cmp.Or(
+		os.Chmod(dir, 0o700), os.Chmod(filepath.Join(dir, metaFile), 0o600), os.Chmod(filepath.Join(dir, stateFile), 0o600),
+		durable.WriteFile(filepath.Join(dir, membersChecksum), checksumOfMembers(configuration, configurationIndex)),
+	)
 	if err != nil {
 		return nil, errors.Join(err, sink.Cancel())
 	}
