@@ -46,6 +46,10 @@ func TestLimitsAreRefusedWithinBoundedMemory(t *testing.T) {
 		"HCL brackets":   {job("count = " + many("(")), 3, deep},
 		"HCL operators":  {job("count = " + many("!")), 3, deep},
 		"HCL strings":    {job("count = " + many(`"${`)), 3, deep},
+		"HCL directives": {job(`count = "` + many("%{if true}")), 3, deep},
+		"HCL late depth": {job(strings.Repeat("# comment\n", 10_000) + "count = " + many("(\n")), 10_101, deep},
+		"HCL comment":    {job("count = 1 + 1\n" + many("/* ")), 4, "a comment is not closed"},
+		"HCL number":     {job("count = 1e99999"), 3, "too long or too large"},
 		"HCL heredoc":    {job("count = 1 + 1\na = <<E\n" + many("123456789\n") + "E"), 4, "too long"},
 		"values":         {`{"a": [` + strings.Repeat("1,", 2_000_001) + "1]}", 1, "too many values"},
 		"aliases":        {"kind: Pod\na0: &a0 x\n" + doubling("a%[1]d: &a%[1]d [*a%[2]d, *a%[2]d]\n"), 20, "aliases expand"},
@@ -67,6 +71,22 @@ func TestInputAtALimitIsRead(t *testing.T) {
 	nested := func(n int) string { return "kind: Other\na: " + strings.Repeat("[", n-1) + strings.Repeat("]", n-1) }
 	parse(t, nested(100))
 	refusal{nested(101), 2, "deeper than the limit"}.check(t)
+}
+
+func TestHCLTokenLimitCountsCodeAlone(t *testing.T) {
+	words := strings.Repeat("a ", 2_000_001)
+	equal(t, parse(t, job("count = 1 + 1\n"+`note = "`+words+`"`)).Workloads[0].Count, 2)
+	refusal{job("count = 1 + 1\n" + strings.Repeat("a = 1\n", 500_000)), 500_000, "too many values"}.check(t)
+}
+
+// The limits are checked a piece of the file at a time. The shift moves the end of
+// each piece through every byte of a block, whose brackets are all text.
+func TestLongHCLReadsTheSameWhereverItIsCut(t *testing.T) {
+	const block = "meta {\na = <<E\n(((\nE\nb = \"((${1 +\n1}((\" /* (\n( */ # ((\n}\n"
+	for shift := range len(block) {
+		text := job(strings.Repeat(" ", shift) + strings.Repeat(block, 700) + "count = 1 + 1")
+		equal(t, parse(t, text).Workloads[0].Count, 2)
+	}
 }
 
 type endless struct{}

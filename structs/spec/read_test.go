@@ -62,7 +62,9 @@ func TestEditorsChangeNothing(t *testing.T) {
 	for change, apply := range map[string]func(string) string{
 		"mark":            func(s string) string { return "\uFEFF" + s },
 		"UTF-16 LE":       utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 BE":       utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16 BE":       utf16(unicode.BigEndian, unicode.UseBOM),
+		"unmarked LE":     utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"unmarked BE":     utf16(unicode.BigEndian, unicode.IgnoreBOM),
 		"CRLF":            strings.NewReplacer("\n", "\r\n").Replace,
 		"trailing spaces": strings.NewReplacer("\n", "  \n").Replace,
 		"no last newline": strings.TrimSpace,
@@ -78,6 +80,34 @@ func TestEditorsChangeNothing(t *testing.T) {
 		}
 	}
 	warns(t, parse(t, smallVolume+"\u00a0name = \"a\""), "f1:5: non-breaking spaces")
+}
+
+func TestWindows1252IsReadWithAWarning(t *testing.T) {
+	for name, text := range map[string]string{
+		"throughout":   smallVolume + "name = \"caf\xe9\"",
+		"after a mark": "\uFEFF" + smallVolume + "name = \"caf\xe9\"",
+		"beside UTF-8": smallVolume + "# caf\xe9\nname = \"café\"",
+	} {
+		t.Run(name, func(t *testing.T) {
+			bundle := parse(t, text)
+			equal(t, bundle.Volumes[0].Name, "café")
+			warns(t, bundle, "f1:5: the text is not UTF-8")
+		})
+	}
+}
+
+// An editor writes a tab for each full tab stop, and spaces for the rest.
+func TestYAMLReadsTheSameAtEachTabWidth(t *testing.T) {
+	text := fixture(t, "manifests.yaml")
+	for _, width := range []int{2, 4, 8} {
+		tabbed := regexp.MustCompile(`(?m)^ +`).ReplaceAllStringFunc(text, func(indent string) string {
+			return strings.ReplaceAll(indent, strings.Repeat(" ", width), "\t")
+		})
+		if tabbed == text {
+			t.Fatalf("the fixture has no indentation of %d", width)
+		}
+		equal(t, content(parse(t, tabbed)), content(parse(t, text)))
+	}
 }
 
 func TestDirectoryMeansItsKnownFilesInByteOrder(t *testing.T) {

@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -57,42 +58,29 @@ func (e *evaluator) resolve(n *node, scope *hcl.EvalContext) (*node, *evalProble
 func (e *evaluator) expressionOf(n *node) *expression {
 	if n.expression == nil && n.kind == kindString && !n.final && e.declared && strings.Contains(n.text, "${") {
 		n.final = true
-		n.expression = parseExpression([]byte(`"`+escapeTemplate(n.text)+`"`), n.line)
+		n.expression = parseString(n.text, n.line, hclsyntax.LexTemplate, hclsyntax.ParseTemplate)
 	}
 	return n.expression
 }
 
-// escapeTemplate quotes the text outside the ${…} of a string that was unquoted.
-func escapeTemplate(text string) string {
-	var b strings.Builder
-	depth := 0
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '{' && (depth > 0 || i > 0 && text[i-1] == '$'):
-			depth++
-		case c == '}' && depth > 0:
-			depth--
-		case depth == 0 && c == '\n':
-			b.WriteString(`\n`)
-			continue
-		case depth == 0 && (c == '"' || c == '\\'):
-			b.WriteByte('\\')
-		}
-		b.WriteByte(text[i])
-	}
-	return b.String()
+// parseExpression returns nil if text isn't an expression within the limits.
+func parseExpression(text string, line int) *expression {
+	return parseString(text, line, hclsyntax.LexExpression, hclsyntax.ParseExpression)
 }
 
-// parseExpression returns nil if source isn't an expression within the limits.
-func parseExpression(source []byte, line int) *expression {
-	if survey := surveyHCL(source); survey.problem != nil || survey.longString > 0 {
+// parseString parses text that came out of a string on the given line. The
+// text's own lines aren't the file's, so they count from far below any real one,
+// and errors name the greater of the two.
+func parseString(text string, line int, lex lexer, parse func([]byte, string, hcl.Pos) (hclsyntax.Expression, hcl.Diagnostics)) *expression {
+	source := []byte(text)
+	if checkHCL2(source, lex).problem != nil {
 		return nil
 	}
-	parsed, diagnostics := hclsyntax.ParseExpression(source, "", hcl.Pos{Line: line, Column: 1})
+	parsed, diagnostics := parse(source, "", hcl.Pos{Line: math.MinInt32, Column: 1})
 	if diagnostics.HasErrors() {
 		return nil
 	}
-	return &expression{syntax: parsed, source: source}
+	return &expression{syntax: parsed, source: source, line: line}
 }
 
 // value evaluates n and all that it holds.

@@ -43,11 +43,11 @@ func (e *evaluator) newFunctions() map[string]function.Function {
 		"tolist": stdlib.MakeToFunc(cty.List(cty.DynamicPseudoType)), "tomap": stdlib.MakeToFunc(cty.Map(cty.DynamicPseudoType)),
 		"toset": stdlib.MakeToFunc(cty.Set(cty.DynamicPseudoType)),
 
-		"length": lengthFunction(), "startswith": testFunction(strings.HasPrefix), "endswith": testFunction(strings.HasSuffix),
-		"strcontains": testFunction(strings.Contains), "basename": textFunction(path.Base), "dirname": textFunction(path.Dir),
+		"length": newFunction(length, cty.DynamicPseudoType), "base64decode": newFunction(base64Decode, cty.String),
+		"startswith": predicate(strings.HasPrefix), "endswith": predicate(strings.HasSuffix),
+		"strcontains": predicate(strings.Contains), "basename": textFunction(path.Base), "dirname": textFunction(path.Dir),
 		"urlencode":    textFunction(url.QueryEscape),
 		"base64encode": textFunction(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }),
-		"base64decode": base64DecodeFunction(),
 		"md5":          textFunction(func(s string) string { return fmt.Sprintf("%x", md5.Sum([]byte(s))) }),
 		"sha1":         textFunction(func(s string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(s))) }),
 		"sha256":       textFunction(func(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }),
@@ -114,17 +114,20 @@ func productCost(args []cty.Value) float64 {
 	return cost * float64(len(args))
 }
 
-var formatVerb = regexp.MustCompile(`%[^a-zA-Z%]*`)
+var (
+	formatVerb  = regexp.MustCompile(`%[^a-zA-Z%]*`)
+	numericVerb = regexp.MustCompile(`%[^a-zA-Z%]*[bdoxXeEfgG]`)
+)
 
 // formatCost allows for each verb its widths, and the longest of the arguments.
 func formatCost(args []cty.Value) float64 {
-	rows, longest := 1.0, 0.0
+	rows, longest, numeric := 1.0, 0.0, numericVerb.MatchString(textOf(args[0]))
 	for _, arg := range args[1:] {
 		rows = max(rows, elementCount(arg))
 		size := 0.0
 		_ = cty.Walk(arg, func(_ cty.Path, part cty.Value) (bool, error) {
 			size += float64(1 + len(textOf(part)))
-			if isHugeNumeral(part) && strings.ContainsAny(strings.Join(formatLetters(textOf(args[0])), ""), "bdoxXeEfgG") {
+			if numeric && isHugeNumeral(part) {
 				size += evalBudget * bytesPerUnit
 			}
 			return true, nil
@@ -141,14 +144,6 @@ func formatCost(args []cty.Value) float64 {
 	return rows * (row + float64(len(verbs))*longest) / bytesPerUnit
 }
 
-func formatLetters(format string) []string {
-	var letters []string
-	for _, at := range formatVerb.FindAllStringIndex(format, -1) {
-		letters = append(letters, format[at[1]:min(at[1]+1, len(format))])
-	}
-	return letters
-}
-
 func numeralCost(args []cty.Value) float64 {
 	if isHugeNumeral(args[0]) || len(textOf(args[0])) > maxNumberBytes {
 		return evalBudget + 1
@@ -159,48 +154,43 @@ func numeralCost(args []cty.Value) float64 {
 // jsonCost allows for a decoder that reads the text again at each level.
 func jsonCost(args []cty.Value) float64 {
 	text := textOf(args[0])
-	if _, _, problem := plainJSON([]byte(text)); problem != nil {
+	if _, problem := plainJSON([]byte(text)); problem != nil {
 		return evalBudget + 1
 	}
 	return float64(len(text))
 }
 
-func lengthFunction() function.Function {
-	return function.New(&function.Spec{
-		Params: []function.Parameter{{Type: cty.DynamicPseudoType}}, Type: function.StaticReturnType(cty.Number),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			if args[0].CanIterateElements() {
-				return cty.NumberIntVal(int64(args[0].LengthInt())), nil
-			}
-			return stdlib.Strlen(args[0])
-		},
-	})
+// newFunction makes a function of parameters that have the given types.
+func newFunction(impl func(args []cty.Value) (cty.Value, error), types ...cty.Type) function.Function {
+	spec := function.Spec{
+		Type: function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) { return impl(args) },
+	}
+	for _, t := range types {
+		spec.Params = append(spec.Params, function.Parameter{Type: t})
+	}
+	return function.New(&spec)
 }
 
-func base64DecodeFunction() function.Function {
-	return function.New(&function.Spec{
-		Params: []function.Parameter{{Type: cty.String}}, Type: function.StaticReturnType(cty.String),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			text, err := base64.StdEncoding.DecodeString(args[0].AsString())
-			return cty.StringVal(string(text)), err
-		},
-	})
+// length takes strings and objects as well, which cty's own doesn't.
+func length(args []cty.Value) (cty.Value, error) {
+	if args[0].CanIterateElements() {
+		return cty.NumberIntVal(int64(args[0].LengthInt())), nil
+	}
+	return stdlib.Strlen(args[0])
+}
+
+func base64Decode(args []cty.Value) (cty.Value, error) {
+	text, err := base64.StdEncoding.DecodeString(args[0].AsString())
+	return cty.StringVal(string(text)), err
 }
 
 func textFunction(f func(string) string) function.Function {
-	return function.New(&function.Spec{
-		Params: []function.Parameter{{Type: cty.String}}, Type: function.StaticReturnType(cty.String),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			return cty.StringVal(f(args[0].AsString())), nil
-		},
-	})
+	return newFunction(func(args []cty.Value) (cty.Value, error) { return cty.StringVal(f(args[0].AsString())), nil }, cty.String)
 }
 
-func testFunction(f func(a, b string) bool) function.Function {
-	return function.New(&function.Spec{
-		Params: []function.Parameter{{Type: cty.String}, {Type: cty.String}}, Type: function.StaticReturnType(cty.Bool),
-		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
-			return cty.BoolVal(f(args[0].AsString(), args[1].AsString())), nil
-		},
-	})
+func predicate(f func(a, b string) bool) function.Function {
+	return newFunction(func(args []cty.Value) (cty.Value, error) {
+		return cty.BoolVal(f(args[0].AsString(), args[1].AsString())), nil
+	}, cty.String, cty.String)
 }

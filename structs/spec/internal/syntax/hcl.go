@@ -1,9 +1,9 @@
 package syntax
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -21,37 +21,48 @@ import (
 // file: HCL 2 for a job, and HCL 1 for a volume.
 func parseHCL(text []byte) ([]*node, *Problem) {
 	text = trimLineEnds(text)
-	survey := surveyHCL(text)
-	if survey.problem != nil {
-		return nil, survey.problem
+	root, problem1 := parseHCL1(text)
+	if root == nil || slices.ContainsFunc(root.fields, isJobKey) {
+		check := checkHCL2(text, hclsyntax.LexConfig)
+		var root2 *node
+		problem2 := check.problem
+		if problem2 == nil {
+			root2, problem2 = parseHCL2(text)
+		}
+		switch root = cmp.Or(root2, root); {
+		case check.fatal:
+			return nil, problem2
+		case root != nil:
+		case check.template > 0:
+			return nil, unrendered(check.template)
+		case problem1.Line > problem2.Line && check.problem == nil:
+			// The parser that got further is likely the one that the file was written for.
+			return nil, problemf(problem1.Line, "%s (read as HCL 2, it fails on line %d)", problem1.Text, problem2.Line)
+		default:
+			return nil, problem2
+		}
 	}
-	var root *node
-	var problem1, problem2 *Problem
-	if !survey.program {
-		root, problem1 = parseHCL1(text)
-	}
-	if survey.longString > 0 {
-		problem2 = &Problem{survey.longString, "a string or heredoc is too long; move it to a file of its own"}
-	} else if root == nil {
-		root, problem2 = parseHCL2(text)
-	}
-	if root == nil && survey.program {
-		root, problem1 = parseHCL1(text)
-	}
-	switch {
-	case root != nil && len(root.fields) == 0:
+	if len(root.fields) == 0 {
 		return nil, nil
-	case root != nil:
-		root.line = root.fields[0].line
-		return []*node{root}, nil
-	case survey.template > 0:
-		return nil, unrendered(survey.template)
-	case problem1.Line > problem2.Line && survey.longString == 0:
-		// The parser that got further is likely the one that the file was written for.
-		problem1.Text += fmt.Sprintf(" (read as HCL 2, it fails on line %d)", problem2.Line)
-		return nil, problem1
 	}
-	return nil, problem2
+	root.line = root.fields[0].line
+	return []*node{root}, nil
+}
+
+func isJobKey(f field) bool {
+	return f.key == "job" || f.key == "variable" || f.key == "variables" || f.key == "locals"
+}
+
+// trimLineEnds drops trailing blanks, which HCL refuses after a heredoc's markers.
+func trimLineEnds(text []byte) []byte {
+	if !bytes.Contains(text, []byte("<<")) {
+		return text
+	}
+	trimmed := make([]byte, 0, len(text))
+	for line := range bytes.Lines(text) {
+		trimmed = append(append(trimmed, bytes.TrimRight(line, " \t\n")...), '\n')
+	}
+	return trimmed
 }
 
 func parseHCL2(text []byte) (*node, *Problem) {
@@ -176,7 +187,7 @@ func checkHCL1(text []byte) *Problem {
 		case token.LBRACE, token.LBRACK:
 			depth++
 		case token.RBRACE, token.RBRACK:
-			depth--
+			depth = max(depth-1, 0)
 		}
 		switch {
 		case depth > maxDepth:

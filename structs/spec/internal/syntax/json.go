@@ -16,12 +16,11 @@ type jsonParser struct {
 	decoder *json.Decoder
 	// line is the line of offset, which is the end of the last token.
 	offset, line int
-	nested       int
 }
 
 // parseJSON reads a stream of values, with comments and trailing commas allowed.
 func parseJSON(text []byte) ([]*node, *Problem) {
-	text, template, problem := plainJSON(text)
+	text, problem := plainJSON(text)
 	if problem != nil {
 		return nil, problem
 	}
@@ -30,9 +29,12 @@ func parseJSON(text []byte) ([]*node, *Problem) {
 	var roots []*node
 	for len(bytes.TrimLeft(text[p.offset:], " \t\n")) > 0 {
 		root, err := p.value()
+		if err == nil && root.kind != kindMap && root.kind != kindList {
+			err = errStrayValue
+		}
 		if err != nil {
-			if template > 0 {
-				return nil, unrendered(template)
+			if line := templateLine(text); line > 0 {
+				return nil, unrendered(line)
 			}
 			return nil, p.describe(err)
 		}
@@ -41,10 +43,10 @@ func parseJSON(text []byte) ([]*node, *Problem) {
 	return roots, nil
 }
 
-// plainJSON checks the limits, and blanks comments and trailing commas. It also
-// returns the line of the first mark of a template, or 0.
-func plainJSON(source []byte) (text []byte, template int, problem *Problem) {
-	text = bytes.Clone(source)
+// plainJSON checks the limits, and replaces comments and trailing commas with
+// spaces, so that the decoder accepts the text and its lines stay as they are.
+func plainJSON(source []byte) ([]byte, *Problem) {
+	text := bytes.Clone(source)
 	depth, tokens, total, comma := 0, 0, 0, -1
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; c {
@@ -53,7 +55,7 @@ func plainJSON(source []byte) (text []byte, template int, problem *Problem) {
 		case '#', '/':
 			n := commentLength(text[i:])
 			if n == 0 {
-				return text, template, nil // The decoder stops here too.
+				return text, nil // The decoder stops here too.
 			}
 			for end := i + n; i < end; i++ {
 				if text[i] != '\n' {
@@ -69,9 +71,6 @@ func plainJSON(source []byte) (text []byte, template int, problem *Problem) {
 				}
 			}
 		case '{', '[':
-			if template == 0 && startsTemplate(text[i:]) {
-				template = lineAt(text, i)
-			}
 			depth++
 			tokens, total = tokens+1, total+1
 		case '}', ']':
@@ -87,13 +86,13 @@ func plainJSON(source []byte) (text []byte, template int, problem *Problem) {
 		}
 		comma = -1
 		if depth > maxDepth {
-			return nil, 0, tooDeep(lineAt(text, i))
+			return nil, tooDeep(lineAt(text, i))
 		}
 		if tokens > maxTokens || total > maxStreamTokens {
-			return nil, 0, tooManyTokens(lineAt(text, i))
+			return nil, tooManyTokens(lineAt(text, i))
 		}
 	}
-	return text, template, nil
+	return text, nil
 }
 
 func (p *jsonParser) token() (json.Token, error) {
@@ -107,7 +106,6 @@ func (p *jsonParser) token() (json.Token, error) {
 }
 
 func (p *jsonParser) value() (*node, error) {
-	top := p.nested == 0
 	token, err := p.token()
 	if err != nil {
 		return nil, err
@@ -123,9 +121,6 @@ func (p *jsonParser) value() (*node, error) {
 	case bool:
 		n.kind, n.text = kindBool, strconv.FormatBool(t)
 	}
-	if top {
-		return nil, errStrayValue
-	}
 	return n, nil
 }
 
@@ -136,7 +131,6 @@ func (p *jsonParser) collection(n *node, open json.Delim) error {
 	if open == '{' {
 		n.kind = kindMap
 	}
-	p.nested++
 	for p.decoder.More() {
 		var f field
 		if n.kind == kindMap {
@@ -156,15 +150,15 @@ func (p *jsonParser) collection(n *node, open json.Delim) error {
 		}
 		n.fields = append(n.fields, f)
 	}
-	p.nested--
 	_, err := p.token()
 	return err
 }
 
+// describe words the decoder's error anew, since that quotes a character, which
+// may be part of a secret.
 func (p *jsonParser) describe(err error) *Problem {
 	rest := bytes.TrimLeft(p.text[p.offset:], " \t\n,:")
 	line := lineAt(p.text, len(p.text)-len(rest))
-	// The decoder's message quotes a character, which may be part of a secret.
 	message, cause := err.Error(), "a value is malformed; a string needs straight double quotes"
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):

@@ -87,7 +87,7 @@ const (
 type step struct {
 	hclsyntax.Expression
 	evaluator *evaluator
-	source    []byte
+	whole     *expression
 	role      role
 }
 
@@ -101,7 +101,7 @@ func (e *evaluator) meter(x *expression) hclsyntax.Expression {
 	wrap := func(r role, parts ...*hclsyntax.Expression) {
 		for _, part := range parts {
 			if *part != nil {
-				*part = &step{*part, e, x.source, r}
+				*part = &step{*part, e, x, r}
 			}
 		}
 	}
@@ -148,7 +148,7 @@ func (e *evaluator) meter(x *expression) hclsyntax.Expression {
 			wrap(roleValue, &n.Expression)
 		}
 	}
-	return &step{x.syntax, e, x.source, roleValue}
+	return &step{x.syntax, e, x, roleValue}
 }
 
 // Value implements [hcl.Expression].
@@ -172,7 +172,7 @@ func (s *step) unmetered(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) 
 	if !ok || inScope(reference.Traversal.RootName(), context) {
 		return s.Expression.Value(context)
 	}
-	path, line := reference.Traversal, s.Range().Start.Line
+	path, line := reference.Traversal, max(s.Range().Start.Line, s.whole.line)
 	root := path.RootName()
 	if name, ok := secondName(path); ok {
 		value, known, problem := s.evaluator.lookUp(root, name, line)
@@ -183,7 +183,7 @@ func (s *step) unmetered(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) 
 			return path[2:].TraverseRel(value)
 		}
 	}
-	written := string(s.Range().SliceBytes(s.source))
+	written := string(s.Range().SliceBytes(s.whole.source))
 	if s.role != roleInterpolated {
 		text := fmt.Sprintf("%s is not declared; a string needs double quotes", Quote(written))
 		return cty.DynamicVal, (&evalProblem{line: line, text: text, quotes: true}).diagnostics()

@@ -48,6 +48,8 @@ type field struct {
 type expression struct {
 	syntax hclsyntax.Expression
 	source []byte
+	// line is set if source is the text of a string, and not the file.
+	line int
 	// metered is syntax after the evaluator has taken it over.
 	metered hclsyntax.Expression
 }

@@ -6,27 +6,19 @@ import (
 )
 
 var (
-	helmAction  = regexp.MustCompile(`\{\{-?\s*(\$?\.(Values|Release|Chart)\b|include\s|template\s)`)
-	blockScalar = regexp.MustCompile(`(^|\s)[|>][-+0-9]*\s*$`)
+	// templateMark matches the {{ of Helm and Levant, and the [[ of Nomad Pack. A
+	// nested list also starts with [[, but hardly with a name.
+	templateMark = regexp.MustCompile(`^(\{\{|\[\[-?[ \t]*[a-z.$/])`)
+	helmAction   = regexp.MustCompile(`\{\{-?\s*(\$?\.(Values|Release|Chart)\b|include\s|template\s)`)
+	blockScalar  = regexp.MustCompile(`(^|\s)[|>][-+0-9]*\s*$`)
 )
 
-func startsTemplate(text []byte) bool {
-	rest, pack := bytes.CutPrefix(text[:min(len(text), 32)], []byte("[["))
-	if !pack {
-		return bytes.HasPrefix(text, []byte("{{"))
-	}
-	// A nested list also starts with [[, but hardly with a name.
-	rest = bytes.TrimLeft(bytes.TrimPrefix(rest, []byte("-")), " \t")
-	return len(rest) > 0 && ('a' <= rest[0] && rest[0] <= 'z' || rest[0] == '.' || rest[0] == '$' || rest[0] == '/')
-}
-
-// yamlTemplateLine finds the first mark of a template outside comments and
-// strings, or returns 0. It only explains a file that has failed to parse, so
-// it needn't be exact.
-func yamlTemplateLine(text []byte) int {
-	number, blockIndent := 0, -1
-	for line := range bytes.Lines(text) {
-		number++
+// templateLine returns the line of the first mark of a template outside the
+// comments and strings of YAML or JSON, or 0. It only explains a file that has
+// failed to parse, so it needn't be exact.
+func templateLine(text []byte) int {
+	blockIndent := -1
+	for number, line := range numberedLines(text) {
 		body := bytes.TrimLeft(line, " \t")
 		indent := len(line) - len(body)
 		if len(body) <= 1 || blockIndent >= 0 && indent > blockIndent {
@@ -36,7 +28,7 @@ func yamlTemplateLine(text []byte) int {
 		var quote byte
 		for i := 0; i < len(body); i++ {
 			c := body[i]
-			startsWord := i == 0 || bytes.IndexByte([]byte(" \t[{,"), body[i-1]) >= 0
+			startsWord := i == 0 || bytes.IndexByte([]byte(" \t[{,:"), body[i-1]) >= 0
 			switch {
 			case quote == '"' && c == '\\':
 				i++
@@ -48,7 +40,7 @@ func yamlTemplateLine(text []byte) int {
 				quote = c
 			case startsWord && c == '#':
 				body = body[:i]
-			case startsWord && startsTemplate(body[i:]):
+			case (c == '{' || c == '[') && templateMark.Match(body[i:]):
 				return number
 			}
 		}

@@ -109,7 +109,7 @@ func (b *binding) declaredType() (cty.Type, *typeexpr.Defaults) {
 	}
 	x := b.constraint.expression
 	if b.constraint.kind == kindString {
-		x = parseExpression([]byte(b.constraint.text), b.line)
+		x = parseExpression(b.constraint.text, b.line)
 	}
 	if x == nil || !isPlainType(x.syntax) {
 		return cty.DynamicPseudoType, nil
@@ -133,7 +133,7 @@ func (e *evaluator) givenValue(text string, want cty.Type, b *binding) (cty.Valu
 		}
 	}
 	if structured {
-		if x := parseExpression([]byte(text), b.line); x != nil {
+		if x := parseExpression(text, b.line); x != nil {
 			if value, problem := e.evaluate(x, b.line, nil); problem == nil {
 				return value, want
 			}

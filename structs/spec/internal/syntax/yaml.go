@@ -20,7 +20,7 @@ func parseYAML(text []byte) ([]*node, *Problem) {
 	if problem == nil {
 		return roots, nil
 	}
-	if line := yamlTemplateLine(text); line > 0 {
+	if line := templateLine(text); line > 0 {
 		return nil, unrendered(line)
 	}
 	return decodeTabbedYAML(text, problem)
@@ -29,9 +29,8 @@ func parseYAML(text []byte) ([]*node, *Problem) {
 // checkYAMLSize counts the marks that can start a value. It can't tell those in
 // strings from the others, so it errs on the high side.
 func checkYAMLSize(text []byte) *Problem {
-	number, tokens, total := 0, 0, 0
-	for line := range bytes.Lines(text) {
-		number++
+	tokens, total := 0, 0
+	for number, line := range numberedLines(text) {
 		if bytes.HasPrefix(line, []byte("--- ")) || string(line) == "---\n" {
 			tokens = 0
 			total++

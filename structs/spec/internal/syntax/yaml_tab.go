@@ -8,70 +8,48 @@ import (
 // maxTabbedBytes bounds the text after its tabs are expanded.
 const maxTabbedBytes = 128 << 20
 
-// decodeTabbedYAML tries again with tabs in the indentation expanded, which
-// YAML forbids and editors write all the same. It returns failure if there are none.
+// decodeTabbedYAML reads YAML that is indented with tabs, which the language
+// forbids and editors write all the same. failure is why the text didn't parse
+// as it stands, and is returned if tabs aren't the cause.
+//
+// An editor turns each full tab stop into a tab, so the first width to try is
+// the smallest that is wider than any run of spaces that is left. If that fails,
+// nothing tells the width, and all the widths that parse must give the same tree.
 func decodeTabbedYAML(text []byte, failure *Problem) ([]*node, *Problem) {
 	firstTab, spaces := measureIndentation(text)
-	if firstTab == 0 {
+	widths, tabs := []int{2, 4, 8}, bytes.Count(text, []byte("\t"))
+	widths = slices.DeleteFunc(widths, func(width int) bool { return len(text)+tabs*width > maxTabbedBytes })
+	if firstTab == 0 || len(widths) == 0 {
 		return nil, failure
 	}
-	// An editor that writes tabs leaves fewer spaces than make a tab. Where more
-	// are left, nothing tells the width, and all that parse must agree.
-	widths := []int{2, 4, 8}
-	fitting := slices.DeleteFunc(slices.Clone(widths), func(width int) bool { return width <= spaces })
-	var furthest *Problem
-	decode := func(width int) ([]*node, bool) {
-		if len(text)+bytes.Count(text, []byte("\t"))*width > maxTabbedBytes {
-			return nil, false
-		}
-		roots, problem := decodeYAML(expandTabs(text, width))
-		if problem != nil && (furthest == nil || problem.Line > furthest.Line) {
-			furthest = problem
-		}
-		return roots, problem == nil
-	}
-	if len(fitting) > 0 {
-		if roots, ok := decode(fitting[0]); ok {
+	if i := slices.IndexFunc(widths, func(width int) bool { return width > spaces }); i >= 0 {
+		if roots, problem := decodeYAML(expandTabs(text, widths[i])); problem == nil {
 			return roots, nil
 		}
 	}
 	var agreed []*node
-	found := false
+	failure = &Problem{}
 	for _, width := range widths {
-		roots, ok := decode(width)
-		if ok && found && !slices.EqualFunc(agreed, roots, sameShape) {
+		switch roots, problem := decodeYAML(expandTabs(text, width)); {
+		case problem == nil && failure != nil:
+			agreed, failure = roots, nil
+		case problem == nil && !slices.EqualFunc(agreed, roots, sameShape):
 			return nil, &Problem{firstTab, "the indentation mixes tabs and spaces, and its meaning depends on the width of a tab; use spaces"}
-		}
-		if ok && !found {
-			agreed, found = roots, true
+		case problem != nil && failure != nil && problem.Line > failure.Line:
+			// The width that gets furthest is likely the right one.
+			failure = problem
 		}
 	}
-	switch {
-	case found:
-		return agreed, nil
-	case furthest != nil:
-		return nil, furthest
-	}
-	return nil, failure
+	return agreed, failure
 }
 
 // indentation returns the blanks and list dashes that a line starts with.
-func indentation(line []byte) []byte {
-	for i, c := range line {
-		dash := c == '-' && i+1 < len(line) && (line[i+1] == ' ' || line[i+1] == '\t')
-		if c != ' ' && c != '\t' && !dash {
-			return line[:i]
-		}
-	}
-	return line
-}
+func indentation(line []byte) []byte { return line[:len(line)-len(bytes.TrimLeft(line, " \t-"))] }
 
 // measureIndentation returns the first line that is indented with a tab, or 0,
 // and the longest run of spaces that any value is indented with.
 func measureIndentation(text []byte) (firstTab, spaces int) {
-	number := 0
-	for line := range bytes.Lines(text) {
-		number++
+	for number, line := range numberedLines(text) {
 		if firstTab == 0 && bytes.IndexByte(indentation(line), '\t') >= 0 {
 			firstTab = number
 		}
@@ -83,20 +61,17 @@ func measureIndentation(text []byte) (firstTab, spaces int) {
 	return firstTab, spaces
 }
 
+// expandTabs replaces each tab of the indentation with spaces up to the next tab stop.
 func expandTabs(text []byte, width int) []byte {
 	out := make([]byte, 0, len(text))
 	for line := range bytes.Lines(text) {
-		start, indent := len(out), indentation(line)
-		for _, c := range indent {
-			if c != '\t' {
-				out = append(out, c)
-				continue
-			}
-			for range width - (len(out)-start)%width {
-				out = append(out, ' ')
-			}
+		start := len(out)
+		for range bytes.Count(indentation(line), []byte("\t")) {
+			before, after, _ := bytes.Cut(line, []byte("\t"))
+			out, line = append(out, before...), after
+			out = append(out, "        "[:width-(len(out)-start)%width]...)
 		}
-		out = append(out, line[len(indent):]...)
+		out = append(out, line...)
 	}
 	return out
 }
