@@ -3,10 +3,12 @@ package csimanager
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/volclaim/volclaim/internal/control"
+	"github.com/volclaim/volclaim/internal/csiconn"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -43,6 +45,9 @@ func (g *Gate) call(ctx context.Context, call *control.Call) control.Reply {
 	if err := g.admit(call); err != nil {
 		return unsent(err)
 	}
+	if !call.Op.Known() {
+		return unsent(fmt.Errorf("node %q runs an older build, which doesn't know the call %.128q; upgrade it", g.plugins.cfg.Node, call.Op))
+	}
 	if call.Op == control.OpAnnounce {
 		return control.Reply{Outcome: control.Done}
 	}
@@ -57,7 +62,7 @@ func (g *Gate) call(ctx context.Context, call *control.Call) control.Reply {
 	ctx, cancel := context.WithDeadline(ctx, call.Deadline.Time())
 	defer cancel()
 	secrets, err := g.plugins.secrets(ctx, call.Secrets, secretUse(call.Op))
-	if err == nil {
+	if err == nil || errors.Is(err, errSecretNotText) && csiconn.Undoes(call.Op) {
 		err = g.admit(call) // Resolving may have taken long.
 	}
 	if err != nil {
@@ -73,7 +78,7 @@ func (g *Gate) admit(call *control.Call) error {
 }
 
 func unsent(err error) control.Reply {
-	return control.Reply{Outcome: control.Unsent, Message: err.Error()}
+	return control.Reply{Outcome: control.Unsent, Message: csiconn.Shorten(err.Error())}
 }
 
 func secretUse(op control.Op) structs.SecretUse {

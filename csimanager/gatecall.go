@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/volclaim/volclaim/internal/control"
+	"github.com/volclaim/volclaim/internal/csiconn"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -18,8 +19,16 @@ type GateCall struct{ call control.Call }
 func (c GateCall) MarshalBinary() ([]byte, error) { return wire.Marshal(&c.call) }
 
 // UnmarshalBinary takes what MarshalBinary returned. Other data gives
-// [structs.ErrInvalid], and changes nothing.
-func (c *GateCall) UnmarshalBinary(data []byte) error { return unmarshalGated(data, &c.call, "call") }
+// [structs.ErrInvalid], and changes nothing. A newer release's call with a field that
+// this one lacks is no error here, and the gate refuses it.
+func (c *GateCall) UnmarshalBinary(data []byte) error {
+	err := unmarshalGated(data, &c.call, "call")
+	if err == nil && wire.UnmarshalStrict(data, new(control.Call)) != nil {
+		// No gate knows this op, so the call stays refused if it is encoded and passed on.
+		c.call.Op += " with newer fields"
+	}
+	return err
+}
 
 // String names the operation and the plugin, for a log. It shows no secret.
 func (c GateCall) String() string { return fmt.Sprintf("%q for plugin %q", c.call.Op, c.call.Plugin) }
@@ -35,7 +44,12 @@ func (r GateReply) MarshalBinary() ([]byte, error) { return wire.Marshal(&r.repl
 // UnmarshalBinary takes what MarshalBinary returned. Other data gives
 // [structs.ErrInvalid], and changes nothing.
 func (r *GateReply) UnmarshalBinary(data []byte) error {
-	return unmarshalGated(data, &r.reply, "reply")
+	if err := unmarshalGated(data, &r.reply, "reply"); err != nil {
+		return err
+	}
+	// The message goes into a command, which must not be refused for it.
+	r.reply.Message = csiconn.Shorten(r.reply.Message)
+	return nil
 }
 
 // String says how the call ended, for a log. It shows no secret.
@@ -44,7 +58,7 @@ func (r GateReply) String() string { return fmt.Sprintf("%q: %q", r.reply.Outcom
 func unmarshalGated[T any](data []byte, into *T, what string) error {
 	var decoded T
 	// The decoder's error may quote the data.
-	if wire.Unmarshal(data, &decoded) != nil {
+	if wire.CheckItems(data) != nil || wire.Unmarshal(data, &decoded) != nil {
 		return structs.Errorf(structs.ErrInvalid, "the %d bytes are not a gate %s", len(data), what)
 	}
 	*into = decoded

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -86,7 +87,21 @@ func (p *plugin) probe(ctx context.Context, last csiconn.Info) *probed {
 		p.cfg.Adjust(&report)
 		report.ID = p.cfg.ID
 	}
-	return &probed{info, report}
+	return &probed{info, reportable(report)}
+}
+
+// reportable keeps one plugin from having the node's whole report refused. A plugin
+// whose description would be refused is reported as unhealthy, with the cause.
+func reportable(report structs.PluginReport) structs.PluginReport {
+	report.Message = csiconn.Shorten(report.Message)
+	err := limits.CheckPart(&report)
+	if err == nil {
+		err = (&structs.NodeReport{ID: "this node", Plugins: []structs.PluginReport{report}}).Validate()
+	}
+	if err != nil {
+		return structs.PluginReport{ID: report.ID, Features: report.Features, Message: csiconn.Shorten(err.Error())}
+	}
+	return report
 }
 
 // restarts rises each time that the plugin may have restarted.

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-metrics"
 
 	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -102,6 +103,8 @@ func (ps *Plugins) Add(ctx context.Context, cfg PluginConfig) error {
 		err = structs.Errorf(structs.ErrClosed, "the plugins of node %q are closed", ps.cfg.Node)
 	case ps.byID[cfg.ID] != nil:
 		err = structs.Errorf(structs.ErrConflict, "node %q has plugin %q already", ps.cfg.Node, cfg.ID)
+	case len(ps.byID) >= limits.Plugins:
+		err = structs.Errorf(structs.ErrInvalid, "node %q has its limit of %d plugins", ps.cfg.Node, limits.Plugins)
 	}
 	if err != nil {
 		_ = conn.Close()

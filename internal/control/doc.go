@@ -21,5 +21,5 @@
 //
 // Nothing here reads a clock, starts a goroutine, does I/O or depends on the order
 // of a map: equal inputs give equal actions. Nothing is safe for concurrent use. Of
-// this module, the package imports structs and state.
+// this module, the package imports structs, state and limits.
 package control

@@ -2,8 +2,8 @@ package control
 
 import (
 	"cmp"
-	"slices"
 
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -111,6 +111,9 @@ func (v volumeRow) call(c *Core) *Call {
 	case OpValidate:
 		call.Capabilities, call.Mount, call.Parameters = v.Spec.Capabilities, v.Spec.Mount, v.Spec.Parameters
 		call.Context = v.Status.Context
+		if limits.CheckPart(call.Parameters) != nil {
+			call.Parameters = nil // CSI lets a validation go without them, and no other call needs them.
+		}
 	case OpExpand:
 		call.Capabilities, call.Mount, call.Capacity = v.Spec.Capabilities[:1], v.Spec.Mount, v.Status.ExpandTo
 		// The plugin goes by the way that the volume is used: a device has no file system to grow.
@@ -134,12 +137,7 @@ func (v volumeRow) places(c *Core) (required, preferred []structs.Topology) {
 	if len(required) == 0 {
 		return nil, v.Spec.PreferredTopologies
 	}
-	for _, wish := range v.Spec.PreferredTopologies {
-		if at := slices.IndexFunc(required, wish.Within); at >= 0 {
-			preferred = append(preferred, required[at])
-		}
-	}
-	return required, preferred
+	return required, firstMatches(v.Spec.PreferredTopologies, required)
 }
 
 func (v volumeRow) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
@@ -167,6 +165,9 @@ func (v volumeRow) created(c *Core, reply Reply, failure *structs.Failure) struc
 	}
 	doubted := c.doubted(v.generation())
 	switch {
+	case v.deleting() && reply.ExternalID != "":
+		// The ID is all that the delete needs, even if the rest of the answer can't be stored.
+		return &structs.FinishCreate{Volume: v.Ref(), Node: v.Status.Node, ExternalID: reply.ExternalID, Unsure: doubted}
 	case failure == nil:
 		return &structs.FinishCreate{
 			Volume: v.Ref(), Node: v.Status.Node, ExternalID: reply.ExternalID,

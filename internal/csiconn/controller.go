@@ -25,12 +25,18 @@ type request struct {
 
 // Control makes a controller call to the plugin that info describes.
 func (c *Conn) Control(ctx context.Context, info Info, call *control.Call, secrets map[string]string) control.Reply {
-	reply, err := request{call, info, secrets, csi.NewControllerClient(c.grpc)}.send(ForNode(ctx, call.Node))
+	ctx = ForNode(ctx, call.Node)
+	r := request{call, info, secrets, csi.NewControllerClient(c.grpc)}
+	reply, err := r.send(ctx)
+	if isUnsendable(err) && Undoes(call.Op) {
+		r.secrets = sendableSecrets(secrets)
+		reply, err = r.send(ctx)
+	}
 	if err != nil {
 		return control.Reply{Outcome: outcomeOf(err), Message: err.Error()}
 	}
 	reply.Outcome = control.Done
-	return reply
+	return storable(reply)
 }
 
 func outcomeOf(err error) control.Outcome {

@@ -37,6 +37,8 @@ type callError struct {
 	method  string
 	code    codes.Code
 	message string
+	// unsendable means that the request can never reach the plugin.
+	unsendable bool
 }
 
 func (e *callError) Error() string {

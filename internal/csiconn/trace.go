@@ -49,6 +49,9 @@ func (c *Conn) intercept(ctx context.Context, method string, request, reply any,
 		}
 		c.cfg.Trace(t)
 	}
+	if why := whyUnsendable(request, t.Code); why != "" {
+		return &callError{method: t.Method, code: codes.InvalidArgument, message: why, unsendable: true}
+	}
 	if err != nil {
 		return &callError{method: t.Method, code: t.Code, message: scrub(status.Convert(err).Message(), request)}
 	}

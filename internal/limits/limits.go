@@ -21,8 +21,8 @@ const (
 	Values = 8_000_000
 	// Plugins bounds a node's report. The state compares two reports' plugins in pairs.
 	Plugins = 256
-	// AnswerBytes bounds the context and topologies that a plugin returns, so that
-	// they fit in a node's message to the leader.
+	// AnswerBytes bounds what is stored of a plugin's answer, as it is encoded, so that
+	// it fits in a node's message to the leader.
 	AnswerBytes = 3 << 20
 
 	// A batch takes many commands, so it may hold all that a set of files can.
