@@ -63,13 +63,13 @@ func (c *collector) readDocument(document syntax.Value, inDirectory bool) bool {
 	case c.source.Language != syntax.HCL && isManifest(document) && !nomad.Has("plugin_id"):
 		c.readManifest(document, "")
 	case isNomadVolume(nomad):
-		c.readNomadVolume(nomad)
+		c.readNomadVolume(nomad, "")
 	case nomad.Has("task_groups"):
 		c.readAPIJob(nomad)
 	case nomad.Has("job", "node", "volume") || c.source.Language == syntax.JSON && nomad.Has("Volumes"):
 		c.readBlocks(nomad)
 	case !inDirectory && (nomad.Has("id", "name", "type") || nomad.Resembles("plugin_id", "capability")):
-		c.readNomadVolume(nomad)
+		c.readNomadVolume(nomad, "")
 	case !inDirectory && c.source.Language == syntax.HCL && nomad.Resembles("job", "node"):
 		c.readBlocks(nomad)
 	default:
@@ -88,7 +88,7 @@ func (c *collector) readBlocks(file syntax.Value) {
 		}
 		if volumes := file.Blocks("Volumes", "Volume"); len(volumes) > 0 && isNomadVolume(volumes[0]) {
 			for _, volume := range volumes {
-				c.readNomadVolume(volume)
+				c.readNomadVolume(volume, "")
 			}
 			return
 		}
@@ -98,7 +98,7 @@ func (c *collector) readBlocks(file syntax.Value) {
 	}
 	file.Check(syntax.Keys{Read: "job node volume variable variables locals"})
 	for _, volume := range file.Labelled("volume") {
-		c.readLabelledVolume(volume)
+		c.readNomadVolume(volume, volume.Name())
 	}
 	for _, node := range file.Labelled("node") {
 		c.readNode(node)

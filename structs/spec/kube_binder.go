@@ -67,9 +67,7 @@ func (b *binder) bindClaims() {
 	for _, key := range b.kube.claims.keys {
 		declared := b.kube.claims.byKey[key]
 		if claim := &declared.value; !b.bind(declared.at, key, claim) {
-			spec := b.unbound(declared.at, key, claim)
-			spec.Namespace, spec.ID = key.Namespace, key.ID
-			b.addVolume(declared.at, spec)
+			b.addVolume(declared.at, b.unbound(declared.at, key, claim))
 		}
 	}
 }
@@ -154,10 +152,10 @@ func (b *binder) takeMatch(at Position, claim *volumeClaim) *persistentVolume {
 	return nil
 }
 
-// unbound returns, without a key, the volume of a claim that has no PersistentVolume.
+// unbound returns the volume of a claim that has no PersistentVolume.
 func (b *binder) unbound(at Position, key structs.VolumeKey, claim *volumeClaim) structs.VolumeSpec {
 	spec := claim.spec
-	spec.Class = b.classOf(claim)
+	spec.Namespace, spec.ID, spec.Class = key.Namespace, key.ID, b.classOf(claim)
 	switch pv := b.named(key, claim); {
 	case pv != nil:
 		spec.Unavailable = cmp.Or(b.obstacle(key, pv), "an ephemeral volume can't be bound to a PersistentVolume")

@@ -3,7 +3,6 @@ package spec
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/volclaim/volclaim/structs"
@@ -23,26 +22,15 @@ type storageClass struct {
 	created string
 }
 
-// csiDriver returns the CSI driver that has replaced an in-tree provisioner, and
-// any other name as it is.
-func csiDriver(provisioner string) structs.PluginID {
-	switch provisioner {
-	case "kubernetes.io/gce-pd":
-		return "pd.csi.storage.gke.io"
-	case "kubernetes.io/aws-ebs":
-		return "ebs.csi.aws.com"
-	case "kubernetes.io/azure-disk":
-		return "disk.csi.azure.com"
-	case "kubernetes.io/azure-file":
-		return "file.csi.azure.com"
-	case "kubernetes.io/cinder":
-		return "cinder.csi.openstack.org"
-	case "kubernetes.io/vsphere-volume":
-		return "csi.vsphere.vmware.com"
-	case "kubernetes.io/portworx-volume":
-		return "pxd.portworx.com"
-	}
-	return structs.PluginID(provisioner)
+// csiDrivers holds the CSI driver that has replaced each in-tree provisioner.
+var csiDrivers = map[string]structs.PluginID{
+	"kubernetes.io/gce-pd":          "pd.csi.storage.gke.io",
+	"kubernetes.io/aws-ebs":         "ebs.csi.aws.com",
+	"kubernetes.io/azure-disk":      "disk.csi.azure.com",
+	"kubernetes.io/azure-file":      "file.csi.azure.com",
+	"kubernetes.io/cinder":          "cinder.csi.openstack.org",
+	"kubernetes.io/vsphere-volume":  "csi.vsphere.vmware.com",
+	"kubernetes.io/portworx-volume": "pxd.portworx.com",
 }
 
 func (c *collector) readStorageClass(v syntax.Value) {
@@ -55,10 +43,10 @@ func (c *collector) readStorageClass(v syntax.Value) {
 		ID: structs.ClassID(meta.name),
 		Default: meta.annotation("storageclass.kubernetes.io/is-default-class").Bool() ||
 			meta.annotation("storageclass.beta.kubernetes.io/is-default-class").Bool(),
-		Plugin:     csiDriver(provisioner),
+		Plugin:     cmp.Or(csiDrivers[provisioner], structs.PluginID(provisioner)),
 		Parameters: v.StringMap("parameters"),
 		Mount:      structs.MountOptions{Flags: readMountFlags(v.Get("mountOptions"))},
-		Topologies: c.readAllowedTopologies(v.Get("allowedTopologies")),
+		Topologies: c.readTerms(v.Get("allowedTopologies"), "matchLabelExpressions", ""),
 		Reclaim:    structs.ReclaimPolicy(strings.ToLower(syntax.Word(v.Get("reclaimPolicy"), "Delete", "Retain"))),
 	}
 	switch syntax.Word(v.Get("volumeBindingMode"), "Immediate", "WaitForFirstConsumer") {
@@ -100,23 +88,18 @@ func takeReservedParameters(class *structs.Class, inTree bool) {
 // addClasses adds the classes to the bundle, and returns the default one or "".
 // Of several defaults it takes the newest, then the first by name, as Kubernetes does.
 func (c *collector) addClasses() structs.ClassID {
-	var defaults []storageClass
-	for _, id := range c.kube.classes.keys {
-		if class := c.kube.classes.byKey[id].value; class.Default {
-			defaults = append(defaults, class)
+	var chosen storageClass
+	for _, declared := range c.kube.classes.byKey {
+		class := declared.value
+		if class.Default && (chosen.ID == "" || class.created > chosen.created || class.created == chosen.created && class.ID < chosen.ID) {
+			chosen = class
 		}
-	}
-	var chosen structs.ClassID
-	if len(defaults) > 0 {
-		chosen = slices.MinFunc(defaults, func(a, b storageClass) int {
-			return cmp.Or(cmp.Compare(b.created, a.created), cmp.Compare(a.ID, b.ID))
-		}).ID
 	}
 	for _, id := range c.kube.classes.keys {
 		declared := c.kube.classes.byKey[id]
 		class := declared.value.Class
-		if class.Default && id != chosen {
-			c.warnf(declared.at, "several classes are marked as the default; %s is taken, not %s", chosen, id)
+		if class.Default && id != chosen.ID {
+			c.warnf(declared.at, "several classes are marked as the default; %s is taken, not %s", chosen.ID, id)
 			class.Default = false
 		}
 		if class.Plugin != noProvisioner {
@@ -124,5 +107,5 @@ func (c *collector) addClasses() structs.ClassID {
 			c.bundle.classAt[id] = declared.at
 		}
 	}
-	return chosen
+	return chosen.ID
 }

@@ -91,28 +91,22 @@ func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
 		at.Warnf("%s is skipped: placement constraints are the host's business", at.Name())
 	}
 	var volumes []podVolume
-	lines, fromTemplate := map[string]int{}, map[string]bool{}
-	declare := func(at syntax.Value, name string) {
-		if first, twice := lines[name]; twice {
-			at.Failf("volume %s is given twice; the first is on line %d", syntax.Quote(name), first)
-		}
-		lines[name] = at.Line()
-	}
+	names, fromTemplate := syntax.Names{}, map[string]bool{}
 	for _, template := range templates {
 		volume := podVolume{template: new(readVolumeClaim(template)), name: readNamedMeta(template, "claim template").name}
-		declare(template, volume.name)
+		names.Add(template, "volume ", volume.name)
 		volumes, fromTemplate[volume.name] = append(volumes, volume), true
 	}
 	for _, v := range spec.Get("volumes").Items() {
 		v.Check(syntax.Keys{Read: "name persistentVolumeClaim ephemeral", Open: true})
 		if name := v.Get("name").Text(); !fromTemplate[name] {
-			declare(v, name)
+			names.Add(v, "volume ", name)
 			if volume, ok := readPodVolume(v, name); ok {
 				volumes = append(volumes, volume)
 			}
 		}
 	}
-	uses := readVolumeUses(spec, lines)
+	uses := readVolumeUses(spec, names)
 	for i := range volumes {
 		use := uses[volumes[i].name]
 		volumes[i].attachment = use.attachment
@@ -153,7 +147,7 @@ type volumeUse struct {
 	writes     bool
 }
 
-func readVolumeUses(spec syntax.Value, declared map[string]int) map[string]volumeUse {
+func readVolumeUses(spec syntax.Value, declared syntax.Names) map[string]volumeUse {
 	uses := map[string]volumeUse{}
 	note := func(v syntax.Value, attachment structs.AttachmentMode) {
 		name := v.Check(syntax.Keys{Read: "name readOnly", Open: true}).Get("name").Text()

@@ -61,9 +61,7 @@ func (b *binder) declaredReplicas(w *Workload, v podVolume, name replicaName) ma
 			if len(b.reserved[key]) == 0 {
 				return false
 			}
-			spec := b.unbound(w.Position, key, v.template)
-			spec.Namespace, spec.ID = key.Namespace, key.ID
-			b.addVolume(w.Position, spec)
+			b.addVolume(w.Position, b.unbound(w.Position, key, v.template))
 		}
 		declared[index] = b.request(v, key, v.template)
 		return true
@@ -89,12 +87,10 @@ func (b *binder) templateVolume(w *Workload, v podVolume, name replicaName, decl
 		for declared[index].Source != "" {
 			index++
 		}
-		key := structs.VolumeKey{Namespace: w.Namespace, ID: name.of(index)}
-		template = b.unbound(w.Position, key, v.template)
-		keyed := template
-		keyed.Namespace, keyed.ID = key.Namespace, key.ID
-		b.valid(w.Position, keyed.Validate())
-		b.templates = append(b.templates, declaration[structs.VolumeSpec]{w.Position, keyed})
+		template = b.unbound(w.Position, structs.VolumeKey{Namespace: w.Namespace, ID: name.of(index)}, v.template)
+		b.valid(w.Position, template.Validate())
+		b.templates = append(b.templates, declaration[structs.VolumeSpec]{w.Position, template})
+		template.Namespace, template.ID = "", ""
 	}
 	volume.request.Template, volume.request.Ephemeral = &template, v.ephemeral
 	return volume

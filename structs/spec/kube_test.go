@@ -281,8 +281,18 @@ func TestBadManifestIsRefusedWithLineAndCause(t *testing.T) {
 		"base64":       {"kind: Secret\nmetadata: {name: s}\ndata: {a: '!'}", 3, "not base64"},
 		"indentation":  {"\nkind: Pod\nmetadata:\n  name: a\nspec:\n  volumes: []\n containers: []\nstatus: {}", 7, "check the indentation"},
 		"open bracket": {"kind: Pod\nmetadata: {name: a\nspec: {}", 2, "invalid YAML"},
+		"open quote":   {"kind: Pod\nmetadata:\n  name: \"a\nspec: {}\n", 3, "unexpected end of stream"},
+		"control":      {"kind: Pod\nmetadata:\n  name: a\x01\nspec: {}", 3, "control characters"},
+		"no anchor":    {"kind: Pod\nmetadata: *a", 2, "names no anchor"},
 		"helm action":  {"kind: Pod\n{{- if .Values.on }}\nspec: {}\n{{- end }}", 2, "unrendered template"},
 		"helm value":   {"kind: Pod\nmetadata:\n  name: {{ .Release.Name }}", 3, "unrendered template"},
 		"helm suffix":  {"kind: Pod\nmetadata:\n  name: a-{{ name }}", 3, "unrendered template"},
 	})
+}
+
+// Version 4 of the YAML library refuses each of these, and version 3 reads them.
+func TestLenientYAMLIsRead(t *testing.T) {
+	for _, extra := range []string{`a: "it\'s"`, "a: [cat, -, b]", "a:\n  b: {c: {\nd: e}}", `a: "b"# comment`} {
+		equal(t, allocations(parse(t, object("Pod", "p", "")+extra)), []string{"p.p[0]"})
+	}
 }

@@ -11,10 +11,6 @@ import (
 // combination of its keys' values.
 const maxSegments = 500_000
 
-func (c *collector) readAllowedTopologies(v syntax.Value) []structs.Topology {
-	return c.readTerms(v, "matchLabelExpressions", "")
-}
-
 func (c *collector) readNodeAffinity(v syntax.Value) []structs.Topology {
 	required := v.Check(syntax.Keys{Read: "required"}).Get("required").Check(syntax.Keys{Read: "nodeSelectorTerms"})
 	return c.readTerms(required.Get("nodeSelectorTerms"), "matchExpressions", "matchFields")

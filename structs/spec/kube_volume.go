@@ -88,15 +88,15 @@ func readSource(v syntax.Value, spec *structs.VolumeSpec) bool {
 		spec.Plugin, id, spec.Context = structs.PluginID(need("driver")), need("volumeHandle"), v.StringMap("volumeAttributes")
 	case "gcePersistentDisk":
 		v.Check(syntax.Keys{Read: common + "pdName partition"})
-		spec.Plugin, id, spec.Context = csiDriver("kubernetes.io/gce-pd"), need("pdName"), readPartition(v)
+		spec.Plugin, id, spec.Context = csiDrivers["kubernetes.io/gce-pd"], need("pdName"), readPartition(v)
 	case "awsElasticBlockStore":
 		v.Check(syntax.Keys{Read: common + "volumeID partition"})
 		// The ID may be written as aws://zone/id.
 		id = need("volumeID")
-		spec.Plugin, id, spec.Context = csiDriver("kubernetes.io/aws-ebs"), id[strings.LastIndexByte(id, '/')+1:], readPartition(v)
+		spec.Plugin, id, spec.Context = csiDrivers["kubernetes.io/aws-ebs"], id[strings.LastIndexByte(id, '/')+1:], readPartition(v)
 	case "azureDisk":
 		v.Check(syntax.Keys{Read: common + "diskURI", Skipped: "diskName cachingMode kind"})
-		spec.Plugin, id = csiDriver("kubernetes.io/azure-disk"), need("diskURI")
+		spec.Plugin, id = csiDrivers["kubernetes.io/azure-disk"], need("diskURI")
 	case "nfs":
 		v.Check(syntax.Keys{Read: common + "server path"})
 		server, share := need("server"), need("path")
@@ -132,6 +132,15 @@ func readCSISecrets(csi syntax.Value, spec *structs.VolumeSpec, otherKeys string
 	}
 }
 
+// accessModes maps Kubernetes' modes to CSI's. ReadWriteOnce limits a volume to
+// one node, on which many pods may write.
+var accessModes = map[string]structs.AccessMode{
+	"ReadWriteOnce":    structs.SingleNodeMultiWriter,
+	"ReadWriteOncePod": structs.SingleNodeSingleWriter,
+	"ReadOnlyMany":     structs.MultiNodeReaderOnly,
+	"ReadWriteMany":    structs.MultiNodeMultiWriter,
+}
+
 // readAccessModes reads the accessModes and volumeMode of a volume's or a claim's spec.
 func readAccessModes(spec syntax.Value) []structs.Capability {
 	attachment := structs.FileSystem
@@ -140,20 +149,9 @@ func readAccessModes(spec syntax.Value) []structs.Capability {
 	}
 	var capabilities []structs.Capability
 	for _, item := range spec.Get("accessModes").OneOrMany() {
-		capability := structs.Capability{AttachmentMode: attachment}
-		switch syntax.Word(item, "ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany") {
-		case "ReadWriteOnce":
-			capability.AccessMode = structs.SingleNodeMultiWriter
-		case "ReadWriteOncePod":
-			capability.AccessMode = structs.SingleNodeSingleWriter
-		case "ReadOnlyMany":
-			capability.AccessMode = structs.MultiNodeReaderOnly
-		case "ReadWriteMany":
-			capability.AccessMode = structs.MultiNodeMultiWriter
-		default:
-			continue
-		}
-		if !slices.Contains(capabilities, capability) {
+		mode := accessModes[syntax.Word(item, "ReadWriteOnce", "ReadWriteOncePod", "ReadOnlyMany", "ReadWriteMany")]
+		capability := structs.Capability{AccessMode: mode, AttachmentMode: attachment}
+		if mode != "" && !slices.Contains(capabilities, capability) {
 			capabilities = append(capabilities, capability)
 		}
 	}

@@ -21,7 +21,7 @@ type nomadJob struct {
 	// api says that the job is in the API's form, which prints every field.
 	api    bool
 	groups []Workload
-	lines  map[string]int
+	names  syntax.Names
 }
 
 // isAPIJob tells the API's {"Job": {"ID": …}} from HCL's {"job": {"label": {…}}}.
@@ -66,7 +66,7 @@ func newJob(v syntax.Value, id string) *nomadJob {
 	return &nomadJob{
 		key:     jobKey{namespace: structs.Namespace(v.Get("namespace").Text()).OrDefault(), name: id},
 		perNode: kind == "system" || kind == "sysbatch",
-		lines:   map[string]int{},
+		names:   syntax.Names{},
 	}
 }
 
@@ -87,12 +87,9 @@ func (c *collector) readGroup(job *nomadJob, v syntax.Value, name string, tasks 
 		warnOfConstraints(task)
 	}
 	var volumes []workloadVolume
-	lines := map[string]int{}
+	names := syntax.Names{}
 	for _, volume := range v.Labelled(volumeKey) {
-		if first, twice := lines[volume.Name()]; twice {
-			volume.Failf("volume %s is given twice; the first is on line %d", syntax.Quote(volume.Name()), first)
-		}
-		lines[volume.Name()] = volume.Line()
+		names.Add(volume, "volume ", volume.Name())
 		if request, ok := readVolumeRequest(volume, job.api); ok {
 			volumes = append(volumes, workloadVolume{request: request})
 		}
@@ -126,12 +123,10 @@ func readVolumeRequest(v syntax.Value, api bool) (structs.VolumeRequest, bool) {
 }
 
 func (c *collector) addGroup(job *nomadJob, v syntax.Value, name string, count int, volumes []workloadVolume) {
-	if first, twice := job.lines[name]; twice {
-		v.Failf("group %s is given twice; the first is on line %d", syntax.Quote(name), first)
-	} else if name == "" {
+	job.names.Add(v, "group ", name)
+	if name == "" {
 		v.Failf("the group has no name")
 	}
-	job.lines[name] = v.Line()
 	w := Workload{
 		Namespace: job.key.namespace, Job: job.key.name, Group: name, Count: count, Position: c.at(v),
 		ownerPrefix: ownerPrefix(string(job.key.namespace), job.key.name, name), volumes: volumes,

@@ -27,16 +27,8 @@ func isNomadVolume(v syntax.Value) bool {
 	return v.Has("plugin_id", "external_id", "capability", "RequestedCapabilities", "access_mode", "capacity_min")
 }
 
-func (c *collector) readNomadVolume(v syntax.Value) {
-	c.addVolume(c.at(v), c.nomadVolume(v, ""))
-}
-
-// readLabelledVolume reads volume "id" { … }, which lets one file hold many.
-func (c *collector) readLabelledVolume(v syntax.Value) {
-	c.addVolume(c.at(v), c.nomadVolume(v, v.Name()))
-}
-
-func (c *collector) nomadVolume(v syntax.Value, label string) structs.VolumeSpec {
+// readNomadVolume reads a volume file, or the body of volume "label" { … }.
+func (c *collector) readNomadVolume(v syntax.Value, label string) {
 	if kind := v.Get("type"); syntax.Word(kind, "csi", "host") == "host" {
 		kind.Failf(`type is "host", and host volumes aren't CSI volumes`)
 	}
@@ -81,7 +73,7 @@ func (c *collector) nomadVolume(v syntax.Value, label string) structs.VolumeSpec
 		v.Failf(`volume %s needs a capability, such as capability { access_mode = %q, attachment_mode = %q }`,
 			syntax.Quote(volume.ID), structs.SingleNodeWriter, structs.FileSystem)
 	}
-	return volume
+	c.addVolume(c.at(v), volume)
 }
 
 func readCapability(v syntax.Value) structs.Capability {

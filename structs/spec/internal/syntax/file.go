@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"regexp"
 )
@@ -91,11 +92,7 @@ func (f *File) Documents() []Value {
 	return docs
 }
 
-func (f *File) fail(p *Problem) {
-	if f.Err == nil {
-		f.Err = p
-	}
-}
+func (f *File) fail(p *Problem) { f.Err = cmp.Or(f.Err, p) }
 
 var (
 	yamlStart     = regexp.MustCompile(`^(---|%YAML|- |[&!]\S|["']?[\w./-]+["']?[ \t]*:(\s|$)|\{\{|\{\s*['\w#])`)
@@ -110,16 +107,11 @@ func recognise(text []byte) Language {
 	rest := skipComments(text)
 	head := rest[:min(len(rest), 512)]
 	switch {
-	case bytes.HasPrefix(text, []byte("#!/")) || bytes.IndexByte(head, 0) >= 0:
+	case bytes.HasPrefix(text, []byte("#!/")) || bytes.IndexByte(head, 0) >= 0 || len(bytes.TrimSpace(text)) == 0:
 		return Unknown
-	case len(rest) == 0:
-		if len(bytes.TrimSpace(text)) == 0 {
-			return Unknown
-		}
-		return HCL
 	case yamlStart.Match(head):
 		return YAML
-	case hclStart.Match(head):
+	case hclStart.Match(head) || len(rest) == 0:
 		return HCL
 	case head[0] == '{' || head[0] == '[':
 		if bytes.Contains(rest, []byte("\n---")) {
@@ -155,10 +147,8 @@ func skipComments(text []byte) []byte {
 func commentLength(text []byte) int {
 	switch {
 	case bytes.HasPrefix(text, []byte("#")), bytes.HasPrefix(text, []byte("//")):
-		if end := bytes.IndexByte(text, '\n'); end >= 0 {
-			return end
-		}
-		return len(text)
+		comment, _, _ := bytes.Cut(text, []byte("\n"))
+		return len(comment)
 	case bytes.HasPrefix(text, []byte("/*")):
 		if end := bytes.Index(text[2:], []byte("*/")); end >= 0 {
 			return end + 4

@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -141,14 +142,11 @@ func (p *jsonParser) collection(n *node, open json.Delim) error {
 			f.key, _ = key.(string)
 			f.line = p.line
 		}
-		var err error
-		if f.value, err = p.value(); err != nil {
+		value, err := p.value()
+		if err != nil {
 			return err
 		}
-		if n.kind == kindList {
-			f.line = f.value.line
-		}
-		n.fields = append(n.fields, f)
+		n.fields = append(n.fields, field{key: f.key, line: cmp.Or(f.line, value.line), value: value})
 	}
 	_, err := p.token()
 	return err

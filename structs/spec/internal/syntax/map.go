@@ -27,8 +27,19 @@ func (v Value) matches(key string, names []string) bool {
 	})
 }
 
-func (v Value) givenTwice(f field, first int) {
-	v.file.fail(problemf(f.line, "%s is given twice; the first is on line %d", Quote(f.key), first))
+// Names refuses a name that is given twice. It holds the line of each.
+type Names map[string]int
+
+// Add records the name of the value at. In a message, prefix stands before the name.
+func (n Names) Add(at Value, prefix, name string) {
+	if first, twice := n[name]; twice {
+		at.givenTwice(prefix, name, first)
+	}
+	n[name] = at.line
+}
+
+func (v Value) givenTwice(prefix, name string, first int) {
+	v.Failf("%s%s is given twice; the first is on line %d", prefix, Quote(name), first)
 }
 
 // Has reports whether the value is a map with any of the keys, or with a
@@ -42,7 +53,7 @@ func (v Value) Has(names ...string) bool {
 // First returns the first of the keys that is given, without evaluating it.
 func (v Value) First(names ...string) (Value, bool) {
 	for _, f := range v.fields() {
-		found := v.child(f.key, f.line, f.value)
+		found := v.child(f)
 		if v.matches(f.key, names) && found.Given() || v.isDynamic(f, names) {
 			return found, true
 		}
@@ -56,16 +67,16 @@ func (v Value) isDynamic(f field, names []string) bool {
 
 // Get returns the value of a key, which may have several names.
 func (v Value) Get(names ...string) Value {
-	found := v.child(names[0], v.line, nil)
+	found := v.child(field{key: names[0], line: v.line})
 	for _, f := range v.fields() {
 		if !v.matches(f.key, names) {
 			continue
 		}
 		if found.node != nil {
-			v.givenTwice(f, found.line)
+			v.child(f).givenTwice("", f.key, found.line)
 			break
 		}
-		found = v.child(f.key, f.line, f.value)
+		found = v.child(f)
 	}
 	return found
 }
@@ -73,15 +84,10 @@ func (v Value) Get(names ...string) Value {
 // Entries returns the values of a map under their keys, which must differ.
 func (v Value) Entries() []Value {
 	fields := v.fields()
-	entries := make([]Value, 0, len(fields))
-	lines := make(map[string]int, len(fields))
-	for _, f := range fields {
-		if first, twice := lines[f.key]; twice {
-			v.givenTwice(f, first)
-			return nil
-		}
-		lines[f.key] = f.line
-		entries = append(entries, v.child(f.key, f.line, f.value))
+	entries, seen := make([]Value, len(fields)), make(Names, len(fields))
+	for i, f := range fields {
+		entries[i] = v.child(f)
+		seen.Add(entries[i], "", f.key)
 	}
 	return entries
 }
@@ -94,17 +100,17 @@ func (v Value) occurrences(names []string) []Value {
 	for _, f := range v.fields() {
 		switch {
 		case f.key == "dynamic" && v.file.eval.declared:
-			for _, dynamic := range v.child(f.key, f.line, f.value).labels() {
+			for _, dynamic := range v.child(f).labels() {
 				if v.matches(dynamic.name, names) {
 					found = append(found, dynamic.expand()...)
 				}
 			}
 		case !v.matches(f.key, names):
 		case first != nil && (!first.block || !f.block):
-			v.givenTwice(f, first.line)
+			v.child(f).givenTwice("", f.key, first.line)
 		default:
 			first = &f
-			found = append(found, v.child(f.key, f.line, f.value).OneOrMany()...)
+			found = append(found, v.child(f).OneOrMany()...)
 		}
 	}
 	return found
@@ -128,10 +134,10 @@ func (v Value) Blocks(names ...string) []Value {
 func (v Value) Block(names ...string) Value {
 	blocks := v.Blocks(names...)
 	if len(blocks) == 0 {
-		return v.child(names[0], v.line, nil)
+		return v.child(field{key: names[0], line: v.line})
 	}
 	if len(blocks) > 1 {
-		v.givenTwice(field{key: blocks[1].name, line: blocks[1].line}, blocks[0].line)
+		blocks[1].givenTwice("", blocks[1].name, blocks[0].line)
 	}
 	return blocks[0]
 }
@@ -170,13 +176,10 @@ func (v Value) labels() []Value {
 // those that are null, and returns nil if none is left.
 func (v Value) StringMap(names ...string) map[string]string {
 	var entries map[string]string
-	lines := map[string]int{}
+	seen := Names{}
 	for _, block := range v.Blocks(names...) {
 		for _, entry := range block.Entries() {
-			if first, twice := lines[entry.name]; twice {
-				v.givenTwice(field{key: entry.name, line: entry.line}, first)
-			}
-			lines[entry.name] = entry.line
+			seen.Add(entry, "", entry.name)
 			if entry.node = entry.resolved(); entry.node.kind == kindNull {
 				continue
 			}

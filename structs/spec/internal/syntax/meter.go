@@ -40,8 +40,9 @@ func (e *evaluator) charge(value cty.Value, pairs bool, depth int) bool {
 		e.spend(len(value.AsString()) / bytesPerUnit)
 	case value.Type() == cty.Number:
 		// Printing a number takes time in the square of its exponent.
-		exponent := min(abs(value.AsBigFloat().MantExp(nil))/64, evalBudget/100)
-		e.spend(exponent * exponent)
+		words := value.AsBigFloat().MantExp(nil) / 64
+		words = min(max(words, -words), evalBudget/100)
+		e.spend(words * words)
 	case value.CanIterateElements():
 		if n := min(value.LengthInt(), 30_000); pairs {
 			e.spend(n * n / 128)
@@ -57,8 +58,6 @@ func (e *evaluator) charge(value cty.Value, pairs bool, depth int) bool {
 	}
 	return e.spend(1)
 }
-
-func abs(n int) int { return max(n, -n) }
 
 // isHugeNumeral reports whether a string would be costly as a number.
 func isHugeNumeral(value cty.Value) bool {
@@ -93,11 +92,6 @@ type step struct {
 
 // meter makes a step of every part of x.
 func (e *evaluator) meter(x *expression) hclsyntax.Expression {
-	var nodes []hclsyntax.Node
-	_ = hclsyntax.VisitAll(x.syntax, func(n hclsyntax.Node) hcl.Diagnostics {
-		nodes = append(nodes, n)
-		return nil
-	})
 	wrap := func(r role, parts ...*hclsyntax.Expression) {
 		for _, part := range parts {
 			if *part != nil {
@@ -110,7 +104,7 @@ func (e *evaluator) meter(x *expression) hclsyntax.Expression {
 			wrap(r, &parts[i])
 		}
 	}
-	for _, n := range nodes {
+	for _, n := range syntaxNodes(x.syntax) {
 		switch n := n.(type) {
 		case *hclsyntax.TemplateExpr:
 			wrapAll(roleInterpolated, n.Parts)
@@ -206,16 +200,11 @@ func secondName(path hcl.Traversal) (string, bool) {
 	return "", false
 }
 
-// isPlainType reports whether the defaults in a type constraint are free of
-// loops and arithmetic, since the library evaluates them without a meter.
-func isPlainType(constraint hclsyntax.Expression) bool {
-	plain := true
-	_ = hclsyntax.VisitAll(constraint, func(n hclsyntax.Node) hcl.Diagnostics {
-		switch n.(type) {
-		case *hclsyntax.ForExpr, *hclsyntax.BinaryOpExpr:
-			plain = false
-		}
+// syntaxNodes lists an expression and all its parts.
+func syntaxNodes(x hclsyntax.Expression) (nodes []hclsyntax.Node) {
+	_ = hclsyntax.VisitAll(x, func(n hclsyntax.Node) hcl.Diagnostics {
+		nodes = append(nodes, n)
 		return nil
 	})
-	return plain
+	return nodes
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hbollon/go-edlib"
 	"golang.org/x/text/width"
 )
 
@@ -42,7 +43,7 @@ func (v Value) Check(keys Keys) Value {
 			v.Failf("%s has more than %d unknown keys", v.title(), maxUnknownKeys)
 			return v
 		}
-		at := v.child(f.key, f.line, f.value)
+		at := v.child(f)
 		word, distance := Nearest(f.key, read)
 		switch {
 		case distance <= tolerance(word, keys.Open) && (!given[word] || distance <= 1):
@@ -94,11 +95,12 @@ func Word[T ~string](v Value, words ...T) T {
 }
 
 // Nearest returns the word that is the fewest edits from text, and their
-// number. Case, width, _ and - make no difference.
+// number. Case, width, _ and - make no difference. A swap of two neighbouring
+// letters, the commonest typo in a short word, counts as one edit.
 func Nearest[T ~string](text string, words []T) (nearest T, edits int) {
 	text = fold(Clip(text))
 	for i, word := range words {
-		if d := editDistance(text, fold(string(word))); i == 0 || d < edits {
+		if d := edlib.OSADamerauLevenshteinDistance(text, fold(string(word))); i == 0 || d < edits {
 			nearest, edits = word, d
 		}
 		if edits == 0 {
@@ -115,30 +117,4 @@ func fold(text string) string {
 		}
 		return r
 	}, strings.ToLower(strings.TrimSpace(width.Fold.String(text))))
-}
-
-// editDistance counts a swap of neighbours as one edit, which plain Levenshtein
-// distance doesn't; in a short word, that is the commonest slip.
-func editDistance(a, b string) int {
-	n := len(b) + 1
-	rows := make([]int, 3*n)
-	older, last, row := rows[:n], rows[n:2*n], rows[2*n:]
-	for j := range last {
-		last[j] = j
-	}
-	for i := 1; i <= len(a); i++ {
-		row[0] = i
-		for j := 1; j <= len(b); j++ {
-			change := last[j-1]
-			if a[i-1] != b[j-1] {
-				change++
-			}
-			row[j] = min(change, last[j]+1, row[j-1]+1)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				row[j] = min(row[j], older[j-2]+1)
-			}
-		}
-		older, last, row = last, row, older
-	}
-	return last[len(b)]
 }

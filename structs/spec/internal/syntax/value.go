@@ -49,8 +49,8 @@ func (v Value) Warnf(format string, args ...any) {
 	v.file.Warnings = append(v.file.Warnings, Problem{v.line, fmt.Sprintf(format, args...)})
 }
 
-func (v Value) child(name string, line int, n *node) Value {
-	v.name, v.line, v.node = name, line, n
+func (v Value) child(f field) Value {
+	v.name, v.line, v.node = f.key, f.line, f.value
 	return v
 }
 
@@ -165,7 +165,7 @@ func (v Value) Items() []Value {
 	items := make([]Value, 0, len(n.fields))
 	for _, f := range n.fields {
 		if f.value.kind != kindNull {
-			items = append(items, v.child(v.name, f.line, f.value))
+			items = append(items, v.child(field{key: v.name, line: f.line, value: f.value}))
 		}
 	}
 	return items

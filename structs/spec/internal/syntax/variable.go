@@ -2,9 +2,11 @@ package syntax
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 )
@@ -26,14 +28,13 @@ type binding struct {
 func (v Value) Declare() (variables []string) {
 	e := v.file.eval
 	e.declared, e.names = true, map[string]*binding{}
+	seen := Names{}
 	bind := func(at Value, b *binding) {
 		name := "local." + at.name
 		if b.variable {
 			name, variables = "var."+at.name, append(variables, at.name)
 		}
-		if first := e.names[name]; first != nil {
-			v.givenTwice(field{key: name, line: at.line}, first.line)
-		}
+		seen.Add(at, "", name)
 		b.line, e.names[name] = at.line, b
 	}
 	for _, body := range v.Labelled("variable") {
@@ -111,7 +112,8 @@ func (b *binding) declaredType() (cty.Type, *typeexpr.Defaults) {
 	if b.constraint.kind == kindString {
 		x = parseExpression(b.constraint.text, b.line)
 	}
-	if x == nil || !isPlainType(x.syntax) {
+	// The library evaluates the defaults inside a type with no budget, so they may hold no loop or arithmetic.
+	if x == nil || slices.ContainsFunc(syntaxNodes(x.syntax), isLoopOrArithmetic) {
 		return cty.DynamicPseudoType, nil
 	}
 	t, defaults, diagnostics := typeexpr.TypeConstraintWithDefaults(x.syntax)
@@ -119,6 +121,12 @@ func (b *binding) declaredType() (cty.Type, *typeexpr.Defaults) {
 		return cty.DynamicPseudoType, nil
 	}
 	return t, defaults
+}
+
+func isLoopOrArithmetic(n hclsyntax.Node) bool {
+	_, loop := n.(*hclsyntax.ForExpr)
+	_, arithmetic := n.(*hclsyntax.BinaryOpExpr)
+	return loop || arithmetic
 }
 
 // givenValue reads the text of --var as the variable's type, which is that of

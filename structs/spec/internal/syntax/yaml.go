@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"strings"
@@ -101,9 +102,7 @@ type yamlConverter struct {
 }
 
 func (c *yamlConverter) fail(p *Problem) converted {
-	if c.problem == nil {
-		c.problem = p
-	}
+	c.problem = cmp.Or(c.problem, p)
 	return converted{node: &node{}}
 }
 
