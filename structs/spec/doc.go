@@ -1,6 +1,16 @@
-// Package spec reads the files that users have already: Nomad volume files and
-// jobs, Kubernetes manifests, and volclaim's own nodes file. [Read] and [Parse]
-// recognise each by its content, and return a [Bundle] of [structs] values.
+// Package spec reads Nomad volume files and jobs, Kubernetes manifests, and
+// volclaim's own nodes file. An orchestrator needs these names:
+//
+//   - [Read] reads paths, and [Parse] reads each [File] from memory. Both take
+//     [Options], and recognise a file by its content.
+//   - [Bundle] is the result: the classes, volumes and nodes to register, and the
+//     workloads to place.
+//   - [Workload] is a Nomad group or a Kubernetes workload. [Workload.Request] gives
+//     the placement request of one of its allocations.
+//   - [Error] is a file that was refused, [Warning] is something that was skipped,
+//     and [Missing] is something that a volume needs and the files lack.
+//
+// docs/files.md says which keys are read and what they become.
 //
 // # Invariants
 //

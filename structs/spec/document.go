@@ -9,69 +9,72 @@ import (
 
 const knownKinds = "a Nomad volume or job, a Kubernetes manifest or a nodes file"
 
-// knownWords tells a broken file of ours from a stranger in a directory.
+// knownWords decides about a file in a directory that doesn't parse. With one of
+// these words it is a broken input, and an error; without, it is skipped.
 var knownWords = regexp.MustCompile(`(?m)^\s*(job|node)\s+["'“\[{]|plugin_id|PluginID|"TaskGroups"|"[jJ]ob"\s*:|\bkind"?\s*:|\bapiVersion\b`)
 
 // parse adds what one file declares.
-func (c *collector) parse(file File, inDirectory bool) {
+func (l *loader) parse(file File, inDirectory bool) {
 	if len(file.Data) > maxFileBytes {
-		c.failTooLarge(file.Name)
+		l.failTooLarge(file.Name)
 		return
 	}
-	f := syntax.Parse(file.Data, c.options.Vars)
-	c.file, c.source = file.Name, f
+	f := syntax.Parse(file.Data, l.options.Vars)
+	l.file, l.source = file.Name, f
 	whole, documents := Position{File: file.Name}, f.Documents()
 
 	known := f.Err != nil && (!inDirectory || knownWords.Match(f.Text) && !bytes.Contains(f.Text, []byte("\n```")))
-	var strangers []syntax.Value
+	var unrecognised []syntax.Value
 	for _, document := range documents {
 		for _, object := range document.OneOrMany() {
-			if c.readDocument(object, inDirectory) {
+			if l.readDocument(object, inDirectory) {
 				known = true
-			} else if len(strangers) < maxWarnings {
-				strangers = append(strangers, object)
+			} else if len(unrecognised) < maxWarnings {
+				unrecognised = append(unrecognised, object)
 			}
 		}
 	}
 	switch {
 	case known:
-		c.knownFiles++
-		for _, stranger := range strangers {
-			stranger.Warnf("skipped a document that is not %s", knownKinds)
+		l.knownFiles++
+		for _, object := range unrecognised {
+			object.Warnf("skipped a document that is not %s", knownKinds)
 		}
-		c.takeProblems()
-	case f.Language != syntax.Unknown && f.Err == nil && len(strangers) == 0:
-		c.warnf(whole, "the file declares nothing")
+		l.copyFileProblems()
+	case f.Language != syntax.Unknown && f.Err == nil && len(unrecognised) == 0:
+		l.warnf(whole, "the file declares nothing")
 	case inDirectory:
-		c.warnf(whole, "skipped: not %s", knownKinds)
+		l.warnf(whole, "skipped: not %s", knownKinds)
 	case len(bytes.TrimSpace(f.Text)) == 0:
-		c.failf(whole, "the file is empty; expected %s", knownKinds)
-	case len(strangers) > 0:
-		c.failf(c.at(strangers[0]), "not %s: it has no plugin_id, job, kind or node", knownKinds)
+		l.failf(whole, "the file is empty; expected %s", knownKinds)
+	case len(unrecognised) > 0:
+		l.failf(l.at(unrecognised[0]), "not %s: it has no plugin_id, job, kind or node", knownKinds)
 	default:
-		c.failf(Position{file.Name, 1}, "not %s in HCL, JSON or YAML", knownKinds)
+		l.failf(Position{file.Name, 1}, "not %s in HCL, JSON or YAML", knownKinds)
 	}
-	c.source = nil
+	l.source = nil
 }
 
-// readDocument reports whether the document is of a known kind.
-func (c *collector) readDocument(document syntax.Value, inDirectory bool) bool {
+// readDocument reads a document, and reports whether it is of a known kind. A file
+// that the user named is surely meant for us, so a weaker likeness is enough there,
+// and the reader then says which key is missing or misspelt.
+func (l *loader) readDocument(document syntax.Value, inDirectory bool) bool {
 	nomad := document.AnyCase()
 	switch {
 	case !document.IsMap():
 		return false
-	case c.source.Language != syntax.HCL && isManifest(document) && !nomad.Has("plugin_id"):
-		c.readManifest(document, "")
+	case l.source.Language != syntax.HCL && isManifest(document) && !nomad.Has("plugin_id"):
+		l.readManifest(document, "")
 	case isNomadVolume(nomad):
-		c.readNomadVolume(nomad, "")
+		l.readNomadVolume(nomad, "")
 	case nomad.Has("task_groups"):
-		c.readAPIJob(nomad)
-	case nomad.Has("job", "node", "volume") || c.source.Language == syntax.JSON && nomad.Has("Volumes"):
-		c.readBlocks(nomad)
-	case !inDirectory && (nomad.Has("id", "name", "type") || nomad.Resembles("plugin_id", "capability")):
-		c.readNomadVolume(nomad, "")
-	case !inDirectory && c.source.Language == syntax.HCL && nomad.Resembles("job", "node"):
-		c.readBlocks(nomad)
+		l.readAPIJob(nomad)
+	case nomad.Has("job", "node", "volume") || l.source.Language == syntax.JSON && nomad.Has("Volumes"):
+		l.readBlocks(nomad)
+	case !inDirectory && (nomad.Has("id", "name", "type") || nomad.HasKeyLike("plugin_id", "capability")):
+		l.readNomadVolume(nomad, "")
+	case !inDirectory && l.source.Language == syntax.HCL && nomad.HasKeyLike("job", "node"):
+		l.readBlocks(nomad)
 	default:
 		return false
 	}
@@ -80,30 +83,30 @@ func (c *collector) readDocument(document syntax.Value, inDirectory bool) bool {
 
 // readBlocks reads a file of job, node and volume blocks, or the API's wrapper
 // around a job or volumes.
-func (c *collector) readBlocks(file syntax.Value) {
-	if c.source.Language != syntax.HCL {
+func (l *loader) readBlocks(file syntax.Value) {
+	if l.source.Language != syntax.HCL {
 		if job := file.Get("job"); isAPIJob(job) {
-			c.readAPIJob(job)
+			l.readAPIJob(job)
 			return
 		}
 		if volumes := file.Blocks("Volumes", "Volume"); len(volumes) > 0 && isNomadVolume(volumes[0]) {
 			for _, volume := range volumes {
-				c.readNomadVolume(volume, "")
+				l.readNomadVolume(volume, "")
 			}
 			return
 		}
 	}
-	for _, name := range file.Declare() {
-		c.declaredVars[name] = true
+	for _, name := range file.DeclareVariables() {
+		l.declaredVars[name] = true
 	}
 	file.Check(syntax.Keys{Read: "job node volume variable variables locals"})
 	for _, volume := range file.Labelled("volume") {
-		c.readNomadVolume(volume, volume.Name())
+		l.readNomadVolume(volume, volume.Name())
 	}
 	for _, node := range file.Labelled("node") {
-		c.readNode(node)
+		l.readNode(node)
 	}
 	for _, job := range file.Labelled("job") {
-		c.readJob(job)
+		l.readJob(job)
 	}
 }

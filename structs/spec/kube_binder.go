@@ -15,37 +15,40 @@ import (
 const maxComparisons = 50_000_000
 
 // binder gives PersistentVolumes to claims, as Kubernetes' volume controller does.
+// It runs once all files are read. A volume that a claim or a claimRef names never
+// enters free, so an earlier claim can't take it by merely matching.
 type binder struct {
-	*collector
+	*loader
 	defaultClass structs.ClassID
 
 	// free holds each class's volumes that any claim may take, smallest first.
 	free map[structs.ClassID][]*persistentVolume
 	// reserved holds the volumes that have a claimRef.
 	reserved map[structs.VolumeKey][]*persistentVolume
-	// holders names the claim that each volume is bound to.
-	holders map[string]structs.VolumeKey
+	// boundTo names the claim that each volume is bound to.
+	boundTo map[string]structs.VolumeKey
 	// ordinals holds the numbers that end the names of claims and claimRefs,
-	// under the rest of the name.
+	// under the rest of the name. It finds the replicas of a StatefulSet that have
+	// a claim of their own, without a look at each of up to a million replicas.
 	ordinals map[structs.VolumeKey][]int
 	// templates holds one volume of each template that is in use.
 	templates   []declaration[structs.VolumeSpec]
 	comparisons int
 }
 
-func newBinder(c *collector) *binder {
+func newBinder(l *loader) *binder {
 	b := &binder{
-		collector: c, defaultClass: c.addClasses(),
+		loader: l, defaultClass: l.addClasses(),
 		free: map[structs.ClassID][]*persistentVolume{}, reserved: map[structs.VolumeKey][]*persistentVolume{},
-		holders: map[string]structs.VolumeKey{}, ordinals: map[structs.VolumeKey][]int{},
+		boundTo: map[string]structs.VolumeKey{}, ordinals: map[structs.VolumeKey][]int{},
 	}
 	named := map[string]bool{}
-	for _, key := range c.kube.claims.keys {
-		named[c.kube.claims.byKey[key].value.volumeName] = true
-		b.noteOrdinal(key)
+	for _, key := range l.kube.claims.keys {
+		named[l.kube.claims.byKey[key].value.volumeName] = true
+		b.indexOrdinal(key)
 	}
 	var volumes []*persistentVolume
-	for _, declared := range c.kube.volumes.byKey {
+	for _, declared := range l.kube.volumes.byKey {
 		volumes = append(volumes, &declared.value)
 	}
 	slices.SortFunc(volumes, func(a, b *persistentVolume) int {
@@ -54,7 +57,7 @@ func newBinder(c *collector) *binder {
 	for _, pv := range volumes {
 		if pv.reservedFor.ID != "" {
 			b.reserved[pv.reservedFor] = append(b.reserved[pv.reservedFor], pv)
-			b.noteOrdinal(pv.reservedFor)
+			b.indexOrdinal(pv.reservedFor)
 		} else if pv.skippedSource == "" && !named[pv.name] {
 			b.free[pv.spec.Class] = append(b.free[pv.spec.Class], pv)
 		}
@@ -81,11 +84,11 @@ func (b *binder) classOf(claim *volumeClaim) structs.ClassID {
 
 // bind adds the volume of a claim to the bundle, if a PersistentVolume is there for it.
 func (b *binder) bind(at Position, key structs.VolumeKey, claim *volumeClaim) bool {
-	pv := b.named(key, claim)
+	pv := b.preBound(key, claim)
 	if pv == nil && claim.volumeName == "" {
 		pv = b.takeMatch(at, claim)
 	}
-	if pv == nil || b.obstacle(key, pv) != "" {
+	if pv == nil || b.whyUnavailable(key, pv) != "" {
 		return false
 	}
 	if !claim.servedBy(pv) {
@@ -94,7 +97,7 @@ func (b *binder) bind(at Position, key structs.VolumeKey, claim *volumeClaim) bo
 	if size := pv.spec.Capacity.MinBytes; size < claim.spec.Capacity.MinBytes {
 		b.warnf(at, "claim %s asks for more than the %d bytes of PersistentVolume %s", key, size, syntax.Quote(pv.name))
 	}
-	b.holders[pv.name] = key
+	b.boundTo[pv.name] = key
 
 	spec := pv.spec
 	spec.Namespace, spec.ID, spec.ReadOnly = key.Namespace, key.ID, spec.ReadOnly || claim.onlyReads()
@@ -107,8 +110,8 @@ func (b *binder) bind(at Position, key structs.VolumeKey, claim *volumeClaim) bo
 	return !b.failed()
 }
 
-// named returns the volume that the claim names, or else one that names the claim.
-func (b *binder) named(key structs.VolumeKey, claim *volumeClaim) *persistentVolume {
+// preBound returns the volume that the claim names, or else one that names the claim.
+func (b *binder) preBound(key structs.VolumeKey, claim *volumeClaim) *persistentVolume {
 	if claim.volumeName != "" {
 		if declared, ok := b.kube.volumes.byKey[claim.volumeName]; ok {
 			return &declared.value
@@ -124,17 +127,18 @@ func (b *binder) named(key structs.VolumeKey, claim *volumeClaim) *persistentVol
 	return nil
 }
 
-// obstacle says why the claim can't have the volume, or returns "".
-func (b *binder) obstacle(key structs.VolumeKey, pv *persistentVolume) string {
+// whyUnavailable says why the claim can't have the volume, or returns "".
+func (b *binder) whyUnavailable(key structs.VolumeKey, pv *persistentVolume) string {
 	if pv.skippedSource != "" {
 		return pv.whySkipped()
 	}
-	if holder := cmp.Or(b.holders[pv.name], pv.reservedFor, key); holder != key {
+	if holder := cmp.Or(b.boundTo[pv.name], pv.reservedFor, key); holder != key {
 		return fmt.Sprintf("PersistentVolume %s belongs to claim %s", syntax.Quote(pv.name), syntax.Clip(holder.String()))
 	}
 	return ""
 }
 
+// takeMatch removes and returns the smallest free volume that satisfies the claim, or nil.
 func (b *binder) takeMatch(at Position, claim *volumeClaim) *persistentVolume {
 	class, cost := b.classOf(claim), claim.selector.cost()
 	free := b.free[class]
@@ -152,21 +156,22 @@ func (b *binder) takeMatch(at Position, claim *volumeClaim) *persistentVolume {
 	return nil
 }
 
-// unbound returns the volume of a claim that has no PersistentVolume.
+// unbound returns the volume of a claim that has no PersistentVolume: one to create
+// from its class, or one that is marked Unavailable with the reason.
 func (b *binder) unbound(at Position, key structs.VolumeKey, claim *volumeClaim) structs.VolumeSpec {
 	spec := claim.spec
 	spec.Namespace, spec.ID, spec.Class = key.Namespace, key.ID, b.classOf(claim)
-	switch pv := b.named(key, claim); {
+	switch pv := b.preBound(key, claim); {
 	case pv != nil:
-		spec.Unavailable = cmp.Or(b.obstacle(key, pv), "an ephemeral volume can't be bound to a PersistentVolume")
+		spec.Unavailable = cmp.Or(b.whyUnavailable(key, pv), "an ephemeral volume can't be bound to a PersistentVolume")
 	case claim.volumeName != "":
 		spec.Unavailable = fmt.Sprintf("PersistentVolume %s is not among the files", syntax.Quote(claim.volumeName))
 	case claim.classGiven && spec.Class == "":
 		spec.Unavailable = "no PersistentVolume matches the claim, and it has no class to create one from"
 	case b.kube.classes.byKey[spec.Class].value.Plugin == noProvisioner:
 		spec.Unavailable = fmt.Sprintf("no PersistentVolume matches the claim, and class %s creates none", syntax.Quote(spec.Class))
-	case claim.foreignSource != "":
-		b.addMissing(at, Missing{}, "volume %s can't be filled from its dataSource, %s", key, claim.foreignSource)
+	case claim.unsupportedSource != "":
+		b.addMissing(at, Missing{}, "volume %s can't be filled from its dataSource, %s", key, claim.unsupportedSource)
 	}
 	if spec.Unavailable != "" {
 		spec.Unavailable = printable(spec.Unavailable)
@@ -177,7 +182,7 @@ func (b *binder) unbound(at Position, key structs.VolumeKey, claim *volumeClaim)
 
 func (b *binder) warnOfUnbound() {
 	for _, name := range b.kube.volumes.keys {
-		if declared := b.kube.volumes.byKey[name]; b.holders[name].ID == "" && declared.value.skippedSource == "" {
+		if declared := b.kube.volumes.byKey[name]; b.boundTo[name].ID == "" && declared.value.skippedSource == "" {
 			b.warnf(declared.at, "PersistentVolume %s is left out: no claim among the files is bound to it", syntax.Quote(name))
 		}
 	}

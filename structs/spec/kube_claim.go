@@ -16,15 +16,15 @@ type volumeClaim struct {
 	volumeName string
 	uid        string
 	selector   selector
-	// foreignSource describes a dataSource that no CSI call can read from.
-	foreignSource string
+	// unsupportedSource describes a dataSource that no CSI call can read from.
+	unsupportedSource string
 }
 
-func (c *collector) readClaim(object syntax.Value) {
+func (l *loader) readClaim(object syntax.Value) {
 	claim := readVolumeClaim(object)
 	meta := readNamedMeta(object, "PersistentVolumeClaim")
 	key := structs.VolumeKey{Namespace: meta.namespace, ID: structs.VolumeID(meta.name)}
-	c.kube.claims.add(c, c.at(object), "PersistentVolumeClaim "+syntax.Quote(key.ID), key, claim)
+	l.kube.claims.add(l, l.at(object), "PersistentVolumeClaim "+syntax.Quote(key.ID), key, claim)
 }
 
 func readVolumeClaim(object syntax.Value) volumeClaim {
@@ -58,11 +58,11 @@ func (claim *volumeClaim) readDataSource(v syntax.Value, namespace structs.Names
 	case name == "" || written == "":
 		v.Failf("%s needs a kind and a name", v.Name())
 	case edits > 2:
-		claim.foreignSource = fmt.Sprintf("%s %s", syntax.Clip(written), syntax.Quote(name))
+		claim.unsupportedSource = fmt.Sprintf("%s %s", syntax.Clip(written), syntax.Quote(name))
 	case edits > 0:
 		v.Get("kind").Failf("unknown kind %s; did you mean %q?", syntax.Quote(written), kind)
 	case from != "" && from != namespace:
-		claim.foreignSource = fmt.Sprintf("%s %s in namespace %s", kind, syntax.Quote(name), syntax.Quote(from))
+		claim.unsupportedSource = fmt.Sprintf("%s %s in namespace %s", kind, syntax.Quote(name), syntax.Quote(from))
 	case kind == "VolumeSnapshot":
 		claim.spec.Source.Snapshot = structs.SnapshotID(name)
 	default:

@@ -19,6 +19,7 @@ const (
 // storageClass is a StorageClass.
 type storageClass struct {
 	structs.Class
+	// created is the creationTimestamp, which as RFC 3339 in UTC sorts as text.
 	created string
 }
 
@@ -33,7 +34,7 @@ var csiDrivers = map[string]structs.PluginID{
 	"kubernetes.io/portworx-volume": "pxd.portworx.com",
 }
 
-func (c *collector) readStorageClass(v syntax.Value) {
+func (l *loader) readStorageClass(v syntax.Value) {
 	v.Check(syntax.Keys{
 		Read:    "apiVersion kind metadata provisioner parameters mountOptions reclaimPolicy volumeBindingMode allowedTopologies",
 		Skipped: "allowVolumeExpansion",
@@ -46,7 +47,7 @@ func (c *collector) readStorageClass(v syntax.Value) {
 		Plugin:     cmp.Or(csiDrivers[provisioner], structs.PluginID(provisioner)),
 		Parameters: v.StringMap("parameters"),
 		Mount:      structs.MountOptions{Flags: readMountFlags(v.Get("mountOptions"))},
-		Topologies: c.readTerms(v.Get("allowedTopologies"), "matchLabelExpressions", ""),
+		Topologies: l.readTerms(v.Get("allowedTopologies"), "matchLabelExpressions", ""),
 		Reclaim:    structs.ReclaimPolicy(strings.ToLower(syntax.Word(v.Get("reclaimPolicy"), "Delete", "Retain"))),
 	}
 	switch syntax.Word(v.Get("volumeBindingMode"), "Immediate", "WaitForFirstConsumer") {
@@ -59,8 +60,8 @@ func (c *collector) readStorageClass(v syntax.Value) {
 	if provisioner == "" {
 		v.Failf("StorageClass %s needs a provisioner", syntax.Quote(class.ID))
 	}
-	if c.valid(c.at(v), class.Validate()) {
-		c.kube.classes.add(c, c.at(v), "StorageClass "+syntax.Quote(class.ID), class.ID,
+	if l.valid(l.at(v), class.Validate()) {
+		l.kube.classes.add(l, l.at(v), "StorageClass "+syntax.Quote(class.ID), class.ID,
 			storageClass{class, meta.Get("creationTimestamp").Text()})
 	}
 }
@@ -87,24 +88,24 @@ func takeReservedParameters(class *structs.Class, inTree bool) {
 
 // addClasses adds the classes to the bundle, and returns the default one or "".
 // Of several defaults it takes the newest, then the first by name, as Kubernetes does.
-func (c *collector) addClasses() structs.ClassID {
+func (l *loader) addClasses() structs.ClassID {
 	var chosen storageClass
-	for _, declared := range c.kube.classes.byKey {
+	for _, declared := range l.kube.classes.byKey {
 		class := declared.value
 		if class.Default && (chosen.ID == "" || class.created > chosen.created || class.created == chosen.created && class.ID < chosen.ID) {
 			chosen = class
 		}
 	}
-	for _, id := range c.kube.classes.keys {
-		declared := c.kube.classes.byKey[id]
+	for _, id := range l.kube.classes.keys {
+		declared := l.kube.classes.byKey[id]
 		class := declared.value.Class
 		if class.Default && id != chosen.ID {
-			c.warnf(declared.at, "several classes are marked as the default; %s is taken, not %s", chosen.ID, id)
+			l.warnf(declared.at, "several classes are marked as the default; %s is taken, not %s", chosen.ID, id)
 			class.Default = false
 		}
 		if class.Plugin != noProvisioner {
-			c.bundle.Classes = append(c.bundle.Classes, class)
-			c.bundle.classAt[id] = declared.at
+			l.bundle.Classes = append(l.bundle.Classes, class)
+			l.bundle.classAt[id] = declared.at
 		}
 	}
 	return chosen.ID

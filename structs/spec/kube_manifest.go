@@ -15,12 +15,12 @@ type manifests struct {
 	classes   registry[structs.ClassID, storageClass]
 	volumes   registry[string, persistentVolume]
 	claims    registry[structs.VolumeKey, volumeClaim]
-	workloads registry[jobKey, podSet]
+	workloads registry[jobKey, kubeWorkload]
 	secrets   registry[structs.SecretRef, map[string]structs.Secret]
 
-	// slots says where each workload stands among the Nomad groups.
-	slots map[jobKey]int
-	// segments counts those of all topologies, which multiply.
+	// insertAt holds, for each workload, how many Nomad groups came before it.
+	insertAt map[jobKey]int
+	// segments counts the segments of all topologies, against maxSegments.
 	segments int
 }
 
@@ -34,16 +34,16 @@ func isManifest(v syntax.Value) bool {
 
 // readManifest reads an object or a list. The items of a typed list may leave
 // their kind out, and then have listKind.
-func (c *collector) readManifest(v syntax.Value, listKind string) {
+func (l *loader) readManifest(v syntax.Value, listKind string) {
 	written := cmp.Or(v.Get("kind").Text(), listKind)
 	if written == "" {
-		v.Check(syntax.Keys{Read: "kind", Open: true}).Failf("the manifest has no kind")
+		v.Check(syntax.Keys{Read: "kind", Partial: true}).Failf("the manifest has no kind")
 		return
 	}
 	builtIn := isBuiltIn(v.Get("apiVersion").Text())
 	if itemKind, isList := strings.CutSuffix(written, "List"); isList && (builtIn || itemKind == "") {
-		for _, item := range v.Check(syntax.Keys{Read: "items", Open: true}).Get("items").Items() {
-			c.readManifest(item, itemKind)
+		for _, item := range v.Check(syntax.Keys{Read: "items", Partial: true}).Get("items").Items() {
+			l.readManifest(item, itemKind)
 		}
 		return
 	}
@@ -51,19 +51,19 @@ func (c *collector) readManifest(v syntax.Value, listKind string) {
 	switch {
 	case !builtIn && edits == 0:
 		v.Warnf("a %s of %s is skipped: it isn't Kubernetes' own", kind, syntax.Quote(v.Get("apiVersion").Text()))
-	case !builtIn || edits > 1+len(kind)/10:
+	case !builtIn || edits > 1+len(kind)/10: // A kind that has nothing to do with volumes.
 	case edits > 0:
 		v.Get("kind").Failf("unknown kind %s; did you mean %q?", syntax.Quote(written), kind)
 	case kind == "StorageClass":
-		c.readStorageClass(v)
+		l.readStorageClass(v)
 	case kind == "Secret":
-		c.readSecret(v)
+		l.readSecret(v)
 	case kind == "PersistentVolume":
-		c.readPersistentVolume(v)
+		l.readPersistentVolume(v)
 	case kind == "PersistentVolumeClaim":
-		c.readClaim(v)
+		l.readClaim(v)
 	default:
-		c.readPodSet(v, kind)
+		l.readKubeWorkload(v, kind)
 	}
 }
 
@@ -108,24 +108,25 @@ func specOf(object syntax.Value, keys syntax.Keys) syntax.Value {
 	return object.Check(syntax.Keys{Read: "apiVersion kind metadata spec", Skipped: "status"}).Get("spec").Check(keys)
 }
 
-// resolveManifests adds the objects to the bundle.
-func (c *collector) resolveManifests() {
-	b := newBinder(c)
+// resolveManifests binds the claims and adds the objects to the bundle. It puts
+// the workloads among the Nomad groups in the order in which the files gave them.
+func (l *loader) resolveManifests() {
+	b := newBinder(l)
 	b.bindClaims()
 
 	var workloads []Workload
 	next := 0
-	for _, key := range c.kube.workloads.keys {
-		slot := c.kube.slots[key]
-		workloads, next = append(workloads, c.bundle.Workloads[next:slot]...), slot
-		if set := c.kube.workloads.byKey[key]; c.kube.workloads.has(set.value.controller) {
-			c.warnf(set.at, "%s %s is skipped: it is a part of %s %s", key.kind, syntax.Quote(key.name),
-				set.value.controller.kind, syntax.Quote(set.value.controller.name))
+	for _, key := range l.kube.workloads.keys {
+		slot := l.kube.insertAt[key]
+		workloads, next = append(workloads, l.bundle.Workloads[next:slot]...), slot
+		if workload := l.kube.workloads.byKey[key]; l.kube.workloads.has(workload.value.controller) {
+			l.warnf(workload.at, "%s %s is skipped: it is a part of %s %s", key.kind, syntax.Quote(key.name),
+				workload.value.controller.kind, syntax.Quote(workload.value.controller.name))
 		} else {
-			workloads = append(workloads, b.workload(key, set.at, &set.value))
+			workloads = append(workloads, b.workload(key, workload.at, &workload.value))
 		}
 	}
-	c.bundle.Workloads = slices.Concat(workloads, c.bundle.Workloads[next:])
+	l.bundle.Workloads = slices.Concat(workloads, l.bundle.Workloads[next:])
 	b.warnOfUnbound()
-	c.findMissing(b.templates)
+	l.findMissing(b.templates)
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
 )
 
-// podSet is a Kubernetes workload of any kind.
-type podSet struct {
+// kubeWorkload is a Kubernetes workload of any kind.
+type kubeWorkload struct {
 	count, firstOrdinal int
 	volumes             []podVolume
 	// controller is the workload that made this one, in the output of kubectl.
@@ -34,9 +34,9 @@ const controllerKeys = "selector strategy updateStrategy minReadySeconds revisio
 	"ttlSecondsAfterFinished suspend podFailurePolicy successPolicy podReplacementPolicy managedBy " +
 	"schedule timeZone startingDeadlineSeconds concurrencyPolicy successfulJobsHistoryLimit failedJobsHistoryLimit"
 
-func (c *collector) readPodSet(object syntax.Value, kind string) {
+func (l *loader) readKubeWorkload(object syntax.Value, kind string) {
 	keys := func(read string) syntax.Keys { return syntax.Keys{Read: read, Skipped: controllerKeys} }
-	set, pod := podSet{count: 1}, object
+	workload, pod := kubeWorkload{count: 1}, object
 	var spec syntax.Value
 	var templates []syntax.Value
 	switch kind {
@@ -49,28 +49,29 @@ func (c *collector) readPodSet(object syntax.Value, kind string) {
 			job = specOf(object, keys("jobTemplate")).Get("jobTemplate")
 		}
 		spec = specOf(job, keys("template parallelism"))
-		set.count = spec.Get("parallelism").Count(1)
+		workload.count = spec.Get("parallelism").Count(1)
 	case "StatefulSet":
 		spec = specOf(object, keys("template replicas volumeClaimTemplates ordinals"))
-		set.count, templates = spec.Get("replicas").Count(1), spec.Get("volumeClaimTemplates").Items()
-		set.firstOrdinal = spec.Get("ordinals").Check(syntax.Keys{Read: "start"}).Get("start").Count(0)
+		workload.count, templates = spec.Get("replicas").Count(1), spec.Get("volumeClaimTemplates").Items()
+		workload.firstOrdinal = spec.Get("ordinals").Check(syntax.Keys{Read: "start"}).Get("start").Count(0)
 	default:
 		spec = specOf(object, keys("template replicas"))
-		set.count = spec.Get("replicas").Count(1)
+		workload.count = spec.Get("replicas").Count(1)
 	}
 	if kind != "Pod" {
 		pod = spec.Get("template")
 	}
 	meta := readNamedMeta(object, kind)
-	set.volumes, set.controller = readPodVolumes(pod, templates), readController(meta, kind)
+	workload.volumes, workload.controller = readPodVolumes(pod, templates), readController(meta, kind)
 
 	key := jobKey{meta.namespace, kind, meta.name}
-	if c.kube.workloads.add(c, c.at(object), kind+" "+syntax.Quote(key.name), key, set) {
-		c.kube.slots[key] = len(c.bundle.Workloads)
+	if l.kube.workloads.add(l, l.at(object), kind+" "+syntax.Quote(key.name), key, workload) {
+		l.kube.insertAt[key] = len(l.bundle.Workloads)
 	}
 }
 
-// readController takes only the pairs that Kubernetes makes, so there is no cycle.
+// readController returns the workload that owns this one. It accepts only the pairs
+// of kinds that Kubernetes makes, so two objects can't own, and so hide, each other.
 func readController(meta objectMeta, kind string) jobKey {
 	for _, ref := range meta.Get("ownerReferences").Items() {
 		owner := ref.Get("kind").Text()
@@ -83,7 +84,7 @@ func readController(meta objectMeta, kind string) jobKey {
 
 // readPodVolumes reads a pod or a pod template, beside a StatefulSet's claim templates.
 func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
-	spec := specOf(pod, syntax.Keys{Read: "volumes containers initContainers", Open: true})
+	spec := specOf(pod, syntax.Keys{Read: "volumes containers initContainers", Partial: true})
 	if !spec.Present() {
 		spec.Warnf("the pod's spec is missing, so it claims no volume")
 	}
@@ -98,7 +99,7 @@ func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
 		volumes, fromTemplate[volume.name] = append(volumes, volume), true
 	}
 	for _, v := range spec.Get("volumes").Items() {
-		v.Check(syntax.Keys{Read: "name persistentVolumeClaim ephemeral", Open: true})
+		v.Check(syntax.Keys{Read: "name persistentVolumeClaim ephemeral", Partial: true})
 		if name := v.Get("name").Text(); !fromTemplate[name] {
 			names.Add(v, "volume ", name)
 			if volume, ok := readPodVolume(v, name); ok {
@@ -149,8 +150,8 @@ type volumeUse struct {
 
 func readVolumeUses(spec syntax.Value, declared syntax.Names) map[string]volumeUse {
 	uses := map[string]volumeUse{}
-	note := func(v syntax.Value, attachment structs.AttachmentMode) {
-		name := v.Check(syntax.Keys{Read: "name readOnly", Open: true}).Get("name").Text()
+	addUse := func(v syntax.Value, attachment structs.AttachmentMode) {
+		name := v.Check(syntax.Keys{Read: "name readOnly", Partial: true}).Get("name").Text()
 		use := uses[name]
 		if _, ok := declared[name]; !ok {
 			v.Warnf("the pod has no volume %s to mount", syntax.Quote(name))
@@ -160,12 +161,12 @@ func readVolumeUses(spec syntax.Value, declared syntax.Names) map[string]volumeU
 		uses[name] = volumeUse{attachment, !v.Get("readOnly").Bool() || use.writes}
 	}
 	for _, container := range slices.Concat(spec.Get("initContainers").Items(), spec.Get("containers").Items()) {
-		container.Check(syntax.Keys{Read: "volumeMounts volumeDevices", Open: true})
+		container.Check(syntax.Keys{Read: "volumeMounts volumeDevices", Partial: true})
 		for _, mount := range container.Get("volumeMounts").Items() {
-			note(mount, structs.FileSystem)
+			addUse(mount, structs.FileSystem)
 		}
 		for _, device := range container.Get("volumeDevices").Items() {
-			note(device, structs.BlockDevice)
+			addUse(device, structs.BlockDevice)
 		}
 	}
 	return uses

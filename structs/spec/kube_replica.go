@@ -9,15 +9,15 @@ import (
 )
 
 // workload turns a pod's volumes into requests, now that the claims are bound.
-func (b *binder) workload(key jobKey, at Position, set *podSet) Workload {
+func (b *binder) workload(key jobKey, at Position, workload *kubeWorkload) Workload {
 	w := Workload{
-		Namespace: key.namespace, Job: key.name, Group: key.name, Count: set.count, Position: at,
+		Namespace: key.namespace, Job: key.name, Group: key.name, Count: workload.count, Position: at,
 		ownerPrefix: ownerPrefix(string(key.namespace), key.name, key.name, key.kind),
 	}
 	if key.kind == "DaemonSet" {
 		w.Count, w.PerNode = 0, true
 	}
-	for _, v := range set.volumes {
+	for _, v := range workload.volumes {
 		var volume workloadVolume
 		switch {
 		case v.template == nil:
@@ -25,7 +25,7 @@ func (b *binder) workload(key jobKey, at Position, set *podSet) Workload {
 		case v.ephemeral:
 			volume = b.templateVolume(&w, v, replicaName{prefix: key.name + "-", suffix: "-" + v.name}, nil)
 		default:
-			name := replicaName{prefix: v.name + "-" + key.name + "-", first: set.firstOrdinal}
+			name := replicaName{prefix: v.name + "-" + key.name + "-", first: workload.firstOrdinal}
 			volume = b.templateVolume(&w, v, name, b.declaredReplicas(&w, v, name))
 		}
 		w.volumes = append(w.volumes, volume)
@@ -55,7 +55,7 @@ func (b *binder) request(v podVolume, key structs.VolumeKey, template *volumeCla
 // the files, or get a PersistentVolume. Its work doesn't grow with the count.
 func (b *binder) declaredReplicas(w *Workload, v podVolume, name replicaName) map[int]structs.VolumeRequest {
 	declared := map[int]structs.VolumeRequest{}
-	serve := func(index int) bool {
+	bindReplica := func(index int) bool {
 		key := structs.VolumeKey{Namespace: w.Namespace, ID: name.of(index)}
 		if !b.volumes.has(key) && !b.bind(w.Position, key, v.template) {
 			if len(b.reserved[key]) == 0 {
@@ -68,16 +68,18 @@ func (b *binder) declaredReplicas(w *Workload, v podVolume, name replicaName) ma
 	}
 	for _, ordinal := range b.ordinals[structs.VolumeKey{Namespace: w.Namespace, ID: structs.VolumeID(name.prefix)}] {
 		if index := ordinal - name.first; index >= 0 && index < w.Count {
-			serve(index)
+			bindReplica(index)
 		}
 	}
-	// Replicas ask for the same, so once one finds no match, none will.
-	for index := 0; index < w.Count && serve(index); {
+	// All replicas ask for the same, so once one finds no free volume, no later one will.
+	for index := 0; index < w.Count && bindReplica(index); {
 		index++
 	}
 	return declared
 }
 
+// templateVolume returns the pattern for the replicas that aren't in declared. They
+// share one template with no key, so a million replicas cost no more than one.
 func (b *binder) templateVolume(w *Workload, v podVolume, name replicaName, declared map[int]structs.VolumeRequest) workloadVolume {
 	volume := workloadVolume{name: &name, declared: declared, request: b.request(v, structs.VolumeKey{}, v.template)}
 	template := v.template.spec
@@ -96,7 +98,8 @@ func (b *binder) templateVolume(w *Workload, v podVolume, name replicaName, decl
 	return volume
 }
 
-func (b *binder) noteOrdinal(key structs.VolumeKey) {
+// indexOrdinal files a name such as data-db-3 under data-db-.
+func (b *binder) indexOrdinal(key structs.VolumeKey) {
 	cut := strings.LastIndexByte(string(key.ID), '-') + 1
 	if ordinal, err := strconv.Atoi(string(key.ID[cut:])); err == nil {
 		key.ID = key.ID[:cut]

@@ -8,9 +8,9 @@ import (
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
 )
 
-func (c *collector) readSecret(v syntax.Value) {
+func (l *loader) readSecret(v syntax.Value) {
 	// A line that has lost its indentation may be a secret, so no unknown key is named.
-	v.Check(syntax.Keys{Read: "metadata data stringData", Open: true})
+	v.Check(syntax.Keys{Read: "metadata data stringData", Partial: true})
 	meta, entries := readNamedMeta(v, "Secret"), map[string]structs.Secret{}
 	for _, entry := range v.Secret().Get("data").Entries() {
 		encoded := strings.TrimRight(strings.Join(strings.Fields(entry.Literal()), ""), "=")
@@ -24,11 +24,11 @@ func (c *collector) readSecret(v syntax.Value) {
 		entries[entry.Name()] = newSecret(entry, entry.Literal())
 	}
 	ref := structs.SecretRef{Namespace: meta.namespace, Name: meta.name}
-	if c.kube.secrets.add(c, c.at(v), "Secret "+syntax.Quote(ref.Name), ref, entries) {
-		if c.bundle.Secrets == nil {
-			c.bundle.Secrets = map[structs.SecretRef]map[string]structs.Secret{}
+	if l.kube.secrets.add(l, l.at(v), "Secret "+syntax.Quote(ref.Name), ref, entries) {
+		if l.bundle.Secrets == nil {
+			l.bundle.Secrets = map[structs.SecretRef]map[string]structs.Secret{}
 		}
-		c.bundle.Secrets[ref] = entries
+		l.bundle.Secrets[ref] = entries
 	}
 }
 

@@ -11,13 +11,15 @@ import (
 // combination of its keys' values.
 const maxSegments = 500_000
 
-func (c *collector) readNodeAffinity(v syntax.Value) []structs.Topology {
+func (l *loader) readNodeAffinity(v syntax.Value) []structs.Topology {
 	required := v.Check(syntax.Keys{Read: "required"}).Get("required").Check(syntax.Keys{Read: "nodeSelectorTerms"})
-	return c.readTerms(required.Get("nodeSelectorTerms"), "matchExpressions", "matchFields")
+	return l.readTerms(required.Get("nodeSelectorTerms"), "matchExpressions", "matchFields")
 }
 
-// readTerms returns the places that satisfy any of the terms, or nil for everywhere.
-func (c *collector) readTerms(terms syntax.Value, key, skipped string) []structs.Topology {
+// readTerms returns the topologies that satisfy any of the terms, or nil for
+// everywhere. A CSI topology has one value for each key, so a term with lists of
+// values becomes one topology for each combination.
+func (l *loader) readTerms(terms syntax.Value, key, skipped string) []structs.Topology {
 	var topologies []structs.Topology
 	everywhere := false
 	for _, term := range terms.Items() {
@@ -25,16 +27,16 @@ func (c *collector) readTerms(terms syntax.Value, key, skipped string) []structs
 		if at, ok := term.First(skipped); ok {
 			at.Warnf("%s is skipped: a topology holds only labels", skipped)
 		}
-		places := []structs.Topology{{}}
+		allowed := []structs.Topology{{}}
 		for _, expression := range term.Get(key).Items() {
-			places = c.narrow(places, expression)
+			allowed = l.intersect(allowed, expression)
 		}
-		if len(places) == 0 {
+		if len(allowed) == 0 {
 			term.Failf("no node can satisfy the term")
 			return nil
 		}
-		everywhere = everywhere || len(places[0]) == 0
-		topologies = append(topologies, places...)
+		everywhere = everywhere || len(allowed[0]) == 0
+		topologies = append(topologies, allowed...)
 	}
 	if everywhere {
 		return nil
@@ -42,26 +44,26 @@ func (c *collector) readTerms(terms syntax.Value, key, skipped string) []structs
 	return topologies
 }
 
-// narrow returns the parts of places that satisfy the expression.
-func (c *collector) narrow(places []structs.Topology, expression syntax.Value) []structs.Topology {
+// intersect returns the parts of allowed that satisfy the expression.
+func (l *loader) intersect(allowed []structs.Topology, expression syntax.Value) []structs.Topology {
 	r := readRequirement(expression, "Gt", "Lt")
 	if r.operator != operatorIn {
 		expression.Warnf("the rule on %s is skipped: a topology can only say In, not %s", syntax.Quote(r.key), r.operator)
-		return places
+		return allowed
 	}
-	var narrowed []structs.Topology
-	for _, place := range places {
+	var result []structs.Topology
+	for _, topology := range allowed {
 		for _, value := range r.values {
-			if c.kube.segments += len(place) + 1; c.kube.segments > maxSegments {
+			if l.kube.segments += len(topology) + 1; l.kube.segments > maxSegments {
 				expression.Failf("the topologies multiply to more than the limit of %d segments", maxSegments)
 				return nil
 			}
-			if fixed, ok := place[r.key]; !ok || fixed == value {
-				part := maps.Clone(place)
+			if fixed, ok := topology[r.key]; !ok || fixed == value {
+				part := maps.Clone(topology)
 				part[r.key] = value
-				narrowed = append(narrowed, part)
+				result = append(result, part)
 			}
 		}
 	}
-	return narrowed
+	return result
 }

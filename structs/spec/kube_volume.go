@@ -29,7 +29,7 @@ type persistentVolume struct {
 	skippedSource string
 }
 
-func (c *collector) readPersistentVolume(object syntax.Value) {
+func (l *loader) readPersistentVolume(object syntax.Value) {
 	v := specOf(object, syntax.Keys{
 		Read: "accessModes volumeMode capacity storageClassName claimRef mountOptions nodeAffinity " +
 			"persistentVolumeReclaimPolicy " + usableSources,
@@ -37,7 +37,7 @@ func (c *collector) readPersistentVolume(object syntax.Value) {
 	})
 	meta := readNamedMeta(object, "PersistentVolume")
 	pv := persistentVolume{name: meta.name, labels: meta.StringMap("labels")}
-	if ref := v.Get("claimRef").Check(syntax.Keys{Read: "name namespace", Open: true}); ref.Get("name").Text() != "" {
+	if ref := v.Get("claimRef").Check(syntax.Keys{Read: "name namespace", Partial: true}); ref.Get("name").Text() != "" {
 		pv.reservedFor = structs.VolumeKey{
 			Namespace: structs.Namespace(ref.Get("namespace").Text()).OrDefault(), ID: structs.VolumeID(ref.Get("name").Text()),
 		}
@@ -55,7 +55,7 @@ func (c *collector) readPersistentVolume(object syntax.Value) {
 		pv.spec.Capacity.MinBytes = readStorage(v.Get("capacity"))
 		pv.spec.Class, _ = readClassName(meta, v)
 		pv.spec.Mount.Flags = readMountFlags(v.Get("mountOptions"))
-		pv.spec.Topologies = c.readNodeAffinity(v.Get("nodeAffinity"))
+		pv.spec.Topologies = l.readNodeAffinity(v.Get("nodeAffinity"))
 		pv.spec.Reclaim = structs.ReclaimRetain
 		if syntax.Word(v.Get("persistentVolumeReclaimPolicy"), "Retain", "Delete", "Recycle") == "Delete" {
 			pv.spec.Reclaim = structs.ReclaimDelete
@@ -64,7 +64,7 @@ func (c *collector) readPersistentVolume(object syntax.Value) {
 		pv.skippedSource = sources[0]
 		v.Get(sources[0]).Warnf("%s", pv.whySkipped())
 	}
-	c.kube.volumes.add(c, c.at(object), "PersistentVolume "+syntax.Quote(pv.name), pv.name, pv)
+	l.kube.volumes.add(l, l.at(object), "PersistentVolume "+syntax.Quote(pv.name), pv.name, pv)
 }
 
 func (pv *persistentVolume) whySkipped() string {

@@ -19,49 +19,49 @@ type Missing struct {
 }
 
 // addMissing lists each thing once, however many volumes need it.
-func (c *collector) addMissing(at Position, missing Missing, format string, args ...any) {
+func (l *loader) addMissing(at Position, missing Missing, format string, args ...any) {
 	warning := Warning{at, printable(fmt.Sprintf(format, args...))}
 	if missing == (Missing{}) {
 		missing.Warning = warning
 	}
-	if !c.missed[missing] {
-		c.missed[missing] = true
+	if !l.listedMissing[missing] {
+		l.listedMissing[missing] = true
 		missing.Warning = warning
-		c.bundle.Missing = append(c.bundle.Missing, missing)
+		l.bundle.Missing = append(l.bundle.Missing, missing)
 	}
 }
 
 // findMissing looks at volumes alone: a class that none uses needs no Secret.
-func (c *collector) findMissing(templates []declaration[structs.VolumeSpec]) {
-	for _, volume := range c.bundle.Volumes {
-		c.findMissingOf(c.bundle.volumeAt[volume.Key()], volume)
+func (l *loader) findMissing(templates []declaration[structs.VolumeSpec]) {
+	for _, volume := range l.bundle.Volumes {
+		l.findMissingOf(l.bundle.volumeAt[volume.Key()], volume)
 	}
 	for _, template := range templates {
-		c.findMissingOf(template.at, template.value)
+		l.findMissingOf(template.at, template.value)
 	}
 }
 
-func (c *collector) findMissingOf(at Position, volume structs.VolumeSpec) {
+func (l *loader) findMissingOf(at Position, volume structs.VolumeSpec) {
 	if volume.Unavailable != "" {
 		return
 	}
 	key := volume.Key()
 	if id := volume.Source.Volume; id != "" {
-		if source := (structs.VolumeKey{Namespace: key.Namespace, ID: id}); !c.volumes.has(source) {
-			c.addMissing(at, Missing{Volume: source}, "volume %s is a clone of claim %s, which is not among the files", key, source)
+		if source := (structs.VolumeKey{Namespace: key.Namespace, ID: id}); !l.volumes.has(source) {
+			l.addMissing(at, Missing{Volume: source}, "volume %s is a clone of claim %s, which is not among the files", key, source)
 		}
 	}
 	if id := volume.Source.Snapshot; id != "" {
 		source := structs.SnapshotKey{Namespace: key.Namespace, ID: id}
-		c.addMissing(at, Missing{Snapshot: source}, "volume %s is restored from snapshot %s, which has to be taken first", key, source)
+		l.addMissing(at, Missing{Snapshot: source}, "volume %s is restored from snapshot %s, which has to be taken first", key, source)
 	}
 	refs := volume.Secrets.Refs
-	if class, ok := c.kube.classes.byKey[volume.Class]; ok && volume.Plugin == "" {
+	if class, ok := l.kube.classes.byKey[volume.Class]; ok && volume.Plugin == "" {
 		at, refs = class.at, class.value.Fill(volume).Secrets.Refs
 	}
 	for _, use := range slices.Sorted(maps.Keys(refs)) {
-		if ref := refs[use]; !c.kube.secrets.has(ref) {
-			c.addMissing(at, Missing{Secret: ref}, "volume %s needs Secret %s, which is not among the files", key, ref)
+		if ref := refs[use]; !l.kube.secrets.has(ref) {
+			l.addMissing(at, Missing{Secret: ref}, "volume %s needs Secret %s, which is not among the files", key, ref)
 		}
 	}
 }

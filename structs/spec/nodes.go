@@ -6,7 +6,7 @@ import (
 )
 
 // readNode reads a node block of a nodes file.
-func (c *collector) readNode(v syntax.Value) {
+func (l *loader) readNode(v syntax.Value) {
 	v.Check(syntax.Keys{Read: "plugin"})
 	node := structs.NodeReport{ID: structs.NodeID(v.Name())}
 	for _, plugin := range v.Labelled("plugin") {
@@ -19,7 +19,7 @@ func (c *collector) readNode(v syntax.Value) {
 			Topology:   plugin.StringMap("topology"),
 		})
 	}
-	if c.valid(c.at(v), node.Validate()) && c.nodes.add(c, c.at(v), "node "+syntax.Quote(node.ID), node.ID, node) {
-		c.bundle.Nodes = append(c.bundle.Nodes, node)
+	if l.valid(l.at(v), node.Validate()) && l.nodes.add(l, l.at(v), "node "+syntax.Quote(node.ID), node.ID, node) {
+		l.bundle.Nodes = append(l.bundle.Nodes, node)
 	}
 }

@@ -30,28 +30,28 @@ func isAPIJob(v syntax.Value) bool {
 	return v.Has("task_groups") || named("ID") || named("Name")
 }
 
-func (c *collector) readJob(v syntax.Value) {
-	v.Check(syntax.Keys{Read: "namespace type group task", Open: true})
+func (l *loader) readJob(v syntax.Value) {
+	v.Check(syntax.Keys{Read: "namespace type group task", Partial: true})
 	job := newJob(v, v.Name())
 	for _, group := range v.Labelled("group") {
-		c.readGroup(job, group, group.Name(), group.Labelled("task"))
+		l.readGroup(job, group, group.Name(), group.Labelled("task"))
 	}
 	// A task outside any group is a group of its own.
 	for _, task := range v.Labelled("task") {
 		warnOfConstraints(task)
-		c.addGroup(job, task, task.Name(), 1, nil)
+		l.addGroup(job, task, task.Name(), 1, nil)
 	}
-	c.addJob(job, v)
+	l.addJob(job, v)
 }
 
-func (c *collector) readAPIJob(v syntax.Value) {
-	v.Check(syntax.Keys{Read: "ID Name Namespace Type TaskGroups", Skipped: "task_groups", Open: true})
+func (l *loader) readAPIJob(v syntax.Value) {
+	v.Check(syntax.Keys{Read: "ID Name Namespace Type TaskGroups", Skipped: "task_groups", Partial: true})
 	job := newJob(v, cmp.Or(v.Get("ID").Text(), v.Get("Name").Text()))
 	job.api = true
 	for _, group := range v.Blocks("task_groups") {
-		c.readGroup(job, group, group.Get("Name").Text(), group.Blocks("Tasks"))
+		l.readGroup(job, group, group.Get("Name").Text(), group.Blocks("Tasks"))
 	}
-	c.addJob(job, v)
+	l.addJob(job, v)
 }
 
 func newJob(v syntax.Value, id string) *nomadJob {
@@ -76,12 +76,12 @@ func warnOfConstraints(v syntax.Value) {
 	}
 }
 
-func (c *collector) readGroup(job *nomadJob, v syntax.Value, name string, tasks []syntax.Value) {
+func (l *loader) readGroup(job *nomadJob, v syntax.Value, name string, tasks []syntax.Value) {
 	volumeKey := "volume"
 	if job.api {
 		volumeKey = "Volumes"
 	}
-	v.Check(syntax.Keys{Read: "count " + volumeKey, Open: true})
+	v.Check(syntax.Keys{Read: "count " + volumeKey, Partial: true})
 	warnOfConstraints(v)
 	for _, task := range tasks {
 		warnOfConstraints(task)
@@ -94,7 +94,7 @@ func (c *collector) readGroup(job *nomadJob, v syntax.Value, name string, tasks 
 			volumes = append(volumes, workloadVolume{request: request})
 		}
 	}
-	c.addGroup(job, v, name, v.Get("count").Count(1), volumes)
+	l.addGroup(job, v, name, v.Get("count").Count(1), volumes)
 }
 
 // readVolumeRequest reports whether the block asks for a CSI volume.
@@ -122,13 +122,13 @@ func readVolumeRequest(v syntax.Value, api bool) (structs.VolumeRequest, bool) {
 	return request, true
 }
 
-func (c *collector) addGroup(job *nomadJob, v syntax.Value, name string, count int, volumes []workloadVolume) {
+func (l *loader) addGroup(job *nomadJob, v syntax.Value, name string, count int, volumes []workloadVolume) {
 	job.names.Add(v, "group ", name)
 	if name == "" {
 		v.Failf("the group has no name")
 	}
 	w := Workload{
-		Namespace: job.key.namespace, Job: job.key.name, Group: name, Count: count, Position: c.at(v),
+		Namespace: job.key.namespace, Job: job.key.name, Group: name, Count: count, Position: l.at(v),
 		ownerPrefix: ownerPrefix(string(job.key.namespace), job.key.name, name), volumes: volumes,
 	}
 	if job.perNode && count > 0 {
@@ -137,7 +137,7 @@ func (c *collector) addGroup(job *nomadJob, v syntax.Value, name string, count i
 	job.groups = append(job.groups, w)
 }
 
-func (c *collector) addJob(job *nomadJob, v syntax.Value) {
+func (l *loader) addJob(job *nomadJob, v syntax.Value) {
 	if len(job.groups) == 0 {
 		v.Warnf("job %s has no group, so there is nothing to place", syntax.Quote(job.key.name))
 	}
@@ -145,7 +145,7 @@ func (c *collector) addJob(job *nomadJob, v syntax.Value) {
 	for i := range content {
 		content[i].Position = Position{}
 	}
-	if c.jobs.add(c, c.at(v), "job "+syntax.Quote(job.key.name), job.key, content) {
-		c.bundle.Workloads = append(c.bundle.Workloads, job.groups...)
+	if l.jobs.add(l, l.at(v), "job "+syntax.Quote(job.key.name), job.key, content) {
+		l.bundle.Workloads = append(l.bundle.Workloads, job.groups...)
 	}
 }

@@ -28,12 +28,12 @@ func isNomadVolume(v syntax.Value) bool {
 }
 
 // readNomadVolume reads a volume file, or the body of volume "label" { … }.
-func (c *collector) readNomadVolume(v syntax.Value, label string) {
+func (l *loader) readNomadVolume(v syntax.Value, label string) {
 	if kind := v.Get("type"); syntax.Word(kind, "csi", "host") == "host" {
 		kind.Failf(`type is "host", and host volumes aren't CSI volumes`)
 	}
 	keys := syntax.Keys{Read: volumeKeys}
-	if c.source.Language != syntax.HCL {
+	if l.source.Language != syntax.HCL {
 		keys = syntax.Keys{Read: volumeKeys + apiVolumeKeys, Skipped: apiVolumeStatus}
 	}
 	v.Check(keys)
@@ -73,7 +73,7 @@ func (c *collector) readNomadVolume(v syntax.Value, label string) {
 		v.Failf(`volume %s needs a capability, such as capability { access_mode = %q, attachment_mode = %q }`,
 			syntax.Quote(volume.ID), structs.SingleNodeWriter, structs.FileSystem)
 	}
-	c.addVolume(c.at(v), volume)
+	l.addVolume(l.at(v), volume)
 }
 
 func readCapability(v syntax.Value) structs.Capability {

@@ -30,101 +30,101 @@ type File struct {
 // it, in byte order, of which those of no known kind are skipped with a warning.
 // Every error is an [*Error].
 func Read(paths []string, options Options) (*Bundle, error) {
-	c := newCollector(options)
+	l := newLoader(options)
 	for _, path := range paths {
-		if c.err == nil {
-			c.readPath(path)
+		if l.err == nil {
+			l.readPath(path)
 		}
 	}
-	return c.finish()
+	return l.finish()
 }
 
 // Parse is like [Read] for files in memory. It neither changes nor keeps their data.
 func Parse(files []File, options Options) (*Bundle, error) {
-	c := newCollector(options)
+	l := newLoader(options)
 	for _, file := range files {
-		if c.err == nil {
-			c.parse(file, false)
+		if l.err == nil {
+			l.parse(file, false)
 		}
 	}
-	return c.finish()
+	return l.finish()
 }
 
-func (c *collector) readPath(path string) {
+func (l *loader) readPath(path string) {
 	if path == "-" {
-		c.readStdin()
+		l.readStdin()
 		return
 	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		c.readFile(path, false)
+		l.readFile(path, false)
 		return
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
-		c.failSystem(path, err)
+		l.failSystem(path, err)
 		return
 	}
-	known := c.knownFiles
+	known := l.knownFiles
 	for _, entry := range entries {
 		name := filepath.Join(path, entry.Name())
 		switch info, err := os.Stat(name); {
-		case c.err != nil:
+		case l.err != nil:
 			return
 		case err == nil && info.IsDir():
 		case err == nil && !info.Mode().IsRegular(), errors.Is(err, fs.ErrNotExist):
 			// Opening a pipe would wait for ever, and editors leave dangling links as locks.
-			c.warnf(Position{File: name}, "skipped: not a regular file")
+			l.warnf(Position{File: name}, "skipped: not a regular file")
 		default:
-			c.readFile(name, true)
+			l.readFile(name, true)
 		}
 	}
-	if c.knownFiles == known {
-		c.warnf(Position{File: path}, "the directory holds no file of a known kind")
+	if l.knownFiles == known {
+		l.warnf(Position{File: path}, "the directory holds no file of a known kind")
 	}
 }
 
-func (c *collector) readStdin() {
+func (l *loader) readStdin() {
 	const name = "<stdin>"
 	switch {
-	case c.options.Stdin == nil:
-		c.failf(Position{File: name}, "there is no standard input to read")
-	case !c.stdinRead:
-		c.stdinRead = true
-		c.readAll(name, c.options.Stdin, false)
+	case l.options.Stdin == nil:
+		l.failf(Position{File: name}, "there is no standard input to read")
+	case !l.stdinRead:
+		l.stdinRead = true
+		l.readAll(name, l.options.Stdin, false)
 	}
 }
 
-func (c *collector) readFile(path string, inDirectory bool) {
+func (l *loader) readFile(path string, inDirectory bool) {
 	f, err := os.Open(path)
 	if err != nil {
-		c.failSystem(path, err)
+		l.failSystem(path, err)
 		return
 	}
 	defer f.Close()
 	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
-		c.failTooLarge(path)
+		l.failTooLarge(path)
 		return
 	}
-	c.readAll(path, f, inDirectory)
+	l.readAll(path, f, inDirectory)
 }
 
-func (c *collector) readAll(name string, r io.Reader, inDirectory bool) {
+func (l *loader) readAll(name string, r io.Reader, inDirectory bool) {
 	data, err := io.ReadAll(io.LimitReader(r, maxFileBytes+1))
 	if err != nil {
-		c.failSystem(name, err)
+		l.failSystem(name, err)
 		return
 	}
-	c.parse(File{name, data}, inDirectory)
+	l.parse(File{name, data}, inDirectory)
 }
 
-func (c *collector) failTooLarge(name string) {
-	c.failf(Position{File: name}, "the file is larger than the limit of %d MiB", maxFileBytes>>20)
+func (l *loader) failTooLarge(name string) {
+	l.failf(Position{File: name}, "the file is larger than the limit of %d MiB", maxFileBytes>>20)
 }
 
-func (c *collector) failSystem(name string, err error) {
+func (l *loader) failSystem(name string, err error) {
 	cause := err
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		cause = pathErr.Err
 	}
-	c.err = &Error{Position: Position{File: name}, Cause: printable(cause.Error()), system: err}
+	l.err = &Error{Position: Position{File: name}, Cause: printable(cause.Error()), system: err}
 }

@@ -151,14 +151,14 @@ func TestAbsentFileKeepsItsCauseAndEscapesItsName(t *testing.T) {
 	}
 }
 
-// TestNoSlipBesideASecretShowsIt damages each byte of each line that holds one.
-func TestNoSlipBesideASecretShowsIt(t *testing.T) {
+// TestNoTypoBesideASecretShowsIt damages each byte of each line that holds one.
+func TestNoTypoBesideASecretShowsIt(t *testing.T) {
 	refused := 0
 	for name, text := range fixtures(t, "*.*") {
 		for _, line := range regexp.MustCompile(`.*hunter2.*\n`).FindAllStringIndex(text, -1) {
 			for at := line[0]; at < line[1]; at++ {
-				for _, slip := range []string{"", `"`, ": ", "${", "\n"} {
-					bundle, err := spec.Parse(files(text[:at]+slip+text[at+1:]), spec.Options{})
+				for _, typo := range []string{"", `"`, ": ", "${", "\n"} {
+					bundle, err := spec.Parse(files(text[:at]+typo+text[at+1:]), spec.Options{})
 					said := fmt.Sprint(err)
 					if err == nil {
 						said = fmt.Sprint(bundle.Warnings, bundle.Missing)
@@ -166,14 +166,14 @@ func TestNoSlipBesideASecretShowsIt(t *testing.T) {
 						refused++
 					}
 					if strings.Contains(said, "hunter") {
-						t.Errorf("%s with %q at byte %d: %s", name, slip, at, said)
+						t.Errorf("%s with %q at byte %d: %s", name, typo, at, said)
 					}
 				}
 			}
 		}
 	}
 	if refused == 0 {
-		t.Error("no slip was refused")
+		t.Error("no typo was refused")
 	}
 }
 

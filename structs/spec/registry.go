@@ -2,7 +2,9 @@ package spec
 
 import "reflect"
 
-// registry remembers what has been declared under each name, and where.
+// registry remembers what has been declared under each name, and where. The same
+// object often comes twice, from a file and from its directory, so only a
+// declaration that differs is an error.
 type registry[K comparable, V any] struct {
 	byKey map[K]declaration[V]
 	// keys are in the order given.
@@ -19,12 +21,11 @@ func (r *registry[K, V]) has(key K) bool {
 	return ok
 }
 
-// add reports whether the key is new. To declare the same again is harmless,
-// and to declare something else is an error.
-func (r *registry[K, V]) add(c *collector, at Position, what string, key K, value V) bool {
+// add reports whether the key is new. In a message, the argument what names the object.
+func (r *registry[K, V]) add(l *loader, at Position, what string, key K, value V) bool {
 	first, repeated := r.byKey[key]
 	switch {
-	case c.failed():
+	case l.failed():
 		return false
 	case !repeated:
 		if r.byKey == nil {
@@ -32,7 +33,7 @@ func (r *registry[K, V]) add(c *collector, at Position, what string, key K, valu
 		}
 		r.byKey[key], r.keys = declaration[V]{at, value}, append(r.keys, key)
 	case !reflect.DeepEqual(first.value, value):
-		c.failf(at, "%s is declared twice, and differs from the one at %s", what, first.at)
+		l.failf(at, "%s is declared twice, and differs from the one at %s", what, first.at)
 	}
 	return !repeated
 }

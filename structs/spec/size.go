@@ -12,8 +12,9 @@ import (
 
 var sizePattern = regexp.MustCompile(`^\+?((?:\d{1,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][-+]?\d{1,2})?)[ \x{A0}]*([a-zA-Z]*)$`)
 
-// readSize reads a number of bytes, rounded up. unit returns nil for a suffix
-// that it doesn't know. Null and "" give 0.
+// readSize reads a number of bytes, rounded up. It computes in fractions, since a
+// float64 can't hold every size exactly. unit returns nil for a suffix that it
+// doesn't know. Null and "" give 0.
 func readSize(v syntax.Value, examples string, unit func(suffix string) *big.Rat) int64 {
 	text := strings.TrimSpace(v.Text())
 	if text == "" {

@@ -31,7 +31,7 @@ func (v Value) expand() []Value {
 		each := v
 		each.scope = v.scope.NewChild()
 		each.scope.Variables = map[string]cty.Value{iterator: cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})}
-		if each.spend(blockCost); v.file.Err != nil {
+		if each.charge(blockCost); v.file.Err != nil {
 			return nil
 		}
 		each.node = blockField(v.name, each.Get("labels").Texts(), v.line, content.node).value
@@ -42,7 +42,7 @@ func (v Value) expand() []Value {
 
 // keyword returns a name that is written with or without quotes.
 func (v Value) keyword() string {
-	if v.node != nil && v.node.kind == kindExpression && v.node.expression.metered == nil {
+	if v.node != nil && v.node.kind == kindExpression && v.node.expression.budgeted == nil {
 		if word := hcl.ExprAsKeyword(v.node.expression.syntax); word != "" {
 			return word
 		}

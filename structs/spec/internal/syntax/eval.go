@@ -12,15 +12,18 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-// evaluator evaluates the expressions of one file.
+// evaluator evaluates the HCL expressions of one file, each only when a reader asks
+// for its value. A real job is full of expressions that only Nomad can evaluate,
+// such as file(…) in a task, and those must not make the job unreadable.
 type evaluator struct {
 	file *File
-	// declared says that the file is a job, in which strings are templates and
-	// dynamic blocks are expanded, whatever its language.
-	declared bool
-	given    map[string]string
-	// names holds the variables and locals, as var.x and local.y.
-	names     map[string]*binding
+	// isJob says that strings are templates and dynamic blocks are expanded,
+	// whatever the file's language. [Value.DeclareVariables] sets it.
+	isJob bool
+	// vars holds the values of --var.
+	vars map[string]string
+	// symbols holds the variables and locals, as var.x and local.y.
+	symbols   map[string]*symbol
 	functions map[string]function.Function
 	budget    int
 	// depth counts the variables and locals that are being evaluated.
@@ -31,8 +34,9 @@ type evaluator struct {
 type evalProblem struct {
 	line int
 	text string
-	// quotes says that text holds a word from the expression.
-	quotes bool
+	// quotesSource says that text holds a word from the expression, so it must
+	// not be shown for a secret.
+	quotesSource bool
 }
 
 // diagnostics carries the problem through the library, which drops it if it
@@ -56,8 +60,8 @@ func (e *evaluator) resolve(n *node, scope *hcl.EvalContext) (*node, *evalProble
 // expressionOf returns nil for a node that stands for itself. A string of HCL 1
 // or JSON is a template only if it could name something that we know.
 func (e *evaluator) expressionOf(n *node) *expression {
-	if n.expression == nil && n.kind == kindString && !n.final && e.declared && strings.Contains(n.text, "${") {
-		n.final = true
+	if n.expression == nil && n.kind == kindString && !n.evaluated && e.isJob && strings.Contains(n.text, "${") {
+		n.evaluated = true
 		n.expression = parseString(n.text, n.line, hclsyntax.LexTemplate, hclsyntax.ParseTemplate)
 	}
 	return n.expression
@@ -85,7 +89,7 @@ func parseString(text string, line int, lex lexer, parse func([]byte, string, hc
 
 // value evaluates n and all that it holds.
 func (e *evaluator) value(n *node, scope *hcl.EvalContext) (cty.Value, *evalProblem) {
-	if !e.spend(1) {
+	if !e.charge(1) {
 		return cty.NilVal, &evalProblem{line: n.line, text: overBudget}
 	}
 	if x := e.expressionOf(n); x != nil {
@@ -126,21 +130,21 @@ func (e *evaluator) collection(n *node, scope *hcl.EvalContext) (cty.Value, *eva
 }
 
 func (e *evaluator) evaluate(x *expression, line int, scope *hcl.EvalContext) (cty.Value, *evalProblem) {
-	if template, ok := x.syntax.(*hclsyntax.TemplateExpr); ok && x.metered == nil && template.IsStringLiteral() && scope == nil {
+	if template, ok := x.syntax.(*hclsyntax.TemplateExpr); ok && x.budgeted == nil && template.IsStringLiteral() && scope == nil {
 		// A plain string is as large as the file that holds it, so it is free.
 		e.budget++
 		value, _ := template.Value(nil)
 		return value, nil
 	}
-	if x.metered == nil {
-		x.metered = e.meter(x)
+	if x.budgeted == nil {
+		x.budgeted = e.addBudget(x)
 	}
 	if e.functions == nil {
 		e.functions = e.newFunctions()
 	}
 	context := scope.NewChild()
 	context.Functions = e.functions
-	value, diagnostics := x.metered.Value(context)
+	value, diagnostics := x.budgeted.Value(context)
 	switch {
 	case e.budget < 0:
 		return cty.NilVal, &evalProblem{line: line, text: overBudget}
@@ -159,15 +163,16 @@ func describeEvaluation(d *hcl.Diagnostic, line int) *evalProblem {
 	}
 	problem := &evalProblem{line: max(line, diagnosticLine(d)), text: strings.ToLower(d.Summary)}
 	if unknown, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallUnknownDiagExtra](d); ok {
-		problem.text, problem.quotes = fmt.Sprintf("the function %s is not available here", Quote(unknown.CalledFunctionName())), true
+		problem.text, problem.quotesSource = fmt.Sprintf("the function %s is not available here", Quote(unknown.CalledFunctionName())), true
 	} else if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok {
 		problem.text += " (" + call.CalledFunctionName() + ")"
 	}
 	return problem
 }
 
+// nodeOf turns the result of an expression back into a tree, all on the expression's line.
 func nodeOf(value cty.Value, line int) *node {
-	n := &node{line: line, final: true}
+	n := &node{line: line, evaluated: true}
 	switch t := value.Type(); {
 	case value.IsNull():
 	case t == cty.String:

@@ -46,7 +46,7 @@ func tooManyTokens(line int) *Problem {
 		maxTokens, maxStreamTokens)
 }
 
-func unrendered(line int) *Problem {
+func unrenderedTemplate(line int) *Problem {
 	return &Problem{line, "this is an unrendered template; render it first (helm template, nomad-pack render, levant render)"}
 }
 
@@ -68,8 +68,8 @@ type File struct {
 func Parse(data []byte, vars map[string]string) *File {
 	f := new(File)
 	f.Text, f.Warnings = decodeText(data)
-	f.eval = &evaluator{file: f, given: vars, budget: evalBudget}
-	switch f.Language = recognise(f.Text); f.Language {
+	f.eval = &evaluator{file: f, vars: vars, budget: evalBudget}
+	switch f.Language = detectLanguage(f.Text); f.Language {
 	case HCL:
 		f.roots, f.Err = parseHCL(f.Text)
 	case JSON:
@@ -101,9 +101,9 @@ var (
 	hclSignature  = regexp.MustCompile(`^((job|node)[ \t]+["'“\[{]|plugin_id[ \t]*=)`)
 )
 
-// recognise goes by the first line that isn't a comment. Where that line is
+// detectLanguage goes by the first line that isn't a comment. Where that line is
 // broken, a later one may still tell, so that the user hears what is wrong.
-func recognise(text []byte) Language {
+func detectLanguage(text []byte) Language {
 	rest := skipComments(text)
 	head := rest[:min(len(rest), 512)]
 	switch {

@@ -53,32 +53,32 @@ func (e *evaluator) newFunctions() map[string]function.Function {
 		"sha256":       textFunction(func(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }),
 	}
 	for name, f := range functions {
-		functions[name] = e.prepaid(f, nil)
+		functions[name] = e.budgeted(f, nil)
 	}
 	// These can make far more than they are given, so they pay before they run.
 	for name, f := range map[string]function.Function{
 		"replace": stdlib.ReplaceFunc, "regex_replace": stdlib.RegexReplaceFunc, "regex": stdlib.RegexFunc,
 		"regexall": stdlib.RegexAllFunc, "split": stdlib.SplitFunc, "join": stdlib.JoinFunc, "setproduct": stdlib.SetProductFunc,
 	} {
-		functions[name] = e.prepaid(f, productCost)
+		functions[name] = e.budgeted(f, productCost)
 	}
-	functions["format"], functions["formatlist"] = e.prepaid(stdlib.FormatFunc, formatCost), e.prepaid(stdlib.FormatListFunc, formatCost)
-	functions["tonumber"], functions["parseint"] = e.prepaid(stdlib.MakeToFunc(cty.Number), numeralCost), e.prepaid(stdlib.ParseIntFunc, numeralCost)
-	functions["jsondecode"] = e.prepaid(stdlib.JSONDecodeFunc, jsonCost)
+	functions["format"], functions["formatlist"] = e.budgeted(stdlib.FormatFunc, formatCost), e.budgeted(stdlib.FormatListFunc, formatCost)
+	functions["tonumber"], functions["parseint"] = e.budgeted(stdlib.MakeToFunc(cty.Number), numeralCost), e.budgeted(stdlib.ParseIntFunc, numeralCost)
+	functions["jsondecode"] = e.budgeted(stdlib.JSONDecodeFunc, jsonCost)
 	functions["try"], functions["can"] = tryfunc.TryFunc, tryfunc.CanFunc
 	return functions
 }
 
-// prepaid charges for f's arguments as they are after conversion, and for
-// whatever more cost foresees.
-func (e *evaluator) prepaid(f function.Function, cost func([]cty.Value) float64) function.Function {
+// budgeted wraps f so that it pays before it runs: for its arguments, and for what
+// cost, if not nil, estimates of its result.
+func (e *evaluator) budgeted(f function.Function, cost func([]cty.Value) float64) function.Function {
 	return function.New(&function.Spec{
 		Params: f.Params(), VarParam: f.VarParam(), Type: function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			if cost != nil {
-				e.spend(int(min(cost(args), evalBudget+1)))
+				e.charge(int(min(cost(args), evalBudget+1)))
 			}
-			if !e.afford(cty.TupleVal(args), false) {
+			if !e.chargeValue(cty.TupleVal(args), false) {
 				return cty.NilVal, errors.New(overBudget)
 			}
 			return f.Call(args)
@@ -144,6 +144,7 @@ func formatCost(args []cty.Value) float64 {
 	return rows * (row + float64(len(verbs))*longest) / bytesPerUnit
 }
 
+// numeralCost refuses a string that would take too long to convert to a number.
 func numeralCost(args []cty.Value) float64 {
 	if isHugeNumeral(args[0]) || len(textOf(args[0])) > maxNumberBytes {
 		return evalBudget + 1
@@ -154,7 +155,7 @@ func numeralCost(args []cty.Value) float64 {
 // jsonCost allows for a decoder that reads the text again at each level.
 func jsonCost(args []cty.Value) float64 {
 	text := textOf(args[0])
-	if _, problem := plainJSON([]byte(text)); problem != nil {
+	if _, problem := standardJSON([]byte(text)); problem != nil {
 		return evalBudget + 1
 	}
 	return float64(len(text))

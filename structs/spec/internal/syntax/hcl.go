@@ -34,7 +34,7 @@ func parseHCL(text []byte) ([]*node, *Problem) {
 			return nil, problem2
 		case root != nil:
 		case check.template > 0:
-			return nil, unrendered(check.template)
+			return nil, unrenderedTemplate(check.template)
 		case problem1.Line > problem2.Line && check.problem == nil:
 			// The parser that got further is likely the one that the file was written for.
 			return nil, problemf(problem1.Line, "%s (read as HCL 2, it fails on line %d)", problem1.Text, problem2.Line)
@@ -205,6 +205,7 @@ func checkHCL1(text []byte) *Problem {
 	return problem
 }
 
+// hcl1Converter turns HCL 1's syntax tree into nodes, and keeps the first problem.
 type hcl1Converter struct{ problem *Problem }
 
 func (c *hcl1Converter) convert(from ast.Node) *node {

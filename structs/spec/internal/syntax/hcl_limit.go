@@ -31,9 +31,9 @@ var (
 	}
 )
 
-// hclCheck holds text to the limits that HCL 2's parser lacks. A copy of it is a
-// complete record of the check up to a token.
-type hclCheck struct {
+// limitCheck enforces the limits that HCL 2's parser lacks, a token at a time. It
+// is copied to save its state at the point where the lexer will resume.
+type limitCheck struct {
 	// problem says why the parser must not be given the text.
 	problem *Problem
 	// fatal says that the text must not be read as HCL 1 either.
@@ -41,16 +41,16 @@ type hclCheck struct {
 	// template is the line of the first mark of an unrendered template, or 0.
 	template int
 
-	top      hclLevel
+	top      openDelimiter
 	previous hs.TokenType
 	tokens   int
 	copied   int64
 }
 
-// hclLevel is a bracket, string or heredoc that is open. It inherits the counts
+// openDelimiter is a bracket, string or heredoc that is open. It inherits the counts
 // of the level around it, so that the limits hold for the parser's whole stack.
-type hclLevel struct {
-	outer    *hclLevel
+type openDelimiter struct {
+	outer    *openDelimiter
 	closer   hs.TokenType
 	start    hcl.Pos
 	inString bool
@@ -69,8 +69,8 @@ type lexer func([]byte, string, hcl.Pos) (hs.Tokens, hcl.Diagnostics)
 // A piece may end in the middle of a token. The next one therefore starts at the
 // last line end or comma outside a string, where the lexer has no state. If there
 // was none, the piece doubles, but by no more bytes than there is memory for as tokens.
-func checkHCL2(text []byte, lex lexer) hclCheck {
-	saved := hclCheck{top: hclLevel{outer: &hclLevel{}, start: hcl.InitialPos}}
+func checkHCL2(text []byte, lex lexer) limitCheck {
+	saved := limitCheck{top: openDelimiter{outer: &openDelimiter{}, start: hcl.InitialPos}}
 	for from, end := hcl.InitialPos, 0; ; {
 		end = min(end+min(max(end-from.Byte, 16<<10), 8<<20), len(text))
 		tokens, _ := lex(slices.Concat(text[from.Byte:end], []byte(commentEnd)), "", from)
@@ -91,7 +91,7 @@ func checkHCL2(text []byte, lex lexer) hclCheck {
 }
 
 // add takes the next token of text, and sets problem if it passes a limit.
-func (c *hclCheck) add(t hs.Token, text []byte) {
+func (c *limitCheck) add(t hs.Token, text []byte) {
 	top, at := &c.top, t.Range.Start
 	// A string counts as two tokens, though the lexer makes three of it.
 	if t.Type != hs.TokenCQuote {

@@ -21,7 +21,7 @@ type jsonParser struct {
 
 // parseJSON reads a stream of values, with comments and trailing commas allowed.
 func parseJSON(text []byte) ([]*node, *Problem) {
-	text, problem := plainJSON(text)
+	text, problem := standardJSON(text)
 	if problem != nil {
 		return nil, problem
 	}
@@ -35,7 +35,7 @@ func parseJSON(text []byte) ([]*node, *Problem) {
 		}
 		if err != nil {
 			if line := templateLine(text); line > 0 {
-				return nil, unrendered(line)
+				return nil, unrenderedTemplate(line)
 			}
 			return nil, p.describe(err)
 		}
@@ -44,9 +44,9 @@ func parseJSON(text []byte) ([]*node, *Problem) {
 	return roots, nil
 }
 
-// plainJSON checks the limits, and replaces comments and trailing commas with
+// standardJSON checks the limits, and replaces comments and trailing commas with
 // spaces, so that the decoder accepts the text and its lines stay as they are.
-func plainJSON(source []byte) ([]byte, *Problem) {
+func standardJSON(source []byte) ([]byte, *Problem) {
 	text := bytes.Clone(source)
 	depth, tokens, total, comma := 0, 0, 0, -1
 	for i := 0; i < len(text); i++ {

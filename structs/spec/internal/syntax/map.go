@@ -9,7 +9,7 @@ func (v Value) fields() []field {
 	n := v.resolved()
 	switch {
 	case n.kind == kindMap:
-		v.spend(len(n.fields))
+		v.charge(len(n.fields))
 		return n.fields
 	case n.kind != kindNull:
 		v.wrongType(n, "a map or block")
@@ -99,7 +99,7 @@ func (v Value) occurrences(names []string) []Value {
 	var first *field
 	for _, f := range v.fields() {
 		switch {
-		case f.key == "dynamic" && v.file.eval.declared:
+		case f.key == "dynamic" && v.file.eval.isJob:
 			for _, dynamic := range v.child(f).labels() {
 				if v.matches(dynamic.name, names) {
 					found = append(found, dynamic.expand()...)
@@ -122,7 +122,7 @@ func (v Value) Blocks(names ...string) []Value {
 	blocks := v.occurrences(names)
 	for _, block := range blocks {
 		if n := block.resolved(); n.label {
-			block.Failf("a %s block takes no label", block.title())
+			block.Failf("a %s block takes no label", block.displayName())
 		} else if n.kind != kindMap && n.kind != kindNull {
 			block.wrongType(n, "a map or block")
 		}
@@ -149,12 +149,12 @@ func (v Value) Labelled(names ...string) []Value {
 		n := block.resolved()
 		// HCL 1 may write the label as a block of its own, but then holds nothing else.
 		nested := len(n.fields) > 0 && !slices.ContainsFunc(n.fields, func(f field) bool { return f.value.kind != kindMap || f.value.label })
-		if v.file.Language == HCL && !n.label && !nested && !n.final {
-			block.Failf(`a %s block needs one label, as in %[1]s "name" { … }`, block.title())
+		if v.file.Language == HCL && !n.label && !nested && !n.evaluated {
+			block.Failf(`a %s block needs one label, as in %[1]s "name" { … }`, block.displayName())
 		}
 		for _, body := range block.labels() {
 			if body.resolved().label {
-				block.Failf("a %s block takes only one label", block.title())
+				block.Failf("a %s block takes only one label", block.displayName())
 			}
 			bodies = append(bodies, body)
 		}
@@ -162,6 +162,7 @@ func (v Value) Labelled(names ...string) []Value {
 	return bodies
 }
 
+// labels returns the bodies under one level of labels, each named by its label.
 func (v Value) labels() []Value {
 	var bodies []Value
 	for _, block := range v.OneOrMany() {

@@ -25,8 +25,8 @@ type node struct {
 	kind kind
 	// label marks the map that stands for a block's label.
 	label bool
-	// final marks a result of evaluation, whose text is never evaluated again.
-	final bool
+	// evaluated marks a result of evaluation, whose text is never evaluated again.
+	evaluated bool
 	// plain marks a YAML scalar without quotes.
 	plain bool
 	line  int
@@ -37,6 +37,7 @@ type node struct {
 	expression *expression
 }
 
+// field is an entry of a map, or with no key, an item of a list.
 type field struct {
 	key  string
 	line int
@@ -45,17 +46,19 @@ type field struct {
 	value *node
 }
 
+// expression is HCL 2 that has been parsed and is evaluated on demand.
 type expression struct {
 	syntax hclsyntax.Expression
 	source []byte
 	// line is set if source is the text of a string, and not the file.
 	line int
-	// metered is syntax after the evaluator has taken it over.
-	metered hclsyntax.Expression
+	// budgeted is syntax after [evaluator.addBudget], which runs at the first evaluation.
+	budgeted hclsyntax.Expression
 }
 
 func (n *node) add(item *node) { n.fields = append(n.fields, field{line: item.line, value: item}) }
 
+// blockField nests body in one map for each label.
 func blockField(name string, labels []string, line int, body *node) field {
 	for i := len(labels) - 1; i >= 0; i-- {
 		body = &node{kind: kindMap, label: true, line: line, fields: []field{{key: labels[i], line: line, value: body}}}

@@ -62,19 +62,19 @@ func (v Value) resolved() *node {
 	n, problem := v.file.eval.resolve(v.node, v.scope)
 	if problem != nil {
 		text := problem.text
-		if v.secret && problem.quotes {
+		if v.secret && problem.quotesSource {
 			text = "its expression can't be evaluated; a string needs double quotes"
 		}
-		v.file.fail(problemf(max(problem.line, 1), "%s: %s", v.title(), text))
+		v.file.fail(problemf(max(problem.line, 1), "%s: %s", v.displayName(), text))
 		return &node{}
 	}
 	return n
 }
 
-func (v Value) title() string { return Clip(v.name) }
+func (v Value) displayName() string { return Clip(v.name) }
 
 func (v Value) wrongType(n *node, want string) {
-	v.Failf("%s is %s, but must be %s", v.title(), n.kind, want)
+	v.Failf("%s is %s, but must be %s", v.displayName(), n.kind, want)
 }
 
 // Given reports whether the file has the value, without evaluating it. Null and
@@ -96,7 +96,7 @@ func (v Value) IsList() bool { return v.resolved().kind == kindList }
 func (v Value) Text() string {
 	n := v.resolved()
 	if n.plain && strings.Contains(n.text, "{{") && strings.Contains(n.text, "}}") {
-		v.file.fail(unrendered(n.line))
+		v.file.fail(unrenderedTemplate(n.line))
 	}
 	return v.scalar(n, "a string")
 }
@@ -117,7 +117,7 @@ func (v Value) Bool() bool {
 	case "false", "no", "off", "n", "0":
 	default:
 		if n.kind != kindNull {
-			v.Failf("%s must be true or false", v.title())
+			v.Failf("%s must be true or false", v.displayName())
 		}
 	}
 	return false
@@ -140,9 +140,9 @@ func (v Value) Count(fallback int) int {
 	}
 	switch {
 	case err != nil || number != math.Trunc(number):
-		v.Failf("%s must be a whole number, not %s", v.title(), Quote(text))
+		v.Failf("%s must be a whole number, not %s", v.displayName(), Quote(text))
 	case number < 0:
-		v.Failf("%s must not be negative", v.title())
+		v.Failf("%s must not be negative", v.displayName())
 	case number > math.MaxInt32:
 		// Callers have lower limits of their own, and word the refusal.
 		return math.MaxInt32
@@ -161,7 +161,7 @@ func (v Value) Items() []Value {
 		}
 		return nil
 	}
-	v.spend(len(n.fields))
+	v.charge(len(n.fields))
 	items := make([]Value, 0, len(n.fields))
 	for _, f := range n.fields {
 		if f.value.kind != kindNull {
@@ -193,10 +193,10 @@ func (v Value) Texts() []string {
 // plugin's parameter, which may be a template for the plugin to render.
 func (v Value) Literal() string { return v.scalar(v.resolved(), "a string") }
 
-// spend charges the work that a dynamic block repeats.
-func (v Value) spend(units int) {
-	if v.scope != nil && !v.file.eval.spend(units) {
-		v.Failf("%s: %s", v.title(), overBudget)
+// charge pays for the work that a dynamic block repeats.
+func (v Value) charge(units int) {
+	if v.scope != nil && !v.file.eval.charge(units) {
+		v.Failf("%s: %s", v.displayName(), overBudget)
 	}
 }
 

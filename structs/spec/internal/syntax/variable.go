@@ -11,39 +11,40 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 )
 
-// binding is a variable or a local. It is evaluated when it is first needed.
-type binding struct {
+// symbol is a variable or a local. It is evaluated when it is first needed.
+type symbol struct {
 	line     int
 	variable bool
 	// definition is a local's value or a variable's default, and nil if there is none.
 	definition, constraint *node
 
-	busy, done bool
-	value      cty.Value
-	problem    *evalProblem
+	// evaluating detects a cycle, and done says that value and problem are cached.
+	evaluating, done bool
+	value            cty.Value
+	problem          *evalProblem
 }
 
-// Declare makes the variables and locals of a job file known to its
+// DeclareVariables makes the variables and locals of a job file known to its
 // expressions, and turns its dynamic blocks on. It returns the variables' names.
-func (v Value) Declare() (variables []string) {
+func (v Value) DeclareVariables() (variables []string) {
 	e := v.file.eval
-	e.declared, e.names = true, map[string]*binding{}
+	e.isJob, e.symbols = true, map[string]*symbol{}
 	seen := Names{}
-	bind := func(at Value, b *binding) {
+	bind := func(at Value, s *symbol) {
 		name := "local." + at.name
-		if b.variable {
+		if s.variable {
 			name, variables = "var."+at.name, append(variables, at.name)
 		}
 		seen.Add(at, "", name)
-		b.line, e.names[name] = at.line, b
+		s.line, e.symbols[name] = at.line, s
 	}
 	for _, body := range v.Labelled("variable") {
-		bind(body, &binding{variable: true, definition: body.Get("default").node, constraint: body.Get("type").node})
+		bind(body, &symbol{variable: true, definition: body.Get("default").node, constraint: body.Get("type").node})
 	}
 	for _, kind := range []string{"variables", "locals"} {
 		for _, block := range v.Blocks(kind) {
 			for _, entry := range block.Entries() {
-				bind(entry, &binding{variable: kind == "variables", definition: entry.node})
+				bind(entry, &symbol{variable: kind == "variables", definition: entry.node})
 			}
 		}
 	}
@@ -52,65 +53,66 @@ func (v Value) Declare() (variables []string) {
 
 // lookUp returns the value of root.name, and whether there is such a name.
 func (e *evaluator) lookUp(root, name string, line int) (cty.Value, bool, *evalProblem) {
-	b := e.names[root+"."+name]
+	s := e.symbols[root+"."+name]
 	switch {
-	case b == nil:
+	case s == nil:
 		return cty.NilVal, false, nil
-	case b.busy:
+	case s.evaluating:
 		return cty.NilVal, true, &evalProblem{line: line, text: fmt.Sprintf("%s.%s depends on itself", root, Clip(name))}
 	case e.depth >= maxDepth:
 		return cty.NilVal, true, &evalProblem{line: line, text: tooDeep(line).Text}
-	case !b.done:
-		b.busy = true
+	case !s.done:
+		s.evaluating = true
 		e.depth++
-		if b.variable {
-			b.value, b.problem = e.variable(name, b, line)
+		if s.variable {
+			s.value, s.problem = e.variable(name, s, line)
 		} else {
-			b.value, b.problem = e.value(b.definition, nil)
+			s.value, s.problem = e.value(s.definition, nil)
 		}
 		e.depth--
-		b.busy, b.done = false, true
+		s.evaluating, s.done = false, true
 	}
-	return b.value, true, b.problem
+	return s.value, true, s.problem
 }
 
-func (e *evaluator) variable(name string, b *binding, usedAt int) (cty.Value, *evalProblem) {
-	want, defaults := b.declaredType()
-	text, given := e.given[name]
+func (e *evaluator) variable(name string, s *symbol, usedAt int) (cty.Value, *evalProblem) {
+	want, defaults := s.declaredType()
+	text, given := e.vars[name]
 	var value cty.Value
 	var problem *evalProblem
 	switch {
 	case given:
-		value, want = e.givenValue(text, want, b)
-	case b.definition == nil:
+		value, want = e.givenValue(text, want, s)
+	case s.definition == nil:
 		return cty.NilVal, &evalProblem{line: usedAt,
 			text: fmt.Sprintf("the variable %s has no default; give it a value with --var %s=VALUE", Quote(name), Clip(name))}
 	default:
-		if value, problem = e.value(b.definition, nil); problem != nil {
+		if value, problem = e.value(s.definition, nil); problem != nil {
 			return cty.NilVal, problem
 		}
 	}
-	if !e.afford(value, want != cty.DynamicPseudoType) || isHugeNumeral(value) && want == cty.Number {
-		return cty.NilVal, &evalProblem{line: b.line, text: overBudget}
+	if !e.chargeValue(value, want != cty.DynamicPseudoType) || isHugeNumeral(value) && want == cty.Number {
+		return cty.NilVal, &evalProblem{line: s.line, text: overBudget}
 	}
 	if defaults != nil {
 		value = defaults.Apply(value)
 	}
 	value, err := convert.Convert(value, want)
 	if err != nil {
-		return cty.NilVal, &evalProblem{line: b.line,
+		return cty.NilVal, &evalProblem{line: s.line,
 			text: fmt.Sprintf("the value of the variable %s is not a %s", Quote(name), want.FriendlyName())}
 	}
 	return value, nil
 }
 
-func (b *binding) declaredType() (cty.Type, *typeexpr.Defaults) {
-	if b.constraint == nil {
+// declaredType returns the type that a variable states, or any type if that can't be read.
+func (s *symbol) declaredType() (cty.Type, *typeexpr.Defaults) {
+	if s.constraint == nil {
 		return cty.DynamicPseudoType, nil
 	}
-	x := b.constraint.expression
-	if b.constraint.kind == kindString {
-		x = parseExpression(b.constraint.text, b.line)
+	x := s.constraint.expression
+	if s.constraint.kind == kindString {
+		x = parseExpression(s.constraint.text, s.line)
 	}
 	// The library evaluates the defaults inside a type with no budget, so they may hold no loop or arithmetic.
 	if x == nil || slices.ContainsFunc(syntaxNodes(x.syntax), isLoopOrArithmetic) {
@@ -131,18 +133,18 @@ func isLoopOrArithmetic(n hclsyntax.Node) bool {
 
 // givenValue reads the text of --var as the variable's type, which is that of
 // its default if it declares none.
-func (e *evaluator) givenValue(text string, want cty.Type, b *binding) (cty.Value, cty.Type) {
+func (e *evaluator) givenValue(text string, want cty.Type, s *symbol) (cty.Value, cty.Type) {
 	structured := want != cty.DynamicPseudoType && !want.IsPrimitiveType()
-	if want == cty.DynamicPseudoType && b.definition != nil {
-		if fallback, problem := e.value(b.definition, nil); problem == nil && !fallback.IsNull() {
+	if want == cty.DynamicPseudoType && s.definition != nil {
+		if fallback, problem := e.value(s.definition, nil); problem == nil && !fallback.IsNull() {
 			if structured = !fallback.Type().IsPrimitiveType(); !structured {
 				want = fallback.Type()
 			}
 		}
 	}
 	if structured {
-		if x := parseExpression(text, b.line); x != nil {
-			if value, problem := e.evaluate(x, b.line, nil); problem == nil {
+		if x := parseExpression(text, s.line); x != nil {
+			if value, problem := e.evaluate(x, s.line, nil); problem == nil {
 				return value, want
 			}
 		}

@@ -13,6 +13,8 @@ import (
 // maxAliased bounds the values that the aliases of a file stand for.
 const maxAliased = 1_000_000
 
+// parseYAML looks for a template or for tabs only after the text has failed to
+// parse, so neither can change how valid YAML is read.
 func parseYAML(text []byte) ([]*node, *Problem) {
 	if problem := checkYAMLSize(text); problem != nil {
 		return nil, problem
@@ -22,13 +24,14 @@ func parseYAML(text []byte) ([]*node, *Problem) {
 		return roots, nil
 	}
 	if line := templateLine(text); line > 0 {
-		return nil, unrendered(line)
+		return nil, unrenderedTemplate(line)
 	}
 	return decodeTabbedYAML(text, problem)
 }
 
-// checkYAMLSize counts the marks that can start a value. It can't tell those in
-// strings from the others, so it errs on the high side.
+// checkYAMLSize bounds the memory of the library, which builds a whole document
+// before it returns. It counts the marks that can start a value. It can't tell
+// those in strings from the others, so it errs on the high side.
 func checkYAMLSize(text []byte) *Problem {
 	tokens, total := 0, 0
 	for number, line := range numberedLines(text) {
@@ -67,7 +70,7 @@ func checkYAMLSize(text []byte) *Problem {
 // keep its parser within the stack.
 func decodeYAML(text []byte) ([]*node, *Problem) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	c := yamlConverter{anchors: map[*yaml.Node]converted{}}
+	c := yamlConverter{anchors: map[*yaml.Node]sizedNode{}}
 	var roots []*node
 	for {
 		var doc yaml.Node
@@ -88,33 +91,36 @@ func decodeYAML(text []byte) ([]*node, *Problem) {
 	}
 }
 
-// converted is a node with the size and height that it has once its aliases
+// sizedNode is a node with the size and height that it has once its aliases
 // are expanded. They never are: an alias shares its anchor's node.
-type converted struct {
+type sizedNode struct {
 	node         *node
 	size, height int
 }
 
+// yamlConverter turns the library's nodes into ours. It resolves aliases and merge
+// keys itself, since the library does so only while decoding into Go values, which
+// have no line numbers.
 type yamlConverter struct {
-	anchors map[*yaml.Node]converted
+	anchors map[*yaml.Node]sizedNode
 	aliased int
 	problem *Problem
 }
 
-func (c *yamlConverter) fail(p *Problem) converted {
+func (c *yamlConverter) fail(p *Problem) sizedNode {
 	c.problem = cmp.Or(c.problem, p)
-	return converted{node: &node{}}
+	return sizedNode{node: &node{}}
 }
 
-func (c *yamlConverter) convert(y *yaml.Node, depth int) converted {
-	out := converted{node: &node{line: y.Line}, size: 1}
+func (c *yamlConverter) convert(y *yaml.Node, depth int) sizedNode {
+	out := sizedNode{node: &node{line: y.Line}, size: 1}
 	switch {
 	case c.problem != nil:
 		return out
 	case y.Kind == yaml.AliasNode:
 		return c.alias(y, depth)
 	case isYAMLTemplate(y):
-		return c.fail(unrendered(y.Line))
+		return c.fail(unrenderedTemplate(y.Line))
 	case y.Kind == yaml.ScalarNode:
 		convertScalar(y, out.node)
 		out.size += len(y.Value) / 64
@@ -129,7 +135,7 @@ func (c *yamlConverter) convert(y *yaml.Node, depth int) converted {
 	return out
 }
 
-func (c *yamlConverter) alias(y *yaml.Node, depth int) converted {
+func (c *yamlConverter) alias(y *yaml.Node, depth int) sizedNode {
 	target, done := c.anchors[y.Alias]
 	c.aliased += target.size
 	switch {
@@ -157,7 +163,7 @@ func convertScalar(y *yaml.Node, n *node) {
 	}
 }
 
-func (c *yamlConverter) collection(y *yaml.Node, out *converted, depth int) {
+func (c *yamlConverter) collection(y *yaml.Node, out *sizedNode, depth int) {
 	out.height = 1
 	child := func(y *yaml.Node) *node {
 		got := c.convert(y, depth+1)

@@ -33,7 +33,7 @@ func decodeTabbedYAML(text []byte, failure *Problem) ([]*node, *Problem) {
 		switch roots, problem := decodeYAML(expandTabs(text, width)); {
 		case problem == nil && failure != nil:
 			agreed, failure = roots, nil
-		case problem == nil && !slices.EqualFunc(agreed, roots, sameShape):
+		case problem == nil && !slices.EqualFunc(agreed, roots, sameStructure):
 			return nil, &Problem{firstTab, "the indentation mixes tabs and spaces, and its meaning depends on the width of a tab; use spaces"}
 		case problem != nil && failure != nil && problem.Line > failure.Line:
 			// The width that gets furthest is likely the right one.
@@ -76,8 +76,8 @@ func expandTabs(text []byte, width int) []byte {
 	return out
 }
 
-func sameShape(a, b *node) bool {
+func sameStructure(a, b *node) bool {
 	return a.kind == b.kind && slices.EqualFunc(a.fields, b.fields, func(x, y field) bool {
-		return x.key == y.key && sameShape(x.value, y.value)
+		return x.key == y.key && sameStructure(x.value, y.value)
 	})
 }

@@ -10,53 +10,56 @@ import (
 )
 
 const (
-	// evalBudget is the work that one file's expressions may take. A unit is
-	// one value that a step gives, or bytesPerUnit of its text.
+	// evalBudget is the work that one file's expressions may take. A few lines of
+	// HCL can double a string sixty times, so the size of the file is no bound.
+	// A unit is one value that an expression gives, or bytesPerUnit of its text.
 	evalBudget   = 500_000
 	bytesPerUnit = 16
 
 	overBudget = "its evaluation passes the limit on steps and size"
 )
 
-func (e *evaluator) spend(units int) bool {
+// charge reports whether the budget still holds. Once spent, it stays spent.
+func (e *evaluator) charge(units int) bool {
 	if e.budget >= 0 {
 		e.budget -= units
 	}
 	return e.budget >= 0
 }
 
-// afford charges for a value by its size with all sharing expanded. With pairs
-// it adds the cost of comparing the elements, as a conversion of types does.
-func (e *evaluator) afford(value cty.Value, pairs bool) bool {
-	return e.charge(value, pairs, 0)
+// chargeValue charges for a value by its size with all sharing expanded. A value
+// that will be converted to another type also pays for each pair of its elements,
+// since cty compares them all to find their common type.
+func (e *evaluator) chargeValue(value cty.Value, converted bool) bool {
+	return e.chargeAtDepth(value, converted, 0)
 }
 
-func (e *evaluator) charge(value cty.Value, pairs bool, depth int) bool {
+func (e *evaluator) chargeAtDepth(value cty.Value, converted bool, depth int) bool {
 	switch {
 	case depth > maxDepth:
-		return e.spend(evalBudget + 1)
+		return e.charge(evalBudget + 1)
 	case !value.IsKnown() || value.IsNull():
 	case value.Type() == cty.String:
-		e.spend(len(value.AsString()) / bytesPerUnit)
+		e.charge(len(value.AsString()) / bytesPerUnit)
 	case value.Type() == cty.Number:
 		// Printing a number takes time in the square of its exponent.
 		words := value.AsBigFloat().MantExp(nil) / 64
 		words = min(max(words, -words), evalBudget/100)
-		e.spend(words * words)
+		e.charge(words * words)
 	case value.CanIterateElements():
-		if n := min(value.LengthInt(), 30_000); pairs {
-			e.spend(n * n / 128)
+		if n := min(value.LengthInt(), 30_000); converted {
+			e.charge(n * n / 128)
 		}
 		for key, element := range value.Elements() {
 			if key.Type() == cty.String && key.IsKnown() && !key.IsNull() {
-				e.spend(len(key.AsString()) / bytesPerUnit)
+				e.charge(len(key.AsString()) / bytesPerUnit)
 			}
-			if !e.charge(element, pairs, depth+1) {
+			if !e.chargeAtDepth(element, converted, depth+1) {
 				return false
 			}
 		}
 	}
-	return e.spend(1)
+	return e.charge(1)
 }
 
 // isHugeNumeral reports whether a string would be costly as a number.
@@ -68,38 +71,39 @@ func isHugeNumeral(value cty.Value) bool {
 	return hugeExponent.MatchString(text) || len(text) > maxNumberBytes && strings.Trim(text[:maxNumberBytes], "+-._0123456789") == ""
 }
 
-// role is what the expression around a step does with its result.
-type role int
+// resultUse is what the enclosing expression does with a result, which decides its cost.
+type resultUse int
 
 const (
-	roleValue role = iota
-	// roleConverted is an argument or a branch, whose elements' types are unified.
-	roleConverted
-	// roleOperand may be converted to a number.
-	roleOperand
-	// roleInterpolated stands in a string, where a name that we don't know stays text.
-	roleInterpolated
+	useValue resultUse = iota
+	// useConverted is an argument or a branch, whose elements' types are unified.
+	useConverted
+	// useOperand may be converted to a number.
+	useOperand
+	// useInterpolated stands in a string, where a name that we don't know stays text.
+	useInterpolated
 )
 
-// step is an expression that pays for its result, and that finds variables and
-// locals only when it needs them. HCL has no limit or hook of its own for either.
-type step struct {
+// budgetedExpr wraps an expression so that it pays for its result, and looks up
+// variables and locals only when it needs them. HCL has no limit or hook for either.
+type budgetedExpr struct {
 	hclsyntax.Expression
 	evaluator *evaluator
 	whole     *expression
-	role      role
+	use       resultUse
 }
 
-// meter makes a step of every part of x.
-func (e *evaluator) meter(x *expression) hclsyntax.Expression {
-	wrap := func(r role, parts ...*hclsyntax.Expression) {
+// addBudget wraps every part of x in a budgetedExpr, in place. Each intermediate
+// result is then paid for before anything larger is built from it.
+func (e *evaluator) addBudget(x *expression) hclsyntax.Expression {
+	wrap := func(r resultUse, parts ...*hclsyntax.Expression) {
 		for _, part := range parts {
 			if *part != nil {
-				*part = &step{*part, e, x, r}
+				*part = &budgetedExpr{*part, e, x, r}
 			}
 		}
 	}
-	wrapAll := func(r role, parts []hclsyntax.Expression) {
+	wrapAll := func(r resultUse, parts []hclsyntax.Expression) {
 		for i := range parts {
 			wrap(r, &parts[i])
 		}
@@ -107,53 +111,53 @@ func (e *evaluator) meter(x *expression) hclsyntax.Expression {
 	for _, n := range syntaxNodes(x.syntax) {
 		switch n := n.(type) {
 		case *hclsyntax.TemplateExpr:
-			wrapAll(roleInterpolated, n.Parts)
+			wrapAll(useInterpolated, n.Parts)
 		case *hclsyntax.TemplateWrapExpr:
-			wrap(roleInterpolated, &n.Wrapped)
+			wrap(useInterpolated, &n.Wrapped)
 		case *hclsyntax.TemplateJoinExpr:
-			wrap(roleValue, &n.Tuple)
+			wrap(useValue, &n.Tuple)
 		case *hclsyntax.FunctionCallExpr:
-			wrapAll(roleConverted, n.Args)
+			wrapAll(useConverted, n.Args)
 		case *hclsyntax.ConditionalExpr:
-			wrap(roleConverted, &n.Condition, &n.TrueResult, &n.FalseResult)
+			wrap(useConverted, &n.Condition, &n.TrueResult, &n.FalseResult)
 		case *hclsyntax.BinaryOpExpr:
 			if n.Op == hclsyntax.OpEqual || n.Op == hclsyntax.OpNotEqual {
-				wrap(roleValue, &n.LHS, &n.RHS)
+				wrap(useValue, &n.LHS, &n.RHS)
 			} else {
-				wrap(roleOperand, &n.LHS, &n.RHS)
+				wrap(useOperand, &n.LHS, &n.RHS)
 			}
 		case *hclsyntax.UnaryOpExpr:
-			wrap(roleOperand, &n.Val)
+			wrap(useOperand, &n.Val)
 		case *hclsyntax.ForExpr:
-			wrap(roleValue, &n.CollExpr, &n.KeyExpr, &n.ValExpr, &n.CondExpr)
+			wrap(useValue, &n.CollExpr, &n.KeyExpr, &n.ValExpr, &n.CondExpr)
 		case *hclsyntax.TupleConsExpr:
-			wrapAll(roleValue, n.Exprs)
+			wrapAll(useValue, n.Exprs)
 		case *hclsyntax.ObjectConsExpr:
 			for i := range n.Items {
-				wrap(roleValue, &n.Items[i].KeyExpr, &n.Items[i].ValueExpr)
+				wrap(useValue, &n.Items[i].KeyExpr, &n.Items[i].ValueExpr)
 			}
 		case *hclsyntax.IndexExpr:
-			wrap(roleValue, &n.Collection, &n.Key)
+			wrap(useValue, &n.Collection, &n.Key)
 		case *hclsyntax.RelativeTraversalExpr:
-			wrap(roleValue, &n.Source)
+			wrap(useValue, &n.Source)
 		case *hclsyntax.SplatExpr:
-			wrap(roleValue, &n.Source, &n.Each)
+			wrap(useValue, &n.Source, &n.Each)
 		case *hclsyntax.ParenthesesExpr:
-			wrap(roleValue, &n.Expression)
+			wrap(useValue, &n.Expression)
 		}
 	}
-	return &step{x.syntax, e, x, roleValue}
+	return &budgetedExpr{x.syntax, e, x, useValue}
 }
 
 // Value implements [hcl.Expression].
-func (s *step) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+func (s *budgetedExpr) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	e := s.evaluator
 	if e.budget >= 0 {
-		value, diagnostics := s.unmetered(context)
-		if s.role == roleOperand && isHugeNumeral(value) {
-			e.spend(evalBudget + 1)
+		value, diagnostics := s.evaluate(context)
+		if s.use == useOperand && isHugeNumeral(value) {
+			e.charge(evalBudget + 1)
 		}
-		if e.afford(value, s.role == roleConverted) {
+		if e.chargeValue(value, s.use == useConverted) {
 			// A loop would otherwise gather a diagnostic from each turn.
 			return value, diagnostics[:min(len(diagnostics), 1)]
 		}
@@ -161,7 +165,9 @@ func (s *step) Value(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	return cty.DynamicVal, (&evalProblem{text: overBudget}).diagnostics()
 }
 
-func (s *step) unmetered(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+// evaluate resolves var.x and local.x itself, and leaves the rest to HCL. Any other
+// name in a string, such as ${NOMAD_ALLOC_ID}, is filled in at run time and stays text.
+func (s *budgetedExpr) evaluate(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	reference, ok := s.Expression.(*hclsyntax.ScopeTraversalExpr)
 	if !ok || inScope(reference.Traversal.RootName(), context) {
 		return s.Expression.Value(context)
@@ -178,9 +184,9 @@ func (s *step) unmetered(context *hcl.EvalContext) (cty.Value, hcl.Diagnostics) 
 		}
 	}
 	written := string(s.Range().SliceBytes(s.whole.source))
-	if s.role != roleInterpolated {
+	if s.use != useInterpolated {
 		text := fmt.Sprintf("%s is not declared; a string needs double quotes", Quote(written))
-		return cty.DynamicVal, (&evalProblem{line: line, text: text, quotes: true}).diagnostics()
+		return cty.DynamicVal, (&evalProblem{line: line, text: text, quotesSource: true}).diagnostics()
 	}
 	return cty.StringVal("${" + written + "}"), nil
 }
