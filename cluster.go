@@ -41,11 +41,30 @@ type Cluster struct {
 // one request ID until ctx ends. After a [structs.ErrUnknownResult] the command may
 // yet be applied; after any other error it won't be.
 func (c *Cluster) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
+	if _, reports := command.(*structs.ReportNodes); reports && c.client != nil {
+		return c.proposeReport(ctx, command)
+	}
 	index, err := c.raft.Propose(ctx, command)
 	if refusal, ok := errors.AsType[*structs.Refusal](err); ok && c.leader.reign.Load() != nil {
 		c.leader.count(refusal)
 	}
 	return index, err
+}
+
+// proposeReport goes over the network even on the leader. That is where a report is
+// held against [Network.ControllerNodes], and against the node's other agents.
+func (c *Cluster) proposeReport(ctx context.Context, command structs.Command) (structs.Index, error) {
+	for {
+		index, err := c.client.Propose(ctx, command)
+		if err == nil {
+			// The report is committed, whether or not this replica catches up in time.
+			_, _ = c.raft.WaitIndex(ctx, index)
+		}
+		// The client gives up on finding a leader before ctx ends, and a report may be repeated.
+		if !errors.Is(err, structs.ErrNotLeader) || c.Err() != nil {
+			return index, err
+		}
+	}
 }
 
 // RegisterVolume adds a volume or updates its spec; see [structs.RegisterVolumes].

@@ -32,6 +32,10 @@ type Config struct {
 	SnapshotEntries  uint64
 	SnapshotInterval time.Duration
 
+	// HoldLevel, unless 0, keeps the cluster's [structs.Level] from rising above it, so
+	// that the servers can go back to an older build. It lowers nothing.
+	HoldLevel structs.Level
+
 	// Network lets other servers, nodes and operators reach this one.
 	Network *Network
 }

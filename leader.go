@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -138,6 +139,13 @@ func (l *leader) PlaceAll(ctx context.Context, requests []structs.Request, optio
 		outcomes, err = l.placer.PlaceAll(ctx, requests, options)
 		return err
 	})
+	if errors.Is(err, structs.ErrOutdated) {
+		for _, problem := range l.Problems() {
+			if problem.Kind == structs.ProblemLevelBehind {
+				err = fmt.Errorf("%w; %s", err, problem.Message)
+			}
+		}
+	}
 	for _, outcome := range outcomes {
 		l.count(outcome.Refusal)
 	}
@@ -153,6 +161,15 @@ func (l *leader) Audit(ctx context.Context) (findings []csimanager.Finding, err 
 		return err
 	})
 	return findings, err
+}
+
+// problems returns those of the servers and of the controller.
+func (l *leader) problems() []structs.Problem {
+	// equip is done once a reign has begun.
+	if l.reign.Load() == nil || l.controller == nil {
+		return l.Problems()
+	}
+	return append(l.Problems(), l.controller.Problems()...)
 }
 
 // count adds a refusal, which may be nil, to the metric of each of its codes.

@@ -49,6 +49,15 @@ func (c *Cluster) SilentNodes(ctx context.Context) ([]transport.SilentNode, erro
 	return nil, c.Err()
 }
 
+// Problems returns what an operator should know about the nodes and servers, such as a
+// second agent for one node, or a server that keeps the level from rising.
+func (c *Cluster) Problems(ctx context.Context) ([]structs.Problem, error) {
+	if c.client != nil {
+		return c.client.Problems(ctx)
+	}
+	return append(c.Store().Snapshot().Problems(), c.leader.problems()...), c.Err()
+}
+
 // agents holds a *transport.Agent for each node of a cluster without a network.
 type agents struct{ byNode sync.Map }
 

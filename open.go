@@ -52,7 +52,8 @@ func open(ctx context.Context, config Config, openRaft func(context.Context, raf
 		}
 	}()
 	raftConfig := raftfsm.Config{
-		Dir: config.DataDir, Logger: config.Logger, SnapshotEntries: config.SnapshotEntries, SnapshotInterval: config.SnapshotInterval,
+		Dir: config.DataDir, Logger: config.Logger, HoldLevel: config.HoldLevel,
+		SnapshotEntries: config.SnapshotEntries, SnapshotInterval: config.SnapshotInterval,
 	}
 	if config.Network != nil {
 		if err := c.listen(config, &raftConfig); err != nil {
@@ -65,7 +66,9 @@ func open(ctx context.Context, config Config, openRaft func(context.Context, raf
 	c.link, c.placer = csimanager.NewLink(c.Store(), c), scheduler.NewPlacer(c.Store(), c.raft)
 	c.leader = newLeader(c.raft, config)
 	if config.Network != nil {
-		c.server = transport.Serve(transport.ServerConfig{Listener: c.listener, Backend: c.leader, ControllerNodes: config.Network.ControllerNodes})
+		c.server = transport.Serve(transport.ServerConfig{
+			Listener: c.listener, Backend: c.leader, ControllerNodes: config.Network.ControllerNodes, Problems: c.leader.problems,
+		})
 	}
 	if err := c.leader.equip(config, &c.agents, c.server); err != nil {
 		return nil, err

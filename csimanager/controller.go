@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -39,7 +40,9 @@ type ControllerConfig struct {
 	MaxCalls int
 
 	// FenceAfter, if set, fences a node that has allocations and has been silent for
-	// that long. Its disks are then detached while it may still write to them.
+	// that long. Its disks are then detached while it may still write to them. A pause
+	// of the controller's own doesn't count, and while half of the nodes are silent, and
+	// at least two, none is fenced; see [Controller.Problems].
 	FenceAfter time.Duration
 	// LastHeard says when a node was last known to be alive, or zero. FenceAfter
 	// needs it. It must not block.
@@ -55,6 +58,8 @@ type Controller struct {
 	cfg ControllerConfig
 	// running keeps the calls of two terms from overlapping.
 	running sync.Mutex
+	// outage is nil unless timed fences are stopped.
+	outage atomic.Pointer[control.Outage]
 }
 
 // NewController checks the configuration. The controller does nothing until it runs.
@@ -88,6 +93,7 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 	defer c.running.Unlock()
 	var workers sync.WaitGroup
 	defer workers.Wait()
+	defer c.outage.Store(nil)
 	if c.cfg.Metrics != nil {
 		workers.Go(func() { c.keepGauges(ctx) })
 	}
@@ -101,6 +107,7 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 		// The results come first, so that the snapshot holds what they report.
 		finished := results.take()
 		actions, wake := core.Step(c.cfg.Store.Snapshot(), time.Now(), finished...)
+		c.noteOutage(core.Outage())
 		for _, action := range actions {
 			workers.Go(func() { results.put(c.perform(ctx, action)) })
 		}
@@ -114,6 +121,25 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 		case <-timer.C:
 		}
 	}
+}
+
+func (c *Controller) noteOutage(outage control.Outage) {
+	if outage == (control.Outage{}) {
+		c.outage.Store(nil)
+	} else if c.outage.Swap(&outage) == nil {
+		c.cfg.Logger.Error("timed fences are stopped, since many nodes are silent at once", "silent", outage.Silent, "nodes", outage.Nodes)
+	}
+}
+
+// Problems lists what keeps a running controller from its work as a whole.
+func (c *Controller) Problems() []structs.Problem {
+	outage := c.outage.Load()
+	if outage == nil {
+		return nil
+	}
+	return []structs.Problem{{Kind: structs.ProblemFencesStopped, Message: fmt.Sprintf(
+		"timed fences are stopped, since %d of %d nodes are silent at once; check the servers' network, and fence by hand each node that is really gone",
+		outage.Silent, outage.Nodes)}}
 }
 
 func (c *Controller) perform(ctx context.Context, action control.Action) control.Result {

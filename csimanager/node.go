@@ -31,10 +31,11 @@ type Node struct {
 	// viewed gets a value when view has changed.
 	viewed chan struct{}
 
-	mu      sync.Mutex
-	core    *mounter.Mounter
-	view    *structs.NodeView
-	waiters map[structs.OwnerID]int
+	mu       sync.Mutex
+	core     *mounter.Mounter
+	view     *structs.NodeView
+	identity *identityFile
+	waiters  map[structs.OwnerID]int
 	// changed is closed and replaced after each input to the core.
 	changed chan struct{}
 	wake    *time.Timer
@@ -43,6 +44,10 @@ type Node struct {
 // OpenNode starts a node, which must be closed. It needs no server to start: it
 // adopts the journal's mounts that are still there, and cleans up after those
 // that aren't. It reports its plugins as soon as it can; see [Node.Report].
+//
+// The directory is the node's identity. The servers refuse an agent on another
+// directory or machine while this one may have mounts, and the node refuses the
+// servers of any cluster but its first.
 //
 // If another node has the directory, the error is [structs.ErrInUse]. On systems
 // other than Linux it is [errors.ErrUnsupported].
@@ -66,11 +71,19 @@ func openNode(cfg NodeConfig, newTable func(root string) mountTable) (*Node, err
 	if err != nil {
 		return nil, err
 	}
-	if err := dir.checkKnown(records); err != nil {
+	self, identity := mounter.Identity{Node: id}, (*identityFile)(nil)
+	if err = dir.checkKnown(records); err == nil {
+		identity, err = openIdentity(cfg.Dir)
+	}
+	if err == nil {
+		self.Home = identity.Home
+		self.Agent, err = identity.agent()
+	}
+	if err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
 	n := &Node{
-		cfg: cfg, id: id, dir: dir, journal: j, core: mounter.New(id, records, rand.Uint64()),
+		cfg: cfg, id: id, dir: dir, journal: j, identity: identity, core: mounter.New(self, records, rand.Uint64()),
 		disks:  diskLocks{held: make(map[pluginDisk]chan struct{})},
 		viewed: make(chan struct{}, 1), waiters: make(map[structs.OwnerID]int), changed: make(chan struct{}),
 	}

@@ -2,6 +2,7 @@ package csimanager
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -58,7 +59,9 @@ func (n *Node) followView() {
 			retry.Reset()
 			continue
 		}
-		if err != nil && !warned {
+		if errors.Is(err, structs.ErrConflict) && n.ctx.Err() == nil {
+			n.cfg.Logger.Error("the node refuses another cluster; its mounts stay as they are", "node", n.id, "error", err)
+		} else if err != nil && !warned {
 			n.cfg.Logger.Warn("the node can't read its state; its mounts stay as they are", "node", n.id, "error", err)
 			warned = true
 		}
@@ -68,16 +71,26 @@ func (n *Node) followView() {
 	}
 }
 
-// observe fails if the view is too old to act on, and the node has no better one.
+// observe fails if the view is from another cluster, or if it is too old to act on and
+// the node has no better one.
 func (n *Node) observe(view *structs.NodeView) (err error) {
 	n.update(func() {
-		if n.core.Observe(view) {
+		switch {
+		case n.core.Observe(view):
 			n.view = view
 			select {
 			case n.viewed <- struct{}{}:
 			default:
 			}
-		} else if n.view == nil {
+			// The next view tries again, and a full disk must not hold up an unmount.
+			if err := n.identity.setHome(n.core.Home()); err != nil {
+				n.cfg.Logger.Warn("the node can't store its cluster's ID", "node", n.id, "error", err)
+			}
+		case n.core.Foreign(view):
+			err = structs.Errorf(structs.ErrConflict,
+				"node %q belongs to cluster %s, and the server to another cluster, %s; correct the address, or to move the node remove %s",
+				n.id, n.core.Home().Cluster, view.Cluster, n.identity.path)
+		case n.view == nil:
 			err = structs.Errorf(structs.ErrStale, "the server's state (epoch %d, index %d) is older than the journal", view.Epoch, view.Index)
 		}
 	})

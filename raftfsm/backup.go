@@ -3,6 +3,7 @@ package raftfsm
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/volclaim/volclaim/internal/voter"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -91,6 +93,8 @@ func (s *Server) refound(end position) error {
 	if err := (raftSnapshot{s.Store().Snapshot()}).Persist(sink); err != nil {
 		return err
 	}
+	// A new group, so that no server of the old one is taken for a member.
+	s.identity.Store(newFounder(voter.DirectoryID(rand.Text()), nil, max(s.config.HoldLevel, s.level())))
 	// With the old entries gone, each new server must start from the snapshot.
 	if err := s.disk.log.DeleteRange(0, index); err != nil {
 		return err

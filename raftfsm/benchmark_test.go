@@ -90,8 +90,9 @@ func startBareCluster(b *testing.B, config Config, newFSM func() raft.FSM) bareR
 	leaders := make(chan *raft.Raft, len(c.members))
 	for _, m := range c.members {
 		s := must(newServer(c.configOf(m)))
+		s.identity.Store(newFounder("", nil, 1))
 		check(b, s.bootstrap())
-		r := must(s.newRaft(newFSM(), nil))
+		r := must(s.newRaft(newFSM(), nil, s.transport, true))
 		b.Cleanup(func() { check(b, errors.Join(r.Shutdown().Error(), s.release())) })
 		go func() {
 			select {

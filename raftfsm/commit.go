@@ -17,11 +17,11 @@ import (
 // under one request ID until ctx ends. After a [structs.ErrUnknownResult] the
 // command may yet be applied; after any other error it won't be.
 func (s *Server) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
-	return s.fsm.propose(ctx, command, s.attempt)
+	return s.fsm.propose(ctx, structs.RequestID(rand.Text()), command, s.attempt)
 }
 
 func (s *Server) attempt(ctx context.Context, proposal structs.Proposal) (result structs.Result, err error) {
-	data, err := Encode(proposal)
+	data, err := s.encode(proposal)
 	if err != nil {
 		return result, err
 	}
@@ -30,7 +30,7 @@ func (s *Server) attempt(ctx context.Context, proposal structs.Proposal) (result
 	case err != nil:
 		return result, err
 	case v.reign != nil:
-		result, err = s.commitCommand(ctx, v.reign, proposal.ID, data)
+		result, err = s.commitCommand(ctx, v.reign, proposal, data)
 	case s.config.Forward != nil:
 		result, err = s.forward(ctx, v, proposal)
 	default:
@@ -45,6 +45,9 @@ func (s *Server) attempt(ctx context.Context, proposal structs.Proposal) (result
 }
 
 func (s *Server) forward(ctx context.Context, v *view, proposal structs.Proposal) (structs.Result, error) {
+	if err := s.checkLeaderLevel(proposal.Command, v.leader.ID); err != nil {
+		return structs.Result{}, err
+	}
 	// A leader that is cut off never answers, so give up on it with the view.
 	call, release := endWithEither(ctx, v.current)
 	defer release()
@@ -66,7 +69,7 @@ func (s *Server) Submit(ctx context.Context, proposal structs.Proposal) (structs
 	if proposal.ID == "" {
 		return structs.Result{}, structs.Errorf(structs.ErrInvalid, "the proposal has no request ID")
 	}
-	data, err := Encode(proposal)
+	data, err := s.encode(proposal)
 	if err != nil {
 		return structs.Result{}, err
 	}
@@ -74,11 +77,23 @@ func (s *Server) Submit(ctx context.Context, proposal structs.Proposal) (structs
 	if err != nil {
 		return structs.Result{}, err
 	}
-	return s.commitCommand(ctx, r, proposal.ID, data)
+	return s.commitCommand(ctx, r, proposal, data)
 }
 
-func (s *Server) commitCommand(ctx context.Context, r *reign, id structs.RequestID, data []byte) (structs.Result, error) {
-	o, sent, err := s.commit(ctx, r.lasting, id, raft.Log{Data: data})
+// encode puts the state's own level on a proposal, since only [structs.RaiseLevel] may change it.
+func (s *Server) encode(proposal structs.Proposal) ([]byte, error) {
+	proposal.Level = s.level()
+	return Encode(proposal)
+}
+
+func (s *Server) commitCommand(ctx context.Context, r *reign, proposal structs.Proposal, data []byte) (structs.Result, error) {
+	if err := s.checkLevel(proposal.Command); err != nil {
+		return structs.Result{}, err
+	}
+	if result, answered := s.answerReport(ctx, r, proposal.Command); answered {
+		return result, nil
+	}
+	o, sent, err := s.commit(ctx, r.lasting, proposal.ID, raft.Log{Data: data})
 	if !sent && errors.Is(err, errDeposed) {
 		err = s.notLeader()
 	}

@@ -29,11 +29,19 @@ type Config struct {
 	// Bootstrap lists the first servers of a new cluster, this one among them.
 	// Give the same list to each. It is ignored once the directory holds a log. A
 	// server with a Stream and neither waits for [Server.AddServer].
+	//
+	// The cluster is founded once all listed servers are found empty, or a majority
+	// is after ten election timeouts. If one has a log, an empty server has no vote
+	// until a leader has brought it up to date.
 	Bootstrap []Peer
 	// Forward has the leader run [Server.Submit]. It keeps the kind of a
 	// [*structs.Error]; any other error counts as an unknown result. Without it,
 	// [Server.Propose] on a follower fails with [structs.ErrNotLeader].
 	Forward func(ctx context.Context, leader Peer, proposal structs.Proposal) (structs.Result, error)
+
+	// HoldLevel, unless 0, keeps the cluster's level from rising above it while this
+	// server runs, so that servers can go back to an older build. It lowers nothing.
+	HoldLevel structs.Level
 
 	// ElectionTimeout is how long a leader may be silent before another server
 	// stands. The default is 1s, and the least 10ms.
@@ -56,6 +64,7 @@ func (c Config) withDefaults() Config {
 	if c.Logger == nil {
 		c.Logger = hclog.NewNullLogger()
 	}
+	c.HoldLevel = min(cmp.Or(c.HoldLevel, structs.NewestLevel()), structs.NewestLevel())
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, time.Second)
 	c.SnapshotEntries = cmp.Or(c.SnapshotEntries, 1<<14)
 	c.SnapshotInterval = cmp.Or(c.SnapshotInterval, 30*time.Second)

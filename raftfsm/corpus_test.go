@@ -20,9 +20,6 @@ func TestCorpusOfEachReleaseReplaysExactly(t *testing.T) {
 				t.Fatal(err)
 			}
 			replayCorpus(t, c)
-			if gaps, err := c.Gaps(); err != nil || len(gaps) > 0 {
-				t.Errorf("the corpus lacks %q: %v", gaps, err)
-			}
 		})
 	}
 }

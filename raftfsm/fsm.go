@@ -77,6 +77,12 @@ func (f *FSM) Apply(entries ...Entry) ([]structs.Result, error) {
 		return nil, err
 	}
 	decoded, err := decodeEntries(entries)
+	if len(decoded) > 0 && f.store.Snapshot().Index() == 0 {
+		decoded[0].Level = openingLevel(decoded[0].Proposal)
+		if tooNew := wire.CheckLevel(decoded[0].Level); tooNew != nil {
+			decoded, err = nil, fmt.Errorf("log entry %d: %w", decoded[0].Index, tooNew)
+		}
+	}
 	results := f.store.Apply(decoded...)
 	for i, entry := range decoded {
 		f.waiters.tell(entry.ID, outcome{Result: results[i]})

@@ -45,7 +45,7 @@ func recordGolden(t *testing.T) {
 
 	// The directory has a snapshot, and the whole story in the log after it.
 	dir := t.TempDir()
-	s := openServer(t, Config{Dir: dir})
+	s := openServer(t, Config{Dir: dir, HoldLevel: 1})
 	propose(t, s, register(volumeSpec("early", structs.SingleNodeWriter)))
 	check(t, s.Compact(bounded(t)))
 	story{t, s.Store(), s}.tell()
@@ -119,8 +119,16 @@ func TestFormat1(t *testing.T) {
 		}
 	})
 	t.Run("the data directory opens and takes writes", func(t *testing.T) {
-		s := openServer(t, Config{Dir: unpackGoldenDirectory(t)})
+		s := openServer(t, Config{Dir: unpackGoldenDirectory(t), HoldLevel: 1})
 		requireState(t, s.Store().Snapshot(), must(os.ReadFile(goldenDir+"/directory.bin")))
 		propose(t, s, &structs.Release{Owners: []structs.OwnerID{"keeper"}})
+	})
+	t.Run("the data directory rises to the newest level with its claims", func(t *testing.T) {
+		got := openServer(t, Config{Dir: unpackGoldenDirectory(t)}).Store().Snapshot()
+		want := must(ReadSnapshot(bytes.NewReader(must(os.ReadFile(goldenDir + "/directory.bin")))))
+		check(t, got.CheckInvariants())
+		if got.Level() != structs.NewestLevel() || countClaims(got) == 0 || countClaims(got) != countClaims(want) {
+			t.Errorf("the state is at level %d with %d claims, and had %d", got.Level(), countClaims(got), countClaims(want))
+		}
 	})
 }

@@ -82,16 +82,22 @@ func (s *Server) followLeadership(leading <-chan bool) {
 	}
 }
 
-// beginReign sends the reign once a barrier has passed, unless it is ended first.
+// beginReign sends the reign once a barrier has passed, unless it is ended first. The
+// level rises before that if it can, so that a new cluster's first command is at the newest.
 func (s *Server) beginReign(begun chan<- *reign) context.CancelCauseFunc {
 	lasting, end := context.WithCancelCause(s.fsm.running)
 	s.workers.Go(func() {
 		term, err := s.barrier(lasting, lasting)
-		if err != nil {
+		if err != nil || s.raiseLevel(lasting) != nil {
 			return
 		}
+		r := &reign{lasting, term}
 		select {
-		case begun <- &reign{lasting, term}:
+		case begun <- r:
+			s.workers.Go(func() { s.keepRaisingLevel(r) })
+			if s.config.Stream != nil {
+				s.admitEmptyServers(r)
+			}
 		case <-lasting.Done():
 		}
 	})

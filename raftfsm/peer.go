@@ -1,6 +1,7 @@
 package raftfsm
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -58,13 +59,22 @@ func configurationOf(peers []Peer) (configuration raft.Configuration) {
 // Self returns this server.
 func (s *Server) Self() Peer { return s.self }
 
-// Peers returns the servers that vote, as far as this one knows.
+// Peers returns the servers that vote, as far as this one knows. Until it has a log,
+// that is its bootstrap list.
 func (s *Server) Peers() []Peer {
-	var peers []Peer
-	for _, server := range s.raft.GetConfiguration().Configuration().Servers {
-		if server.Suffrage == raft.Voter {
-			peers = append(peers, Peer{ServerID(server.ID), string(server.Address)})
-		}
+	servers := s.raft.GetConfiguration().Configuration().Servers
+	if len(servers) == 0 {
+		return slices.Clone(s.config.Bootstrap)
+	}
+	return peersOf(slices.DeleteFunc(slices.Clone(servers), func(server raft.Server) bool { return server.Suffrage != raft.Voter }))
+}
+
+// servers also returns those that are being added, and get entries but no vote yet.
+func (s *Server) servers() []Peer { return peersOf(s.raft.GetConfiguration().Configuration().Servers) }
+
+func peersOf(servers []raft.Server) (peers []Peer) {
+	for _, server := range servers {
+		peers = append(peers, Peer{ServerID(server.ID), string(server.Address)})
 	}
 	return peers
 }

@@ -2,9 +2,12 @@ package raftfsm
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -32,11 +35,38 @@ func (f *FSM) Proposer(appendEntry AppendFunc) *Proposer { return &Proposer{f, a
 // and its refusal or error. It retries under one request ID until ctx ends. After
 // a [structs.ErrUnknownResult] the command may yet be applied; after any other
 // error it won't be.
+//
+// A new log begins at the newest level. Any other keeps its level until the host
+// proposes [structs.RaiseLevel], and a command that needs more fails with
+// [structs.ErrOutdated].
 func (p *Proposer) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
-	return p.fsm.propose(ctx, command, p.attempt)
+	id := structs.RequestID(rand.Text())
+	if p.fsm.store.Snapshot().Index() == 0 {
+		id = structs.RequestID(fmt.Sprintf(openingID, structs.NewestLevel(), id))
+	}
+	return p.fsm.propose(ctx, id, command, p.attempt)
+}
+
+// openingID is the form of a request ID from a replica whose store is empty. That replica
+// can't tell a new log from an old one that it has yet to read, and a level on its entry
+// would stop the old log's older builds. The level in the ID means nothing to them, and
+// counts only if the entry turns out to be the log's first.
+const openingID = "opens-at-level-%d/%s"
+
+// openingLevel returns the level at which a log's first entry begins it.
+func openingLevel(first structs.Proposal) structs.Level {
+	var at structs.Level
+	var rest string
+	_, _ = fmt.Sscanf(string(first.ID), openingID, &at, &rest) // Any other ID names no level.
+	return max(at, first.Level)
 }
 
 func (p *Proposer) attempt(ctx context.Context, proposal structs.Proposal) (structs.Result, error) {
+	snapshot := p.fsm.store.Snapshot()
+	if err := level.Require(level.Of(proposal.Command), snapshot.Level()); err != nil {
+		return structs.Result{}, err
+	}
+	proposal.Level = levelInLog(snapshot)
 	data, err := Encode(proposal)
 	if err != nil {
 		return structs.Result{}, err

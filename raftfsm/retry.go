@@ -3,7 +3,6 @@ package raftfsm
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -21,8 +20,8 @@ var errNotTaken = errors.New("no leader has taken the command")
 type attemptFunc func(context.Context, structs.Proposal) (structs.Result, error)
 
 // propose makes attempts under one request ID until one has a sure outcome.
-func (f *FSM) propose(ctx context.Context, command structs.Command, attempt attemptFunc) (structs.Index, error) {
-	proposal := structs.Proposal{ID: structs.RequestID(rand.Text()), Time: structs.TimestampOf(time.Now()), Command: command}
+func (f *FSM) propose(ctx context.Context, id structs.RequestID, command structs.Command, attempt attemptFunc) (structs.Index, error) {
+	proposal := structs.Proposal{ID: id, Time: structs.TimestampOf(time.Now()), Command: command}
 	pause := backoff.ExponentialBackOff{
 		InitialInterval: 5 * time.Millisecond, MaxInterval: 500 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5,
 	}

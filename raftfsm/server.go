@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/volclaim/volclaim/internal/voter"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -26,6 +27,8 @@ type Server struct {
 	log    *logCache
 	growth logGrowth
 
+	identity  identity
+	known     knownPeers
 	transport transport
 	// outbox takes entries for the log.
 	outbox chan raft.Log
@@ -78,6 +81,7 @@ func open(ctx context.Context, config Config, prepare func(*Server) error) (*Ser
 // newServer opens the transport and the files, and starts no raft.
 func newServer(config Config) (*Server, error) {
 	s := &Server{config: config.withDefaults(), fsm: New(state.NewStore()), outbox: make(chan raft.Log), done: make(chan struct{})}
+	s.known.heard, s.known.grants = make(map[ServerID]heard), make(map[ServerID]*voter.Grant)
 	if config.Stream == nil {
 		_, s.transport = raft.NewInmemTransport(localName)
 	} else {
@@ -110,6 +114,9 @@ func (s *Server) start() error {
 	if err == nil {
 		err = s.disk.dir.format()
 	}
+	if err == nil {
+		err = s.loadIdentity(end.index > 0)
+	}
 	if err == nil && end.index == 0 {
 		err = s.bootstrap()
 	}
@@ -118,32 +125,55 @@ func (s *Server) start() error {
 	}
 	leading := make(chan bool)
 	s.growth = logGrowth{BatchingFSM: s.fsm.Raft(), large: make(chan struct{}, 1)}
-	if s.raft, err = s.newRaft(&s.growth, leading); err != nil {
+	votes := s.identity.Load().Standing(end.index) == voter.Voting
+	peers := &peerTransport{transport: s.transport, server: s, allowed: make(chan raft.RPC), ready: make(chan struct{})}
+	if s.raft, err = s.newRaft(&s.growth, leading, peers, votes); err != nil {
 		return err
 	}
 	s.setView(nil)
+	close(peers.ready)
+	s.workers.Go(peers.screen)
 	s.workers.Go(func() { s.followLeadership(leading) })
 	s.workers.Go(s.feedLog)
 	s.workers.Go(s.compactLargeLog)
+	if !votes {
+		s.workers.Go(s.awaitVote)
+	}
+	if s.standing() == voter.Empty && len(s.config.Bootstrap) > 0 {
+		s.workers.Go(s.found)
+	}
+	if s.identity.Load().Group.ID == "" {
+		s.workers.Go(s.adoptClusterID)
+	}
 	context.AfterFunc(s.fsm.running, s.shutDown)
 	return nil
 }
 
-func (s *Server) newRaft(fsm raft.FSM, leading chan<- bool) (*raft.Raft, error) {
+func (s *Server) newRaft(fsm raft.FSM, leading chan<- bool, peers transport, votes bool) (*raft.Raft, error) {
 	config := s.config.raftConfig(s.self.ID)
 	config.Logger, config.NotifyCh = s.logger("raft"), leading
+	if !votes {
+		config.HeartbeatTimeout, config.ElectionTimeout = neverStand, neverStand
+	}
 	s.log = &logCache{LogStore: s.disk.log}
-	return raft.NewRaft(config, fsm, s.log, s.disk.log, s.disk.snapshots, batchingTransport{s.transport})
+	return raft.NewRaft(config, fsm, s.log, s.disk.log, s.disk.snapshots, batchingTransport{peers})
 }
 
-// bootstrap writes a new cluster's first entry. Unlike raft's own way it is one
-// write, so a crash can't leave a server that has a term and no peers.
+// bootstrap writes the first entry for a server that has nobody to ask, or that was
+// killed while it founded a cluster with others.
 func (s *Server) bootstrap() error {
-	peers := s.config.Bootstrap
+	peers, id := s.config.Bootstrap, s.identity.Load()
 	if s.config.Stream == nil {
 		peers = []Peer{s.self}
 	}
-	if len(peers) == 0 {
+	if len(peers) == 1 && id.Admission == nil {
+		id = newFounder(id.Directory, nil, s.config.HoldLevel)
+		s.identity.Store(id)
+		if err := s.storeIdentity(id); err != nil {
+			return err
+		}
+	}
+	if len(peers) == 0 || !isFounder(id) {
 		return nil
 	}
 	return s.disk.log.StoreLog(&raft.Log{
@@ -152,7 +182,7 @@ func (s *Server) bootstrap() error {
 }
 
 func (s *Server) leadIfAlone(ctx context.Context) error {
-	if peers := s.Peers(); len(peers) != 1 || peers[0].ID != s.self.ID {
+	if peers := s.Peers(); len(peers) != 1 || peers[0].ID != s.self.ID || s.standing() != voter.Voting {
 		if s.config.Stream == nil {
 			return structs.Errorf(structs.ErrConflict, "it belongs to a cluster of %d servers, and can't be opened alone", len(peers))
 		}

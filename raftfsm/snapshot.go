@@ -130,7 +130,10 @@ func cutRow(frame []byte, row *state.Row) (rest []byte, err error) {
 		// The checksum was right, so some release meant to write this.
 		return nil, fmt.Errorf("%w: %w", ErrUnknownFormat, err)
 	}
-	return frame[end:], nil
+	if row.Header != nil {
+		err = wire.CheckLevel(row.Header.Level)
+	}
+	return frame[end:], err
 }
 
 func (f *frameReader) header() error {

@@ -54,7 +54,7 @@ func (s story) tell() {
 	if _, err := s.log.Propose(bounded(s.t), reserve("latecomer", 1, "solo")); err == nil {
 		s.t.Fatal("a second writer was admitted")
 	}
-	s.do(&structs.MarkRestored{Epoch: 1000})
+	s.do(&structs.RaiseLevel{To: 1}, &structs.MarkRestored{Epoch: 1000})
 	s.do(&structs.Rejoin{Node: nodeID(0), Challenge: s.store.Snapshot().Node(nodeID(0)).Node().Challenge})
 }
 

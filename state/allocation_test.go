@@ -107,7 +107,7 @@ func TestListsByVolumeNodeAllocationAndPluginAgree(t *testing.T) {
 	equal(t, slices.Collect(s.ClaimsOfVolume(key("data"))), []*structs.Claim{c.claim("b", "data"), c.claim("a", "data")})
 	equal(t, s.Placement("a").Claims, []*structs.Claim{c.claim("a", "data"), c.claim("a", "site")})
 	equal(t, s.NodeView("n1"), &structs.NodeView{
-		Index: s.Index(), Node: s.Node("n1").Node(), Allocations: []*structs.Allocation{s.Allocation("a"), s.Allocation("c")},
+		Index: s.Index(), Level: s.Level(), Node: s.Node("n1").Node(), Allocations: []*structs.Allocation{s.Allocation("a"), s.Allocation("c")},
 		Claims: s.Placement("a").Claims, Attachments: []*structs.Attachment{c.attachment("data", "n1"), c.attachment("site", "n1")},
 	})
 	equal(t, volumeIDs(s.VolumesOfPlugin("nfs")), "site")

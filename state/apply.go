@@ -2,7 +2,7 @@ package state
 
 import "github.com/volclaim/volclaim/structs"
 
-// apply runs a command. Those that record what has happened can't fail.
+// apply runs a command. Those that record what a controller has done can't fail.
 func (t *txn) apply(command structs.Command) error {
 	switch c := command.(type) {
 	case *structs.RegisterVolumes:
@@ -32,7 +32,7 @@ func (t *txn) apply(command structs.Command) error {
 	case *structs.ReleaseOrphans:
 		t.releaseOrphans(c)
 	case *structs.ReportNodes:
-		t.reportNodes(c)
+		return t.reportNodes(c)
 	case *structs.BeginPublish:
 		return t.beginPublish(c)
 	case *structs.FinishPublish:
@@ -40,9 +40,9 @@ func (t *txn) apply(command structs.Command) error {
 	case *structs.FailClaim:
 		t.failClaim(c)
 	case *structs.FinishUnpublish:
-		t.finishUnpublish(c)
+		return t.finishUnpublish(c)
 	case *structs.FinishUnstage:
-		t.finishUnstage(c)
+		return t.finishUnstage(c)
 	case *structs.FinishNodeExpand:
 		t.finishNodeExpand(c)
 	case *structs.Rejoin:
@@ -95,6 +95,8 @@ func (t *txn) apply(command structs.Command) error {
 		return t.forgetSnapshot(c)
 	case *structs.MarkRestored:
 		return t.markRestored(c)
+	case *structs.RaiseLevel:
+		t.raiseLevel(c)
 	default:
 		return structs.Errorf(structs.ErrInvalid, "%T is not a command", command)
 	}

@@ -73,25 +73,30 @@ func (t *txn) failAttachment(cmd *structs.FailAttachment) {
 	t.putAttachment(p, a, next)
 }
 
-func (t *txn) finishUnstage(cmd *structs.FinishUnstage) {
+func (t *txn) finishUnstage(cmd *structs.FinishUnstage) error {
 	p, a := t.attachmentAt(cmd.Attachment)
 	if a == nil || a.Staging == 0 || a.Staging != cmd.Staging {
-		return
+		return nil
 	}
 	for _, c := range t.claimsAt(p, 0) {
 		if c.State != structs.ClaimReserved && !c.Unmounted {
-			return
+			return nil
 		}
+	}
+	if err := t.checkUnmountReport(p); err != nil {
+		return err
 	}
 	next := changed(a, func(a *structs.Attachment) { a.Staging = 0 })
 	t.putAttachment(p, a, next)
 	t.detachIfIdle(p, next)
+	return nil
 }
 
-// detachIfIdle starts the detach once the node has let go of everything.
+// detachIfIdle starts the detach once the node has let go of everything, and no claim
+// waits to use the attachment. None can if it is to a machine that the node no longer is.
 func (t *txn) detachIfIdle(p spot, a *structs.Attachment) {
 	switch {
-	case a.Staging != 0 || a.State == structs.AttachmentDetaching || !t.idle(p):
+	case a.Staging != 0 || a.State == structs.AttachmentDetaching || !t.idle(p) && !t.onFormerMachine(p.node, a):
 	case a.Features.Has(structs.FeatureAttach):
 		t.putAttachment(p, a, t.attachmentIn(a, structs.AttachmentDetaching))
 	default:
@@ -134,6 +139,8 @@ func (t *txn) endAttachment(p spot, a *structs.Attachment) {
 	// A machine that was replaced may have come back under the same name.
 	if report := p.node.Plugin(a.Plugin); report != nil && report.CSINode != "" {
 		successor.CSINode = report.CSINode
+	} else if t.onFormerMachine(p.node, a) {
+		successor.CSINode = csiNodeOf(p.node, a.Plugin)
 	}
 	t.addAttachment(p, successor)
 }

@@ -37,6 +37,14 @@ func (b *batch) apply(entry Entry) error {
 	return err
 }
 
+// state returns the state after the entries so far.
+func (b *batch) state() *Snapshot {
+	if b.open != nil {
+		return b.open.Snapshot
+	}
+	return b.base
+}
+
 func (b *batch) begin() {
 	b.open = b.base.begin()
 	b.open.effects, b.open.unsaved = b.effects, b.spare

@@ -28,11 +28,16 @@ func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 	case t.epoch != 0 && t.Plugin(p.volume.Spec.Plugin).Awaited > 0:
 		// The claim may have ended after the backup, and its slot gone to such a node.
 		return structs.Errorf(structs.ErrStale, "the state was restored, and a node of plugin %q has yet to rejoin", p.volume.Spec.Plugin)
-	case c.State != structs.ClaimReserved:
-		return nil
+	case cmd.Agent != "" && cmd.Agent != p.node.Agent:
+		return structs.Errorf(structs.ErrStale, "node %q belongs to another agent", c.Node)
 	}
 	a := t.Attachment(p.key())
-	if a.State != structs.AttachmentAttached {
+	switch {
+	case a.State == structs.AttachmentAttached && t.onFormerMachine(p.node, a):
+		return structs.Errorf(structs.ErrStale, "%s", describeReplacement(p.node, a))
+	case c.State != structs.ClaimReserved:
+		return nil
+	case a.State != structs.AttachmentAttached:
 		return structs.Errorf(structs.ErrStale, "volume %s is %s on node %q", a.Volume, a.State, a.Node)
 	}
 	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Staging = t.nextGeneration() }))
@@ -65,10 +70,16 @@ func (t *txn) failClaim(cmd *structs.FailClaim) {
 	}
 }
 
-func (t *txn) finishUnpublish(cmd *structs.FinishUnpublish) {
-	if p, c := t.claimAt(cmd.Claim); c != nil && c.State == structs.ClaimReleasing && !c.Unmounted {
-		t.retire(p, c)
+func (t *txn) finishUnpublish(cmd *structs.FinishUnpublish) error {
+	p, c := t.claimAt(cmd.Claim)
+	if c == nil || c.State != structs.ClaimReleasing || c.Unmounted {
+		return nil
 	}
+	if err := t.checkUnmountReport(p); err != nil {
+		return err
+	}
+	t.retire(p, c)
+	return nil
 }
 
 // retire ends a claim that has no mount. The last one on an attachment stays

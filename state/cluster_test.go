@@ -97,11 +97,17 @@ type cluster struct {
 	*state.Store
 	t    *testing.T
 	term structs.Term
+	// level is the one at which commands are proposed.
+	level structs.Level
 }
 
 // newCluster has n1 in zone a and n2 in zone b, each with all three plugins.
 func newCluster(t *testing.T, specs ...structs.VolumeSpec) *cluster {
-	c := &cluster{Store: state.NewStore(), t: t, term: 1}
+	return newClusterAt(t, structs.NewestLevel(), specs...)
+}
+
+func newClusterAt(t *testing.T, level structs.Level, specs ...structs.VolumeSpec) *cluster {
+	c := &cluster{Store: state.NewStore(), t: t, term: 1, level: level}
 	for i, id := range []structs.NodeID{"n1", "n2"} {
 		zoned := diskPlugin()
 		zoned.Topology = zone("ab"[i : i+1])[0]
@@ -113,7 +119,7 @@ func newCluster(t *testing.T, specs ...structs.VolumeSpec) *cluster {
 
 func (c *cluster) try(command structs.Command) error {
 	c.t.Helper()
-	err := c.Apply(state.Entry{Index: c.Snapshot().Index() + 1, Term: c.term, Proposal: structs.Proposal{Command: command}})[0].Err()
+	err := c.Apply(state.Entry{Index: c.Snapshot().Index() + 1, Term: c.term, Proposal: structs.Proposal{Command: command, Level: c.level}})[0].Err()
 	if err := c.Snapshot().CheckInvariants(); err != nil {
 		c.t.Fatalf("after %T: %v", command, err)
 	}

@@ -20,6 +20,7 @@ var corpusStories = map[string]func(*corpusStory){
 	"rare refusals":                      (*corpusStory).rareRefusals,
 	"text that is not ASCII":             (*corpusStory).foreignText,
 	"results are forgotten":              (*corpusStory).forgottenResults,
+	"two agents with one node ID":        (*corpusStory).twoAgents,
 	"large commands":                     (*corpusStory).largeCommands,
 }
 
@@ -378,4 +379,20 @@ func (s *corpusStory) largeCommands() {
 	s.claim("too many", "n1", claims...)
 	s.claim("many", "n1", claims[1:]...)
 	s.release("many")
+}
+
+func (s *corpusStory) twoAgents() {
+	s.report("old", diskPlugin())
+	s.do(reportAs("first", "n1", diskPlugin()))
+	s.volume("data", structs.SingleNodeWriter)
+	for _, node := range []structs.NodeID{"old", "n1"} {
+		r := request("writer", node, "data")
+		r.NodeLevel = 2
+		s.do(&structs.Reserve{Requests: []structs.Request{r}})
+	}
+	s.settle()
+	s.do(reportAs("clone", "n1", diskPlugin()))
+	s.do(&structs.FenceNode{Node: "n1", Reason: structs.FenceOff})
+	s.do(reportAs("clone", "n1", diskPlugin()))
+	s.settle()
 }

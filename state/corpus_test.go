@@ -35,8 +35,13 @@ func TestRecordCorpus(t *testing.T) {
 		recordRandomHistory(&r, seed)
 	}
 	for _, name := range slices.Sorted(maps.Keys(corpusStories)) {
-		r.Begin(name)
-		corpusStories[name](&corpusStory{t: t, recorder: &r, store: state.NewStore()})
+		for level := structs.Level(1); level <= structs.NewestLevel(); level++ {
+			r.Begin(fmt.Sprintf("%s, from level %d", name, level))
+			story := &corpusStory{t: t, recorder: &r, store: state.NewStore()}
+			story.do(&structs.RaiseLevel{To: level})
+			corpusStories[name](story)
+			story.do(&structs.RaiseLevel{To: structs.NewestLevel()})
+		}
 	}
 	c, err := r.Finish()
 	if err != nil {

@@ -12,6 +12,7 @@ type derived struct {
 	usage      tree[usageEntry]
 	nodeFacts  tree[nodeEntry]
 	plugins    tree[pluginEntry]
+	csiNodes   tree[csiNodeEntry]
 	holders    tree[holderEntry]
 	residents  tree[residentEntry]
 	attachWork tree[*structs.Attachment]
@@ -68,6 +69,7 @@ func newDerived() derived {
 		usage:      newTree(func(a, b usageEntry) bool { return a.volume < b.volume }),
 		nodeFacts:  newTree(func(a, b nodeEntry) bool { return a.node < b.node }),
 		plugins:    newTree(func(a, b pluginEntry) bool { return a.ID < b.ID }),
+		csiNodes:   newTree(csiNodeLess),
 		holders:    newTree(holderLess),
 		residents:  newTree(residentLess),
 		attachWork: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
@@ -86,6 +88,8 @@ func (d *derived) difference(other *derived) string {
 		return "counts on nodes"
 	case !d.plugins.equal(&other.plugins, identical):
 		return "counts of plugins"
+	case !d.csiNodes.equal(&other.csiNodes, identical):
+		return "plugins' node IDs"
 	case !d.holders.equal(&other.holders, identical):
 		return "claims by volume"
 	case !d.residents.equal(&other.residents, identical):
@@ -156,10 +160,12 @@ func (t *txn) indexNode(old, next *structs.Node) {
 	if old != nil {
 		before = t.factsOf(old)
 		t.countPlugins(old, -1)
+		t.indexCSINodes(old, false)
 	}
 	if next != nil {
 		after = before.WithNode(next)
 		t.countPlugins(next, 1)
+		t.indexCSINodes(next, true)
 	}
 	t.replaceFacts(before, after)
 }

@@ -55,13 +55,14 @@ func (c chooser) operatorCommands() []func() structs.Command {
 		func() structs.Command {
 			return &structs.MarkRestored{Epoch: pick(c, 0, c.now.Epoch(), c.now.Epoch()+1000, 1<<64-1)}
 		},
+		func() structs.Command { return &structs.RaiseLevel{To: pick(c, 0, 1, structs.NewestLevel())} },
 	}
 }
 
 func (c chooser) nodeCommands() []func() structs.Command {
 	return []func() structs.Command{
 		func() structs.Command { return &structs.ReportNodes{Nodes: []structs.NodeReport{c.report(c.node())}} },
-		func() structs.Command { return &structs.BeginPublish{Claim: c.claim().Ref()} },
+		func() structs.Command { return &structs.BeginPublish{Claim: c.claim().Ref(), Agent: c.agent()} },
 		func() structs.Command { return &structs.FinishPublish{Claim: c.claim().Ref()} },
 		func() structs.Command { return &structs.FailClaim{Claim: c.claim().Ref(), Failure: c.failure()} },
 		func() structs.Command { return &structs.FinishUnpublish{Claim: c.claim().Ref()} },

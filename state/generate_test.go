@@ -74,6 +74,21 @@ func (c chooser) snapshot() *structs.VolumeSnapshot {
 	return row(c, (*state.Snapshot).VolumeSnapshots)
 }
 
+// agent and level mostly stay within the state's level.
+func (c chooser) agent() structs.AgentID {
+	if c.level() == 0 {
+		return ""
+	}
+	return pick[structs.AgentID](c, "first", "first", "first", "clone")
+}
+
+func (c chooser) level() structs.Level {
+	if c.now.Index() == 0 || c.now.Level() == 1 && !c.oneIn(20) {
+		return 0
+	}
+	return pick(c, 0, structs.NewestLevel(), structs.NewestLevel())
+}
+
 func (c chooser) failure() structs.Failure {
 	return structs.Failure{Code: name(c, structs.CodePluginError), Message: "it broke\n", Final: c.oneIn(2)}
 }
@@ -81,9 +96,13 @@ func (c chooser) failure() structs.Failure {
 func (c chooser) zones() []structs.Topology { return rarely(c, zone("a"), zone("b")) }
 
 func (c chooser) report(id structs.NodeID) structs.NodeReport {
-	report := structs.NodeReport{ID: id}
+	report := structs.NodeReport{ID: id, Agent: c.agent(), Level: c.level()}
 	for _, p := range []structs.PluginReport{diskPlugin(), nfsPlugin(), lvmPlugin()} {
 		p.Healthy, p.MaxVolumes, p.Topology = !c.oneIn(20), rarely(c, 1, 2), pick(c, zone("a"), zone("b"))[0]
+		if c.now.Index() > 0 {
+			p.CSINode = rarely[structs.CSINodeID](c, "i-1", "i-2", "n1")
+			p.Features ^= pick(c, 0, 0, rarely(c, structs.FeatureNodeLocal))
+		}
 		if !c.oneIn(20) {
 			report.Plugins = append(report.Plugins, p)
 		}
@@ -122,7 +141,7 @@ func (c chooser) spec() structs.VolumeSpec {
 }
 
 func (c chooser) request() structs.Request {
-	r := structs.Request{Owner: structs.Owner{ID: c.owner(), Job: "job"}, Node: c.node()}
+	r := structs.Request{Owner: structs.Owner{ID: c.owner(), Job: "job"}, Node: c.node(), NodeLevel: rarely(c, c.level())}
 	for i := range pick(c, 0, 1, 1, 1, 1, 2, 2) {
 		r.Volumes = append(r.Volumes, structs.VolumeRequest{
 			Name: structs.ClaimName(rune('p' + i)), Source: c.volume().Spec.ID, Widest: !c.oneIn(10),

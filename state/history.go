@@ -3,6 +3,7 @@ package state
 import (
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/volclaim/volclaim/structs"
 )
@@ -11,6 +12,8 @@ import (
 const (
 	eventsKept   = 1 << 16
 	receiptsKept = 1 << 16
+
+	receiptMessageBytes = 120
 )
 
 // history is the recent past. Only a Store adds to it, one entry after another,
@@ -26,6 +29,29 @@ type history struct {
 type Receipt struct {
 	ID     structs.RequestID `json:"id"`
 	Result structs.Result    `json:"result"`
+}
+
+// gistOf returns a result as it is remembered. A refusal can name a hundred holders for
+// each of many volumes, and every server keeps all receipts in memory and in each
+// snapshot. Only a retry ever sees a receipt, and gets the first reason with its first holder.
+func gistOf(result structs.Result) structs.Result {
+	if e := result.Error; e != nil {
+		result.Error = &structs.Error{Kind: e.Kind, Message: shortened(e.Message)}
+	}
+	if r := result.Refusal; r != nil {
+		first := r.Reasons[0]
+		first.Message, first.Fix = shortened(first.Message), shortened(first.Fix)
+		first.Holders = slices.Clone(first.Holders[:min(1, len(first.Holders))])
+		result.Refusal = &structs.Refusal{Owner: r.Owner, Reasons: []structs.Reason{first}}
+	}
+	return result
+}
+
+func shortened(message string) string {
+	if len(message) <= receiptMessageBytes {
+		return message
+	}
+	return strings.ToValidUTF8(message[:receiptMessageBytes], "") + "…"
 }
 
 // Events returns the events of all commands after an index, in order. To resume,

@@ -14,27 +14,6 @@ func (t *txn) existingNode(id structs.NodeID) (*structs.Node, error) {
 	return nil, structs.Errorf(structs.ErrNotFound, "node %q doesn't exist", id)
 }
 
-func (t *txn) reportNodes(c *structs.ReportNodes) {
-	for _, report := range c.Nodes {
-		plugins := slices.Clone(report.Plugins)
-		for i := range plugins {
-			p := &plugins[i]
-			p.Topology, p.Message = maps.Clone(p.Topology), structs.Failure{Message: p.Message}.Printable().Message
-		}
-		switch old := t.node(report.ID); {
-		case old == nil:
-			t.putNode(nil, &structs.Node{ID: report.ID, Generation: t.nextGeneration(), Plugins: plugins})
-		case old.Removed || !slices.EqualFunc(old.Plugins, plugins, sameReport):
-			t.putNode(old, changed(old, func(n *structs.Node) { n.Plugins, n.Removed = plugins, false }))
-		}
-	}
-}
-
-func sameReport(a, b structs.PluginReport) bool {
-	return a.ID == b.ID && a.Healthy == b.Healthy && a.Message == b.Message && a.Features == b.Features &&
-		a.CSINode == b.CSINode && a.MaxVolumes == b.MaxVolumes && a.ReachesAll == b.ReachesAll && maps.Equal(a.Topology, b.Topology)
-}
-
 func (t *txn) reportRoom(c *structs.ReportRoom) {
 	for _, id := range c.Nodes {
 		old := t.node(id)
@@ -76,7 +55,7 @@ func (t *txn) removeNode(c *structs.RemoveNode) error {
 	case node.Fence == "":
 		return structs.Errorf(structs.ErrInUse, "node %q has %d allocations; release them, or fence it", c.Node, count)
 	default:
-		t.putNode(node, changed(node, func(n *structs.Node) { n.Removed, n.Plugins, n.Room = true, nil, nil }))
+		t.putReported(node, changed(node, func(n *structs.Node) { n.Removed, n.Plugins, n.Conflicts, n.Room = true, nil, nil, nil }))
 	}
 	return nil
 }
@@ -87,7 +66,7 @@ func (t *txn) putNode(old, next *structs.Node) {
 	t.wake(NodeTopic(next.ID), WorkTopic())
 
 	opened := next.Open() && (old == nil || !old.Open())
-	if opened {
+	if opened || old != nil && next.Level > old.Level {
 		t.wake(NodeOpenedTopic())
 	}
 	for _, report := range next.Plugins {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"math/bits"
 
 	"github.com/volclaim/volclaim/structs"
 )
@@ -11,44 +12,59 @@ import (
 type pluginEntry struct {
 	structs.Plugin
 	withFeature [32]int32
+	// central counts the instances that say that the plugin isn't node-local.
+	central int32
 }
 
-func (t *txn) countPlugins(node *structs.Node, delta int) {
-	for _, report := range node.Plugins {
-		entry, _ := t.plugins.items.Get(pluginEntry{Plugin: structs.Plugin{ID: report.ID}})
-		entry.ID, entry.Features = report.ID, 0
-		entry.Instances += delta
-		if node.Awaited {
-			entry.Awaited += delta
+var nodeLocalBit = bits.TrailingZeros32(uint32(structs.FeatureNodeLocal))
+
+// saysCentral leaves out an instance that has never answered, and so says nothing.
+func saysCentral(report *structs.PluginReport) bool {
+	return (report.Healthy || report.Features != 0) && !report.Features.Has(structs.FeatureNodeLocal)
+}
+
+// count adds a node's report to the sums, or with delta = -1 takes it out.
+func (e *pluginEntry) count(node *structs.Node, report *structs.PluginReport, delta int) {
+	e.Instances += delta
+	if node.Awaited {
+		e.Awaited += delta
+	}
+	if report.Features.Has(structs.FeatureController) {
+		e.Controllers += delta
+		if report.Healthy && node.Fence == "" {
+			e.HealthyControllers += delta
 		}
-		if report.Features.Has(structs.FeatureController) {
-			entry.Controllers += delta
-			if report.Healthy && node.Fence == "" {
-				entry.HealthyControllers += delta
-			}
+	}
+	if saysCentral(report) {
+		e.central += int32(delta)
+	}
+	e.Features = 0
+	for bit := range e.withFeature {
+		if report.Features.Has(1 << bit) {
+			e.withFeature[bit] += int32(delta)
 		}
-		for bit := range entry.withFeature {
-			if report.Features.Has(1 << bit) {
-				entry.withFeature[bit] += int32(delta)
-			}
-			if entry.withFeature[bit] > 0 {
-				entry.Features |= 1 << bit
-			}
-		}
-		if entry.Instances == 0 {
-			t.plugins.edit(t.edition).Delete(entry)
-		} else {
-			t.plugins.edit(t.edition).Set(entry)
+		if e.withFeature[bit] > 0 {
+			e.Features |= 1 << bit
 		}
 	}
 }
 
-// Plugin sums up the reports on a plugin. One that no node runs has no instances.
-func (s *Snapshot) Plugin(id structs.PluginID) structs.Plugin {
+func (t *txn) countPlugins(node *structs.Node, delta int) {
+	for i := range node.Plugins {
+		entry := t.pluginEntry(node.Plugins[i].ID)
+		entry.count(node, &node.Plugins[i], delta)
+		keepIf(entry.Instances > 0, &t.plugins, t.edition, entry)
+	}
+}
+
+func (s *Snapshot) pluginEntry(id structs.PluginID) pluginEntry {
 	entry, _ := s.plugins.items.Get(pluginEntry{Plugin: structs.Plugin{ID: id}})
 	entry.ID = id
-	return entry.Plugin
+	return entry
 }
+
+// Plugin sums up the reports on a plugin. One that no node runs has no instances.
+func (s *Snapshot) Plugin(id structs.PluginID) structs.Plugin { return s.pluginEntry(id).Plugin }
 
 // Plugins yields the plugins that some node runs, by ID.
 func (s *Snapshot) Plugins() iter.Seq[structs.Plugin] {

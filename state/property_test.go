@@ -50,6 +50,7 @@ func play(t *rapid.T, step func(*state.Store, state.Entry) structs.Result) histo
 		entry.ID, entry.Seen, entry.Time = structs.RequestID(fmt.Sprint("request-", i)), c.now.Index(), structs.Timestamp(i)
 		switch {
 		case i == 0:
+			entry.Level = pick(c, 0, structs.NewestLevel())
 			entry.Command = &structs.ReportNodes{Nodes: []structs.NodeReport{c.report("n1"), c.report("n2"), c.report("n3")}}
 		case i < 4:
 			entry.Command = register(c.spec())
@@ -148,7 +149,7 @@ func TestReleasingEveryOwnerLeavesNothingHeld(t *testing.T) {
 		h := play(t, applyOne)
 		s := h.states[len(h.entries)]
 		steps := []structs.Command{&structs.ReleaseOrphans{AsOf: s.Index()}}
-		for taken := 0; len(steps) > 0; steps = dueSteps(s) {
+		for taken := 0; len(steps) > 0; steps = append(dueFences(s), dueSteps(s)...) {
 			var err error
 			if s, err = s.With(steps[0]); err != nil || taken == 200 {
 				t.Fatalf("step %d, %T %+v: %v", taken, steps[0], steps[0], err)

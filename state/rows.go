@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -17,6 +18,9 @@ type Header struct {
 	// EventsAfter and ReceiptsAfter are the indexes after which all are kept.
 	EventsAfter   structs.Index `json:"events_after,omitempty"`
 	ReceiptsAfter structs.Index `json:"receipts_after,omitempty"`
+	// Level is 0 at level 1, and before the first entry.
+	Level   structs.Level      `json:"level,omitempty"`
+	Cluster *structs.ClusterID `json:"cluster,omitempty"`
 }
 
 // Row is one piece of a state, for storing it. Exactly one field is set.
@@ -38,7 +42,7 @@ type Row struct {
 // states give equal rows.
 func (s *Snapshot) Rows() iter.Seq[Row] {
 	return func(yield func(Row) bool) {
-		_ = yield(Row{Header: &Header{s.index, s.epoch, s.generation, s.eventsAfter, s.receiptsAfter}}) &&
+		_ = yield(Row{Header: s.header()}) &&
 			yieldAll(yield, classes.all(s.tx), func(r *structs.Class) Row { return Row{Class: r} }) &&
 			yieldAll(yield, nodes.all(s.tx), func(r *structs.Node) Row { return Row{Node: r} }) &&
 			yieldAll(yield, volumes.all(s.tx), func(r *structs.Volume) Row { return Row{Volume: r} }) &&
@@ -50,6 +54,28 @@ func (s *Snapshot) Rows() iter.Seq[Row] {
 			yieldAll(yield, pointers(s.events), func(r *structs.Event) Row { return Row{Event: r} }) &&
 			yieldAll(yield, pointers(s.receipts), func(r *Receipt) Row { return Row{Receipt: r} })
 	}
+}
+
+func (s *Snapshot) header() *Header {
+	h := &Header{s.index, s.epoch, s.generation, s.eventsAfter, s.receiptsAfter, level.Stored(s.level), nil}
+	if s.cluster != (structs.ClusterID{}) {
+		h.Cluster = new(s.cluster)
+	}
+	return h
+}
+
+func (b *builder) addHeader(h *Header) error {
+	b.index, b.epoch, b.generation, b.eventsAfter, b.receiptsAfter = h.Index, h.Epoch, h.Generation, h.EventsAfter, h.ReceiptsAfter
+	if b.level = h.Level; h.Level == 0 && (h.Index > 0 || h.Generation > 0) {
+		b.level = level.First
+	}
+	if h.Cluster != nil {
+		b.cluster = *h.Cluster
+	}
+	if h.Level > structs.NewestLevel() {
+		return structs.Errorf(structs.ErrOutdated, "it is of level %d, and this build supports levels up to %d", h.Level, structs.NewestLevel())
+	}
+	return nil
 }
 
 func yieldAll[T any](yield func(Row) bool, rows iter.Seq[*T], wrap func(*T) Row) bool {
@@ -133,14 +159,13 @@ func (b *builder) shareCommon(volume *structs.VolumeKey, node *structs.NodeID, c
 func (b *builder) add(row Row) error {
 	switch {
 	case row.Header != nil:
-		h := row.Header
-		b.index, b.epoch, b.generation, b.eventsAfter, b.receiptsAfter = h.Index, h.Epoch, h.Generation, h.EventsAfter, h.ReceiptsAfter
+		return b.addHeader(row.Header)
 	case row.Class != nil:
 		classes.put(b.tx, row.Class)
 		return row.Class.Validate()
 	case row.Node != nil:
 		nodes.put(b.tx, row.Node)
-		return (&structs.NodeReport{ID: row.Node.ID, Plugins: row.Node.Plugins}).Validate()
+		return (&structs.NodeReport{ID: row.Node.ID, Plugins: row.Node.Plugins, Agent: row.Node.Agent}).Validate()
 	case row.Volume != nil:
 		volumes.put(b.tx, row.Volume)
 		// A class may have made a reference longer than a user could.

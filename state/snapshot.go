@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/go-memdb"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -20,6 +21,9 @@ type Snapshot struct {
 
 	index structs.Index
 	epoch structs.Epoch
+	// level is 0 until the first entry.
+	level   structs.Level
+	cluster structs.ClusterID
 	// generation is the highest that has been used.
 	generation structs.Generation
 	derived
@@ -45,7 +49,7 @@ func (s *Snapshot) With(command structs.Command) (*Snapshot, error) {
 		return nil, err
 	}
 	t := s.begin()
-	t.quiet = true
+	t.quiet, t.level = true, s.Level()
 	if err := t.run(entry); err != nil {
 		return nil, err
 	}
@@ -168,7 +172,7 @@ func (s *Snapshot) allocationsOn(node *structs.Node) []*structs.Allocation {
 
 // NodeView returns the allocations, claims and attachments on one node.
 func (s *Snapshot) NodeView(id structs.NodeID) *structs.NodeView {
-	view := &structs.NodeView{Epoch: s.Epoch(), Index: s.Index(), Node: s.node(id)}
+	view := &structs.NodeView{Epoch: s.Epoch(), Index: s.Index(), Level: level.Stored(s.level), Cluster: s.cluster, Node: s.node(id)}
 	if view.Node == nil {
 		return view
 	}

@@ -83,3 +83,13 @@ func attachmentStep(s *state.Snapshot, a *structs.Attachment) structs.Command {
 	}
 	return nil
 }
+
+// dueFences lists the fences that the state's problems ask an operator for.
+func dueFences(s *state.Snapshot) (fences []structs.Command) {
+	for _, problem := range s.Problems() {
+		if problem.Kind == structs.ProblemMachineReplaced {
+			fences = append(fences, &structs.FenceNode{Node: problem.Node, Reason: structs.FenceOff})
+		}
+	}
+	return fences
+}

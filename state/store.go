@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -46,7 +47,7 @@ func (s *Store) Snapshot() *Snapshot { return s.current.Load() }
 func (s *Store) Apply(entries ...Entry) []structs.Result {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return s.applyLocked(entries)
+	return s.applyLocked(entries, true)
 }
 
 // Propose applies a command as the next entry, and returns its index. It makes
@@ -55,23 +56,32 @@ func (s *Store) Propose(ctx context.Context, command structs.Command) (structs.I
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
+	if err := limits.Check(command); err != nil {
+		return 0, err
+	}
 	proposal := structs.Proposal{ID: structs.RequestID(rand.Text()), Time: structs.TimestampOf(time.Now()), Command: command}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	proposal.Seen = s.Snapshot().Index()
-	result := s.applyLocked([]Entry{{Index: proposal.Seen + 1, Proposal: proposal}})[0]
+	proposal.Seen, proposal.Level = s.Snapshot().Index(), s.Snapshot().Level()
+	result := s.applyLocked([]Entry{{Index: proposal.Seen + 1, Proposal: proposal}}, false)[0]
 	return result.Index, result.Err()
 }
 
-func (s *Store) applyLocked(entries []Entry) []structs.Result {
+// applyLocked gives the state a cluster ID only if the entries come from a log. A store
+// without one begins anew in each process, and its nodes would refuse it from the second on.
+func (s *Store) applyLocked(entries []Entry, fromLog bool) []structs.Result {
 	current, results := s.Snapshot(), make([]structs.Result, len(entries))
-	index, past := current.Index(), current.history
+	index, past, cluster := current.Index(), current.history, current.cluster
 	s.batch.reset(current)
 	for i, entry := range entries {
+		isNew := entry.Index > index
+		if isNew {
+			s.batch.adoptLevel(entry)
+		}
 		result, repeated := s.results[entry.ID]
 		switch invalid := entry.Validate(); {
 		case repeated:
-		case entry.Index <= index:
+		case !isNew:
 			result = resultOf(entry, structs.Errorf(structs.ErrStale, "entry %d has been applied already", entry.Index))
 		case invalid != nil:
 			// A repeat fails in the same way, so there is nothing to remember.
@@ -83,8 +93,15 @@ func (s *Store) applyLocked(entries []Entry) []structs.Result {
 				"the command dates from index %d, and results are kept only after %d", entry.Seen, past.receiptsAfter))
 		default:
 			result = resultOf(entry, s.batch.apply(entry))
-			s.results[entry.ID] = result
-			delete(s.results, past.addReceipt(Receipt{entry.ID, result}))
+			receipt := Receipt{entry.ID, result}
+			if s.batch.state().shortensReceipts() {
+				receipt.Result = gistOf(result)
+			}
+			s.results[entry.ID] = receipt.Result
+			delete(s.results, past.addReceipt(receipt))
+		}
+		if now := s.batch.state(); fromLog && isNew && entry.ID != "" && cluster.Random == "" && now.hasClusterID() {
+			cluster = newClusterID(entry, now.epoch)
 		}
 		results[i], index = result, max(index, entry.Index)
 	}
@@ -97,7 +114,7 @@ func (s *Store) applyLocked(entries []Entry) []structs.Result {
 	if next == current {
 		next = new(*current)
 	}
-	next.index, next.history = index, past
+	next.index, next.history, next.cluster = index, past, cluster
 	s.current.Store(next)
 	s.batch.effects.topics = append(s.batch.effects.topics, AnyTopic())
 	s.watches.wake(s.batch.effects.topics)

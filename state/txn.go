@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -37,6 +38,9 @@ func (s *Snapshot) begin() *txn {
 // run applies a valid entry.
 func (t *txn) run(entry Entry) error {
 	t.entry, t.thinned = entry, t.thinned[:0]
+	if err := level.Require(level.Of(entry.Command), t.Level()); err != nil {
+		return err
+	}
 	err := t.apply(entry.Command)
 	if err == nil {
 		t.endEmptyAllocations()

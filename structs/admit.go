@@ -20,6 +20,8 @@ type Admission struct {
 	facts   Facts
 	owner   Owner
 	demands []demand
+	// nodeLevel is the lowest level that a node's agent may have.
+	nodeLevel Level
 	// everywhere is an objection that no node can overcome.
 	everywhere Verdict
 }
@@ -59,6 +61,9 @@ type outline struct {
 // the little that depends on the node.
 func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	a := &Admission{facts: facts, owner: request.Owner, demands: make([]demand, 0, len(request.Volumes))}
+	if request.NodeLevel > 1 {
+		a.nodeLevel = request.NodeLevel
+	}
 	for i := range request.Volumes {
 		v := &request.Volumes[i]
 		key := v.VolumeKey(request.Owner)

@@ -24,6 +24,9 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 	if node.closed {
 		verdict.object(nodeClosed, 0)
 	}
+	if node.level < a.nodeLevel {
+		verdict.object(nodeOutdated, 0)
+	}
 	verdict.avoid = avoid && verdict.Fits()
 	return verdict
 }

@@ -24,6 +24,10 @@ type Proposal struct {
 	Seen    Index
 	Time    Timestamp
 	Command Command
+	// Level is the level that the proposer saw. The log's first entry gives the state
+	// its level by this field, and a build that lacks the level stops at the entry.
+	// It never lowers the state's level.
+	Level Level
 }
 
 // Validate returns an [ErrInvalid] if no state could accept the proposal.
@@ -31,7 +35,7 @@ func (p Proposal) Validate() error {
 	if c := reflect.ValueOf(p.Command); !c.IsValid() || c.Kind() == reflect.Pointer && c.IsNil() {
 		return Errorf(ErrInvalid, "the proposal has no command")
 	}
-	return firstError(checkText("the request ID", p.ID), p.Command.validate())
+	return firstError(checkText("the request ID", p.ID), p.Level.validate(), p.Command.validate())
 }
 
 // Result is the outcome of a proposal. At most one of Refusal and Error is set.

@@ -1,6 +1,10 @@
 package structs
 
 // ReportNodes adds nodes, or replaces their reports.
+//
+// A report from another agent than the node's fails with [ErrConflict] while the node
+// may have a volume mounted. A report on a plugin that contradicts other nodes' is
+// stored as unhealthy; see [Node.Conflicts].
 type ReportNodes struct {
 	Nodes []NodeReport `json:"nodes"`
 }
@@ -9,6 +13,8 @@ type ReportNodes struct {
 // attachment, and succeeds again while the claim is publishing or published.
 type BeginPublish struct {
 	Claim ClaimRef `json:"claim"`
+	// Agent, if set, must be the node's agent. It needs level 2.
+	Agent AgentID `json:"agent,omitempty"`
 }
 
 // FinishPublish records a verified mount. It fails with [ErrStale] if the claim

@@ -26,6 +26,9 @@ const (
 	ErrDenied ErrorKind = "denied"
 	// ErrClosed means that the receiver has been shut down.
 	ErrClosed ErrorKind = "closed"
+	// ErrOutdated means that the command needs a higher [Level] than a server, a
+	// client or the state has. The message says which of them is behind.
+	ErrOutdated ErrorKind = "outdated"
 	// ErrUnknownResult means that the command may yet be applied. Propose it
 	// again under the same request ID to find out.
 	ErrUnknownResult ErrorKind = "unknown-result"

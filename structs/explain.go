@@ -65,7 +65,7 @@ func sortHolders(holders []Holder) []Holder {
 // explain words one objection. The node is nil only if it plays no part.
 func (a *Admission) explain(verdict Verdict, node *NodeFacts) Reason {
 	e := explanation{Reason: Reason{Code: verdict.Code()}, facts: a.facts, node: node}
-	if len(a.demands) > 0 && verdict.cause != nodeClosed {
+	if len(a.demands) > 0 && verdict.cause < nodeClosed {
 		e.d = &a.demands[verdict.volume]
 		e.Volume = e.d.key
 	}
@@ -73,6 +73,9 @@ func (a *Admission) explain(verdict Verdict, node *NodeFacts) Reason {
 	case c == ownerReleasing:
 		e.Passing = true
 		e.say("wait until it has let go", "an earlier allocation %s is still being released", a.owner)
+	case c == nodeOutdated:
+		e.say("upgrade its agent", "node %q runs an agent of level %d, and the request needs level %d",
+			node.node.ID, max(node.level, 1), a.nodeLevel)
 	case c < writersExhausted:
 		e.aboutVolume(c)
 	case c < pluginMissing:

@@ -45,6 +45,7 @@ type NodeFacts struct {
 	// What a check reads comes last, next to what packed appends.
 	attached attachedSet
 	closed   bool
+	level    Level
 	plugins  []pluginFacts
 }
 
@@ -99,7 +100,7 @@ func (n *NodeFacts) plugin(id unique.Handle[PluginID]) *pluginFacts {
 
 // WithNode returns the facts for a new row of the node. n may be nil.
 func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
-	next := &NodeFacts{node: node, closed: !node.Open()}
+	next := &NodeFacts{node: node, closed: !node.Open(), level: node.Level}
 	for _, r := range node.Plugins {
 		next.plugins = append(next.plugins, pluginFacts{
 			id: unique.Make(r.ID), topology: r.Topology.segments(), features: r.Features, limit: r.MaxVolumes,

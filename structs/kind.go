@@ -34,8 +34,8 @@ func (n *NodeFacts) Kind() NodeKind { return n.kind }
 // name, no attachment and room for anything.
 func (n *NodeFacts) classify() {
 	// No ID holds a NUL.
-	specimen := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed}
-	name := fmt.Appendf(nil, "%t %t", n.closed, len(n.node.Room) > 0)
+	specimen := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed, level: n.level}
+	name := fmt.Appendf(nil, "%t %t %d", n.closed, len(n.node.Room) > 0, n.level)
 	for i, report := range n.node.Plugins {
 		p := n.plugins[i]
 		if !p.crowded() {
@@ -139,7 +139,7 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 // Alike reports whether both admissions give the same verdict on each node that is
 // the same in the facts of both.
 func (a *Admission) Alike(other *Admission) bool {
-	if a.everywhere != other.everywhere || len(a.demands) != len(other.demands) {
+	if a.everywhere != other.everywhere || a.nodeLevel != other.nodeLevel || len(a.demands) != len(other.demands) {
 		return false
 	}
 	for i := 0; i < len(a.demands) && !a.Hopeless(); i++ {

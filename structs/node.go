@@ -6,6 +6,11 @@ import "strconv"
 type NodeReport struct {
 	ID      NodeID         `json:"id"`
 	Plugins []PluginReport `json:"plugins,omitempty"`
+	// Agent is the machine that reports, and Level the highest level that its build
+	// supports. Both need level 2, and csimanager's Node sets them. A report without
+	// an agent leaves the node to the one that it has.
+	Agent AgentID `json:"agent,omitempty"`
+	Level Level   `json:"level,omitempty"`
 }
 
 // Validate returns an [ErrInvalid] if no state could accept the report.
@@ -14,6 +19,7 @@ func (r *NodeReport) Validate() error {
 	if err != nil {
 		return err
 	}
+	err = checkText("the agent's ID", r.Agent)
 	seen := make(map[PluginID]bool, len(r.Plugins))
 	for _, p := range r.Plugins {
 		err = firstError(err, checkID("a plugin's ID", p.ID), checkText("a plugin's node ID", p.CSINode),
@@ -59,6 +65,18 @@ type Node struct {
 	Challenge Generation `json:"challenge,omitempty"`
 	// Removed marks a fenced node that is kept only until its detaches end.
 	Removed bool `json:"removed,omitempty"`
+
+	// Agent is the one machine that may mount as this node. It is empty until an
+	// agent has named itself. Level is that of the last report.
+	Agent AgentID `json:"agent,omitempty"`
+	Level Level   `json:"level,omitempty"`
+	// Conflicts lists the plugins that count as unhealthy here because their report
+	// contradicts those of other nodes. The stored report's Message says how. Each
+	// new report is judged afresh.
+	Conflicts []PluginID `json:"conflicts,omitempty"`
+	// FormerIDs holds the plugins' node IDs that the node no longer reports, and had
+	// attachments under at its last report.
+	FormerIDs map[PluginID][]CSINodeID `json:"former_ids,omitempty"`
 }
 
 // Open reports whether the node takes new allocations.
@@ -86,6 +104,9 @@ type Room struct {
 type NodeView struct {
 	Epoch Epoch `json:"epoch,omitempty"`
 	Index Index `json:"index"`
+	// Level is 0 until the state is at level 2.
+	Level   Level     `json:"level,omitempty"`
+	Cluster ClusterID `json:"cluster,omitempty"`
 	// Node is nil if the node has never reported, or was removed.
 	Node        *Node         `json:"node,omitempty"`
 	Allocations []*Allocation `json:"allocations,omitempty"`

@@ -41,6 +41,15 @@ const controllerFeatures = FeatureCreate | FeatureAttach | FeatureAttachReadOnly
 // Has reports whether f holds all of want.
 func (f Features) Has(want Features) bool { return f&want == want }
 
+// WithoutController returns the features of an instance that may not serve controller
+// calls. If its volumes must be attached, another instance has to do that.
+func (f Features) WithoutController() Features {
+	if f.Has(FeatureAttach) {
+		f |= FeatureNeedsController
+	}
+	return f &^ (FeatureController | controllerFeatures)
+}
+
 // PluginReport is what one node says about one plugin that it runs.
 type PluginReport struct {
 	ID      PluginID `json:"id"`

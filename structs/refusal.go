@@ -26,6 +26,7 @@ const (
 	CodeTopologyMismatch      Code = "topology-mismatch"
 	CodeAttachLimit           Code = "attach-limit"
 	CodeNodeDraining          Code = "node-draining"
+	CodeNodeOutdated          Code = "node-outdated"
 	CodePluginError           Code = "plugin-error"
 	CodeMountNotVisible       Code = "mount-not-visible"
 )
@@ -33,7 +34,8 @@ const (
 var codeOrder = [...]Code{
 	CodeVolumeNotFound, CodeVolumeNotReady, CodeCapabilityUnsupported, CodeReadOnlyVolume, CodeWritersExhausted,
 	CodeReadersExhausted, CodeModeConflict, CodeOtherNode, CodeAttachmentConflict, CodePluginMissing,
-	CodePluginUnhealthy, CodeTopologyMismatch, CodeAttachLimit, CodeNodeDraining, CodePluginError, CodeMountNotVisible,
+	CodePluginUnhealthy, CodeTopologyMismatch, CodeAttachLimit, CodeNodeDraining, CodeNodeOutdated,
+	CodePluginError, CodeMountNotVisible,
 }
 
 // Compare orders codes by precedence.

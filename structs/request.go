@@ -46,6 +46,11 @@ type Request struct {
 	// Canary says that Replaces keeps running until this allocation does. If it
 	// holds the slot, waiting would deadlock, so the request is refused at once.
 	Canary bool `json:"canary,omitempty"`
+
+	// NodeLevel keeps the allocation off nodes whose agents support only a lower
+	// [Level]. At 2, for instance, it goes only to agents that a clone can't stand in
+	// for. It needs level 2.
+	NodeLevel Level `json:"node_level,omitempty"`
 }
 
 // Intent says what a workload means to do with a volume. By default it writes

@@ -38,6 +38,7 @@ const (
 	noRoom
 	attachLimit
 	nodeClosed
+	nodeOutdated
 )
 
 var causeCodes = [...]Code{
@@ -52,7 +53,7 @@ var causeCodes = [...]Code{
 	pluginMissing: CodePluginMissing, controllerMissing: CodePluginMissing,
 	pluginUnhealthy: CodePluginUnhealthy, controllerUnhealthy: CodePluginUnhealthy,
 	outOfReach: CodeTopologyMismatch, livesElsewhere: CodeTopologyMismatch, noRoom: CodeTopologyMismatch,
-	attachLimit: CodeAttachLimit, nodeClosed: CodeNodeDraining,
+	attachLimit: CodeAttachLimit, nodeClosed: CodeNodeDraining, nodeOutdated: CodeNodeOutdated,
 }
 
 // or returns whichever objection takes precedence.

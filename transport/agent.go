@@ -19,8 +19,8 @@ type Agent struct {
 	Journal func() []csimanager.JournalEntry
 }
 
-func (a Agent) run(ctx context.Context, e *errand) *reply[answer] {
-	got, err := answer{ID: e.ID}, error(nil)
+func (a Agent) run(ctx context.Context, e *nodeRequest) *reply[nodeReply] {
+	got, err := nodeReply{ID: e.ID}, error(nil)
 	switch {
 	case e.Call != nil && a.Gate != nil:
 		got.Reply = a.Gate.Call(ctx, e.Call)
@@ -35,6 +35,9 @@ func (a Agent) run(ctx context.Context, e *errand) *reply[answer] {
 // Attend offers the agent to whichever server leads, and tells that server each
 // second that the node is alive. It returns at once, and goes on until the client
 // is closed or leave is called, which waits for the agent's calls to end.
+//
+// A node has one agent at a time. While another is connected, this one gets no calls,
+// and its commands fail with [structs.ErrConflict].
 func (c *Client) Attend(agent Agent) (leave func(), err error) {
 	if agent.Node == "" {
 		return nil, structs.Errorf(structs.ErrInvalid, "the agent has no node")
@@ -57,7 +60,7 @@ func (c *Client) Attend(agent Agent) (leave func(), err error) {
 	c.running.Go(func() {
 		defer close(left)
 		for ctx.Err() == nil {
-			_, err := c.onLeader(ctx, func(s *session) error { return agent.attend(ctx, s) })
+			_, err := c.onLeader(ctx, func(s *session) error { return agent.attend(c.introduce(ctx), s) })
 			if ctx.Err() == nil {
 				c.config.Logger.Warn("can't reach the leader", "node", agent.Node, "error", err)
 			}
@@ -74,11 +77,11 @@ func (c *Client) attended() []structs.NodeID {
 	return slices.Collect(maps.Keys(c.nodes))
 }
 
-// attend runs errands until the stream breaks.
+// attend serves requests until the stream breaks.
 func (a Agent) attend(ctx context.Context, s *session) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var errands sync.WaitGroup
-	defer errands.Wait()
+	var running sync.WaitGroup
+	defer running.Wait()
 	defer cancel()
 	stream, err := attendStream.open(ctx, s)
 	if err != nil {
@@ -92,10 +95,10 @@ func (a Agent) attend(ctx context.Context, s *session) error {
 	}
 	send(a.Node)
 	for {
-		e := new(errand)
+		e := new(nodeRequest)
 		if err := stream.RecvMsg(e); err != nil {
 			return errorOf(err)
 		}
-		errands.Go(func() { send(a.run(ctx, e)) })
+		running.Go(func() { send(a.run(ctx, e)) })
 	}
 }

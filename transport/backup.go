@@ -9,13 +9,14 @@ import (
 
 	"github.com/volclaim/volclaim/raftfsm"
 	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
 )
 
 // Snapshot returns a state that holds every command acknowledged before the call.
 // It copies the whole state from the leader; to follow changes, use [Client.Events].
 func (c *Client) Snapshot(ctx context.Context) (snapshot *state.Snapshot, err error) {
 	_, err = c.onLeader(ctx, func(s *session) error {
-		return download(ctx, s, func(r io.Reader) (err error) {
+		return download(c.introduce(ctx), s, func(r io.Reader) (err error) {
 			snapshot, err = raftfsm.ReadSnapshot(r)
 			return err
 		})
@@ -74,8 +75,12 @@ func (w chunkWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *Server) backup(_ Identity, stream grpc.ServerStream) error {
+func (s *Server) backup(from caller, stream grpc.ServerStream) error {
 	snapshot, err := s.backend.Read(stream.Context())
+	if err == nil && snapshot.Level() > from.level() {
+		err = structs.Errorf(structs.ErrOutdated, "the cluster is at level %d, and this client's build supports only level %d; upgrade the client",
+			snapshot.Level(), from.level())
+	}
 	if err == nil {
 		w := bufio.NewWriterSize(chunkWriter{stream}, 256<<10)
 		if err = raftfsm.WriteSnapshot(w, snapshot); err == nil {

@@ -12,6 +12,7 @@ import (
 // The protocol. Names and tags never change, so neighbouring releases can talk during
 // an upgrade. A field that the receiver doesn't know is skipped in a reply, and has a
 // request refused, so a new field of a request must be left out while it is empty.
+// A client also sends nothing of a level that the server's pong doesn't name.
 const (
 	// pingCall names the nodes that the caller speaks for.
 	pingCall call[[]structs.NodeID, pong] = "Ping"
@@ -22,6 +23,7 @@ const (
 	eventsCall       call[structs.Index, []structs.Event] = "Events"
 	auditCall        call[none, []csimanager.Finding]     = "Audit"
 	silentNodesCall  call[none, []SilentNode]             = "SilentNodes"
+	problemsCall     call[none, []structs.Problem]        = "Problems"
 	membersCall      call[none, []Member]                 = "Members"
 	addMemberCall    call[raftfsm.Peer, none]             = "AddMember"
 	removeMemberCall call[raftfsm.ServerID, none]         = "RemoveMember"
@@ -31,7 +33,7 @@ const (
 	placeStream stream = "Place"
 	// backupStream gives replies of bytes.
 	backupStream stream = "Backup"
-	// attendStream takes a node's ID. It then gives errands, and takes their answers.
+	// attendStream takes a node's ID. It then gives nodeRequests, and takes their answers.
 	attendStream stream = "Attend"
 )
 
@@ -41,6 +43,10 @@ type pong struct {
 	Leads   bool          `json:"leads"`
 	Index   structs.Index `json:"index"`
 	Servers []string      `json:"servers"`
+	// Supports is the newest level of the server's build. The first release sends none of these.
+	Supports structs.Level     `json:"supports,omitempty"`
+	Cluster  structs.ClusterID `json:"cluster"`
+	Epoch    structs.Epoch     `json:"epoch,omitempty"`
 }
 
 type viewRequest struct {

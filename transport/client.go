@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -52,7 +53,12 @@ type Client struct {
 	failures map[string]error
 	// changed is closed and replaced when leader or failures change.
 	changed chan struct{}
-	nodes   map[structs.NodeID]bool
+	// nodes holds the nodes that the client attends as, and agents the IDs that their
+	// reports have named.
+	nodes  map[structs.NodeID]bool
+	agents map[structs.NodeID]structs.AgentID
+	// home is the pong of the cluster that an agent has last reported to.
+	home pong
 }
 
 var _ csimanager.Link = (*Client)(nil)
@@ -73,7 +79,10 @@ func NewClient(config ClientConfig) (*Client, error) {
 		config.Logger = hclog.NewNullLogger()
 	}
 	config.Addresses, config.Patience = slices.Clone(config.Addresses), cmp.Or(config.Patience, 15*time.Second)
-	c := &Client{config: config, failures: make(map[string]error), changed: make(chan struct{}), nodes: make(map[structs.NodeID]bool)}
+	c := &Client{
+		config: config, failures: make(map[string]error), changed: make(chan struct{}),
+		nodes: make(map[structs.NodeID]bool), agents: make(map[structs.NodeID]structs.AgentID),
+	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -106,6 +115,10 @@ func (c *Client) Submit(ctx context.Context, proposal structs.Proposal) (result 
 		return result, err
 	}
 	unsure, err := c.onLeader(ctx, func(s *session) (err error) {
+		if err := s.requireLevel(level.Of(proposal.Command)); err != nil {
+			return err
+		}
+		c.noteReport(s, proposal.Command)
 		result, err = submitCall.invoke(ctx, s, data)
 		return err
 	})

@@ -14,6 +14,7 @@
 //     and only that role speaks raft.
 //   - What a role isn't listed for, it is denied. A node reports on itself, acts on
 //     its own claims, and reads only its own view.
+//   - A node has one agent at a time. A second one gets no calls, and may give no commands.
 //   - Only the leader answers, and a command keeps its request ID over all retries.
 //
 // The package imports structs, state, scheduler, raftfsm, csimanager and gRPC. No

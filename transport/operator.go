@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/raftfsm"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -41,6 +42,19 @@ func (c *Client) Audit(ctx context.Context) ([]csimanager.Finding, error) {
 // SilentNodes returns the nodes that the leader has stopped hearing from.
 func (c *Client) SilentNodes(ctx context.Context) ([]SilentNode, error) {
 	return silentNodesCall.read(ctx, c, none{})
+}
+
+// Problems returns what an operator should know about the nodes and servers: those of
+// [state.Snapshot.Problems], and those that only the leader sees. A leader of the first
+// release knows of none.
+func (c *Client) Problems(ctx context.Context) (problems []structs.Problem, err error) {
+	_, err = c.onLeader(ctx, func(s *session) (err error) {
+		if s.supports() > level.First {
+			problems, err = problemsCall.invoke(ctx, s, none{})
+		}
+		return err
+	})
+	return problems, err
 }
 
 // Members returns the servers, as the leader knows them.

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/scheduler"
@@ -39,6 +40,9 @@ func (c *Client) PlaceAll(ctx context.Context, requests []structs.Request, optio
 	}
 	request := placeRequest{requests, options.Wait, options.Early, options.AllOrNothing}
 	unsure, err := c.onLeader(ctx, func(s *session) error {
+		if err := s.requireLevel(level.OfRequests(requests...)); err != nil {
+			return err
+		}
 		got, err := place(ctx, s, &request)
 		for i, o := range got[:min(len(got), len(outcomes))] {
 			if o != (outcome{}) {
@@ -78,7 +82,7 @@ func place(ctx context.Context, s *session, request *placeRequest) ([]outcome, e
 	return got, err
 }
 
-func (s *Server) place(_ Identity, stream grpc.ServerStream) error {
+func (s *Server) place(_ caller, stream grpc.ServerStream) error {
 	var request placeRequest
 	received := incoming{request: &request}
 	if err := stream.RecvMsg(&received); err != nil {

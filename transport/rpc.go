@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/volclaim/volclaim/internal/wire"
@@ -32,7 +31,7 @@ func (codec) Unmarshal(data []byte, v any) error {
 	case *incoming:
 		v.decode(data)
 		return nil
-	case *reply[answer]: // It is the one reply that a server takes from a node.
+	case *reply[nodeReply]: // It is the one reply that a server takes from a node.
 		if err := wire.CheckItems(data); err != nil {
 			return err
 		}
@@ -86,14 +85,13 @@ type method string
 
 func (m method) path() string { return "/" + serviceName + "/" + string(m) }
 
-// callerOf returns who made the call, if they have one of the roles or are a server.
-func (m method) callerOf(ctx context.Context, roles []Role) (Identity, error) {
-	p, _ := peer.FromContext(ctx)
-	caller := p.Addr.(peerAddress).identity
-	if caller.Role != RoleServer && !slices.Contains(roles, caller.Role) {
-		return caller, status.Errorf(codes.PermissionDenied, "%s may not call %s", caller, m)
+// admit returns who made the call, if they have one of the roles or are a server.
+func (m method) admit(ctx context.Context, roles []Role) (caller, error) {
+	from := callerOf(ctx)
+	if from.Role != RoleServer && !slices.Contains(roles, from.Role) {
+		return from, status.Errorf(codes.PermissionDenied, "%s may not call %s", from.Identity, m)
 	}
-	return caller, nil
+	return from, nil
 }
 
 // call is a method that takes one In and gives one Out.
@@ -108,11 +106,11 @@ func (m call[In, Out]) invoke(ctx context.Context, s *session, in In) (Out, erro
 }
 
 // serve lets servers, and those with one of the roles, call handle.
-func (m call[In, Out]) serve(handle func(context.Context, Identity, In) (Out, error), roles ...Role) grpc.MethodDesc {
+func (m call[In, Out]) serve(handle func(context.Context, caller, In) (Out, error), roles ...Role) grpc.MethodDesc {
 	return grpc.MethodDesc{
 		MethodName: string(m),
 		Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-			caller, err := method(m).callerOf(ctx, roles)
+			from, err := method(m).admit(ctx, roles)
 			if err != nil {
 				return nil, err
 			}
@@ -123,7 +121,7 @@ func (m call[In, Out]) serve(handle func(context.Context, Identity, In) (Out, er
 			} else if received.refusal != nil {
 				return replyOf(*new(Out), received.refusal), nil
 			}
-			out, err := handle(ctx, caller, in)
+			out, err := handle(ctx, from, in)
 			if err != nil && ctx.Err() != nil {
 				// The caller's deadline has passed here a moment before it does there.
 				return nil, status.FromContextError(ctx.Err()).Err()
@@ -142,15 +140,15 @@ func (m stream) open(ctx context.Context, s *session) (grpc.ClientStream, error)
 }
 
 // serve lets servers, and those with one of the roles, call handle.
-func (m stream) serve(handle func(Identity, grpc.ServerStream) error, roles ...Role) grpc.StreamDesc {
+func (m stream) serve(handle func(caller, grpc.ServerStream) error, roles ...Role) grpc.StreamDesc {
 	return grpc.StreamDesc{
 		StreamName: string(m), ServerStreams: true, ClientStreams: true,
 		Handler: func(_ any, s grpc.ServerStream) error {
-			caller, err := method(m).callerOf(s.Context(), roles)
+			from, err := method(m).admit(s.Context(), roles)
 			if err != nil {
 				return err
 			}
-			return handle(caller, s)
+			return handle(from, s)
 		},
 	}
 }

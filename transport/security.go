@@ -63,13 +63,13 @@ func newConn(c net.Conn) *conn { return &conn{Conn: c, reader: bufio.NewReaderSi
 
 func (c *conn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
-// peerAddress takes the peer's identity through gRPC to the handlers.
+// peerAddress takes the connection, which knows who the peer is, through gRPC to the handlers.
 type peerAddress struct {
 	net.Addr
-	identity Identity
+	conn *conn
 }
 
-func (c *conn) RemoteAddr() net.Addr { return peerAddress{c.Conn.RemoteAddr(), c.peer} }
+func (c *conn) RemoteAddr() net.Addr { return peerAddress{c.Conn.RemoteAddr(), c} }
 
 func (c *conn) Close() error {
 	if c.closed != nil {

@@ -42,6 +42,9 @@ type ServerConfig struct {
 	// ControllerNodes, unless empty, lists the only nodes that may serve controller
 	// calls. Those calls carry the secrets of volumes that other nodes use.
 	ControllerNodes []structs.NodeID
+	// Problems, if set, adds to those that the state and the server know of; see
+	// [Client.Problems].
+	Problems func() []structs.Problem
 }
 
 // Server answers the calls of clients, and is the leader's way to the nodes that
@@ -50,7 +53,8 @@ type Server struct {
 	backend         Backend
 	controllerNodes []structs.NodeID
 	views           csimanager.Link
-	roster          roster
+	agents          *agentRegistry
+	otherProblems   func() []structs.Problem
 
 	grpc    []*grpc.Server
 	running sync.WaitGroup
@@ -61,8 +65,8 @@ const maxNodeCalls = 256
 
 // Serve answers calls on the listener until the server is closed.
 func Serve(config ServerConfig) *Server {
-	s := &Server{backend: config.Backend, controllerNodes: slices.Clone(config.ControllerNodes), roster: newRoster()}
-	s.views = csimanager.NewLink(s.backend.Store(), nil)
+	s := &Server{backend: config.Backend, controllerNodes: slices.Clone(config.ControllerNodes), otherProblems: config.Problems}
+	s.views, s.agents = csimanager.NewLink(s.backend.Store(), nil), newAgentRegistry(s.backend.Store())
 	l := config.Listener
 	s.serve(l.trusted, grpc.MaxRecvMsgSize(l.config.Limits.MessageBytes))
 	s.serve(l.nodes, grpc.MaxRecvMsgSize(l.config.Limits.NodeMessageBytes), grpc.MaxConcurrentStreams(maxNodeCalls))
@@ -83,6 +87,7 @@ func (s *Server) serve(q *queue, options ...grpc.ServerOption) {
 			eventsCall.serve(s.events, RoleOperator),
 			auditCall.serve(s.audit, RoleOperator),
 			silentNodesCall.serve(s.silentNodes, RoleOperator),
+			problemsCall.serve(s.problems, RoleOperator),
 			membersCall.serve(s.members, RoleOperator),
 			addMemberCall.serve(s.addMember, RoleOperator),
 			removeMemberCall.serve(s.removeMember, RoleOperator),
@@ -105,17 +110,18 @@ func (s *Server) Close() {
 	s.running.Wait()
 }
 
-func (s *Server) ping(_ context.Context, caller Identity, nodes []structs.NodeID) (pong, error) {
-	if caller.Role == RoleNode {
-		nodes = append(nodes, structs.NodeID(caller.Name))
+func (s *Server) ping(_ context.Context, from caller, nodes []structs.NodeID) (pong, error) {
+	if from.Role == RoleNode {
+		nodes = append(nodes, structs.NodeID(from.Name))
 	}
 	for _, node := range nodes {
-		if err := mayActAs(caller, node); err != nil {
+		if err := mayActAs(from.Identity, node); err != nil {
 			return pong{}, err
 		}
-		s.roster.hear(node)
+		s.agents.hear(node, from)
 	}
-	answer := pong{Index: s.backend.Store().Snapshot().Index()}
+	snapshot := s.backend.Store().Snapshot()
+	answer := pong{Index: snapshot.Index(), Supports: structs.NewestLevel(), Cluster: snapshot.Cluster(), Epoch: snapshot.Epoch()}
 	_, answer.Leads = s.backend.Leading()
 	for _, peer := range s.backend.Peers() {
 		answer.Servers = append(answer.Servers, peer.Address)
@@ -123,17 +129,17 @@ func (s *Server) ping(_ context.Context, caller Identity, nodes []structs.NodeID
 	return answer, nil
 }
 
-func (s *Server) submit(ctx context.Context, caller Identity, data []byte) (structs.Result, error) {
+func (s *Server) submit(ctx context.Context, from caller, data []byte) (structs.Result, error) {
 	proposal, err := wire.DecodeProposal(data)
 	if err != nil {
 		return structs.Result{}, structs.Errorf(structs.ErrInvalid, "the server can't read the command: %v", err)
 	}
 	snapshot := s.backend.Store().Snapshot()
-	void, err := authorize(caller, snapshot, proposal.Command)
+	void, err := authorize(from.Identity, snapshot, proposal.Command)
 	if void {
 		// Only the latest state can tell that the claim is gone, and not just new.
 		if snapshot, err = s.backend.Read(ctx); err == nil {
-			void, err = authorize(caller, snapshot, proposal.Command)
+			void, err = authorize(from.Identity, snapshot, proposal.Command)
 		}
 	}
 	if err != nil {
@@ -143,30 +149,20 @@ func (s *Server) submit(ctx context.Context, caller Identity, data []byte) (stru
 		_, err = snapshot.With(proposal.Command)
 		return structs.Result{Index: snapshot.Index(), Error: replyOf(none{}, err).Error}, nil
 	}
+	if err := s.checkAgent(ctx, from, proposal.Command); err != nil {
+		return structs.Result{}, err
+	}
 	if report, ok := proposal.Command.(*structs.ReportNodes); ok {
-		s.dropControllers(report)
+		for i := range report.Nodes {
+			s.dropControllers(&report.Nodes[i])
+		}
 	}
 	proposal.Time = structs.TimestampOf(time.Now())
 	return s.backend.Submit(ctx, proposal)
 }
 
-func (s *Server) mayControl(node structs.NodeID) bool {
-	return len(s.controllerNodes) == 0 || slices.Contains(s.controllerNodes, node)
-}
-
-// dropControllers leaves only the node service of plugins on nodes that aren't listed.
-func (s *Server) dropControllers(report *structs.ReportNodes) {
-	for _, node := range report.Nodes {
-		for i := range node.Plugins {
-			if !s.mayControl(node.ID) {
-				node.Plugins[i].Features &^= structs.FeatureController
-			}
-		}
-	}
-}
-
-func (s *Server) nodeView(ctx context.Context, caller Identity, r viewRequest) (*structs.NodeView, error) {
-	err := mayActAs(caller, r.Node)
+func (s *Server) nodeView(ctx context.Context, from caller, r viewRequest) (*structs.NodeView, error) {
+	err := mayActAs(from.Identity, r.Node)
 	if err == nil && r.After == 0 {
 		_, err = s.backend.Read(ctx)
 	}
@@ -176,7 +172,7 @@ func (s *Server) nodeView(ctx context.Context, caller Identity, r viewRequest) (
 	return s.views.NodeView(ctx, r.Node, r.Epoch, r.After)
 }
 
-func (s *Server) readIndex(ctx context.Context, _ Identity, _ none) (structs.Index, error) {
+func (s *Server) readIndex(ctx context.Context, _ caller, _ none) (structs.Index, error) {
 	snapshot, err := s.backend.Read(ctx)
 	if err != nil {
 		return 0, err
@@ -184,7 +180,7 @@ func (s *Server) readIndex(ctx context.Context, _ Identity, _ none) (structs.Ind
 	return snapshot.Index(), nil
 }
 
-func (s *Server) events(ctx context.Context, _ Identity, after structs.Index) (events []structs.Event, err error) {
+func (s *Server) events(ctx context.Context, _ caller, after structs.Index) (events []structs.Event, err error) {
 	_, waitErr := s.backend.Store().WaitFor(ctx, func(snapshot *state.Snapshot) bool {
 		events, err = snapshot.Events(after)
 		return err != nil || len(events) > 0
@@ -195,11 +191,23 @@ func (s *Server) events(ctx context.Context, _ Identity, after structs.Index) (e
 	return events, err
 }
 
-func (s *Server) audit(ctx context.Context, _ Identity, _ none) ([]csimanager.Finding, error) {
+func (s *Server) audit(ctx context.Context, _ caller, _ none) ([]csimanager.Finding, error) {
 	return s.backend.Audit(ctx)
 }
 
-func (s *Server) members(ctx context.Context, _ Identity, _ none) ([]Member, error) {
+func (s *Server) problems(ctx context.Context, _ caller, _ none) ([]structs.Problem, error) {
+	snapshot, err := s.backend.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	problems := append(snapshot.Problems(), s.agents.problems()...)
+	if s.otherProblems != nil {
+		problems = append(problems, s.otherProblems()...)
+	}
+	return problems, nil
+}
+
+func (s *Server) members(ctx context.Context, _ caller, _ none) ([]Member, error) {
 	if _, err := s.backend.Read(ctx); err != nil {
 		return nil, err
 	}
@@ -210,13 +218,13 @@ func (s *Server) members(ctx context.Context, _ Identity, _ none) ([]Member, err
 	return members, nil
 }
 
-func (s *Server) addMember(ctx context.Context, _ Identity, peer raftfsm.Peer) (none, error) {
+func (s *Server) addMember(ctx context.Context, _ caller, peer raftfsm.Peer) (none, error) {
 	if err := checkAddress(peer.Address); err != nil {
 		return none{}, err
 	}
 	return none{}, s.backend.AddServer(ctx, peer)
 }
 
-func (s *Server) removeMember(ctx context.Context, _ Identity, id raftfsm.ServerID) (none, error) {
+func (s *Server) removeMember(ctx context.Context, _ caller, id raftfsm.ServerID) (none, error) {
 	return none{}, s.backend.RemoveServer(ctx, id)
 }

@@ -148,7 +148,7 @@ func TestOperatorCannotSpeakForANodeOrAPlugin(t *testing.T) {
 	for name, command := range wire.Commands() {
 		reports := slices.ContainsFunc([]string{"begin", "finish", "fail", "rejoin", "mark", "retry", "room"}, func(word string) bool {
 			return strings.Contains(strings.ToLower(string(name)), word)
-		})
+		}) || name == wire.NameOf(&structs.RaiseLevel{})
 		if _, err := operator.Propose(t.Context(), command); errors.Is(err, structs.ErrDenied) != reports {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -170,7 +170,7 @@ func TestNodeSeesOnlyItsOwnSecrets(t *testing.T) {
 	s := must(n1.session(ctx))
 	for name, err := range map[string]error{
 		"another's view":    errorIn(n1.NodeView(ctx, "n2", 0, 0)),
-		"another's errands": Agent{Node: "n2"}.attend(ctx, s),
+		"another's stream":  Agent{Node: "n2"}.attend(ctx, s),
 		"another's ping":    errorIn(pingCall.invoke(ctx, s, []structs.NodeID{"n2"})),
 		"a snapshot":        errorIn(n1.Snapshot(ctx)),
 		"a backup":          n1.Backup(ctx, io.Discard),
@@ -251,13 +251,13 @@ func TestRetriedCommandIsAppliedOnce(t *testing.T) {
 	}
 }
 
-func TestErrandSaysWhetherItMayHaveBeenSent(t *testing.T) {
+func TestNodeRequestSaysWhetherItMayHaveBeenSent(t *testing.T) {
 	r := newRig(t, Limits{})
 	r.elected = r.elected.Add(-time.Hour)
 	if _, err := r.server.ReadJournal(t.Context(), "n1"); !errors.Is(err, structs.ErrNotFound) {
 		t.Errorf("before the node attends: %v", err)
 	}
-	_, arrival := r.server.roster.find("n1")
+	_, arrival := r.server.agents.find("n1")
 	n1, release := r.client(node1), make(chan struct{})
 	var closing sync.WaitGroup
 	must(n1.Attend(Agent{Node: "n1", Journal: func() []csimanager.JournalEntry {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -30,8 +31,11 @@ const (
 // session is one connection to one server. It is never dialled again.
 type session struct {
 	*grpc.ClientConn
-	ctx context.Context
-	end context.CancelCauseFunc
+	address string
+	// last is the server's latest pong. A session isn't used before it has one.
+	last atomic.Pointer[pong]
+	ctx  context.Context
+	end  context.CancelCauseFunc
 	// doubted asks for a ping ahead of time.
 	doubted chan struct{}
 }
@@ -64,7 +68,7 @@ func (c *Client) connect(ctx context.Context, address string) (*session, error) 
 	if err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
-	s := &session{ClientConn: conn, doubted: make(chan struct{}, 1)}
+	s := &session{ClientConn: conn, address: address, doubted: make(chan struct{}, 1)}
 	s.ctx, s.end = context.WithCancelCause(c.ctx)
 	c.running.Go(func() {
 		<-s.ctx.Done()
@@ -107,14 +111,19 @@ var errFollower = errors.New("it doesn't lead")
 func (c *Client) ping(ctx context.Context, s *session) (pong, error) {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	answer, err := pingCall.invoke(ctx, s, c.attended())
-	if err == nil && !answer.Leads {
+	answer, err := pingCall.invoke(c.introduce(ctx), s, c.attended())
+	if err != nil {
+		return answer, err
+	} else if !answer.Leads {
 		return answer, errFollower
 	}
-	if err == nil {
-		c.seen.Store(uint64(answer.Index))
+	if err := c.checkCluster(answer); err != nil {
+		c.config.Logger.Error("the node refuses a server", "address", s.address, "error", err)
+		return pong{}, err
 	}
-	return answer, err
+	c.seen.Store(uint64(answer.Index))
+	s.last.Store(&answer)
+	return answer, nil
 }
 
 // search asks the servers, and those that they name, until one says that it leads.
@@ -132,7 +141,7 @@ func (c *Client) search() *session {
 		for _, address := range servers {
 			if _, repeated := asked.LoadOrStore(address, true); !repeated {
 				c.update(func() { c.failures[address] = errors.New("no answer") })
-				asking.Go(func() { c.court(ctx, address, ask, found) })
+				asking.Go(func() { c.pingUntilLeader(ctx, address, ask, found) })
 			}
 		}
 	}
@@ -148,8 +157,8 @@ func (c *Client) search() *session {
 	}
 }
 
-// court pings one server until it leads, and then offers the session to found.
-func (c *Client) court(ctx context.Context, address string, learn func([]string), found chan<- *session) {
+// pingUntilLeader pings one server until it leads, and then offers the session to found.
+func (c *Client) pingUntilLeader(ctx context.Context, address string, learn func([]string), found chan<- *session) {
 	var s *session
 	var err error
 	for wait := firstRetry; ctx.Err() == nil; wait = min(wait*3/2, pingInterval) {

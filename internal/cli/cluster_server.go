@@ -76,6 +76,7 @@ func newServer() *cobra.Command {
 	flags.DurationVar(&s.config.Controller.FenceAfter, "fence-after", 0, "fence a node that is silent for this long, though it may still write (default: never)")
 	flags.DurationVar(&s.config.Controller.CallTimeout, "call-timeout", 0, "how long a controller call may take (default 2m)")
 	flags.DurationVar(&s.electionTimeout, "election-timeout", 0, "how long a leader may be silent (default 1s)")
+	flags.Uint32Var((*uint32)(&s.config.HoldLevel), "hold-level", 0, "keep the cluster at this `level`, so that servers can go back to an older build")
 	flags.Uint64Var(&s.config.SnapshotEntries, "snapshot-entries", 0, "compact the log after this many entries (default 16384)")
 	flags.DurationVar(&s.config.SnapshotInterval, "snapshot-interval", 0, "how often to look whether that is due (default 30s)")
 	return cmd

@@ -10,12 +10,14 @@ import (
 
 // problem is something in the state that an operator should know of.
 type problem struct {
-	Namespace structs.Namespace `json:"namespace,omitempty"`
-	Volume    structs.VolumeID  `json:"volume,omitempty"`
-	Node      structs.NodeID    `json:"node,omitempty"`
-	Code      structs.Code      `json:"code,omitempty"`
-	Message   string            `json:"message"`
-	RetryAt   time.Time         `json:"retry_at,omitzero"`
+	Namespace structs.Namespace   `json:"namespace,omitempty"`
+	Volume    structs.VolumeID    `json:"volume,omitempty"`
+	Node      structs.NodeID      `json:"node,omitempty"`
+	Code      structs.Code        `json:"code,omitempty"`
+	Kind      structs.ProblemKind `json:"kind,omitempty"`
+	Server    string              `json:"server,omitempty"`
+	Message   string              `json:"message"`
+	RetryAt   time.Time           `json:"retry_at,omitzero"`
 }
 
 // problemsOf lists each step whose last attempt failed.

@@ -7,7 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/volclaim/volclaim"
 	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
 )
 
 func newStatus() *cobra.Command {
@@ -43,9 +45,21 @@ func status(cmd *cobra.Command, b backend) (*report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := newStatusReport(s)
+	problems, err := b.Problems(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	r, replaced := newStatusReport(s), make(map[structs.NodeID]bool)
+	for _, p := range problems {
+		if _, local := b.(*volclaim.Cluster); local && p.Kind == structs.ProblemLevelBehind {
+			continue // It is this command that holds the level.
+		}
+		r.Problems = append(r.Problems, problem{Kind: p.Kind, Node: p.Node, Server: p.Server, Message: p.Message})
+		replaced[p.Node] = replaced[p.Node] || p.Kind == structs.ProblemSecondAgent
+	}
 	for _, n := range silent {
-		if facts := s.Node(n.Node); facts != nil && facts.Node().Fence == "" {
+		// With a second agent running, the advice to start one would mislead.
+		if facts := s.Node(n.Node); facts != nil && facts.Node().Fence == "" && !replaced[n.Node] {
 			r.Problems = append(r.Problems, problem{Node: n.Node, Message: fmt.Sprintf(
 				"node %q has been silent for %s, and keeps the claims of its %s; start its agent, or free them with `volclaim fence`",
 				n.Node, n.For.Round(time.Second), plural(facts.Allocations(), "allocation"))})

@@ -25,6 +25,7 @@ type backend interface {
 	PlaceAll(context.Context, []structs.Request, scheduler.Options) ([]scheduler.Outcome, error)
 	Snapshot(context.Context) (*state.Snapshot, error)
 	SilentNodes(context.Context) ([]transport.SilentNode, error)
+	Problems(context.Context) ([]structs.Problem, error)
 	Close() error
 }
 
@@ -51,7 +52,8 @@ func (t *target) isNew() bool {
 }
 
 // open opens a state that exists. A data directory gets no controller, so nothing
-// touches storage unless the command opens a site too.
+// touches storage unless the command opens a site too. Its level stays as it is, so
+// that a look with a newer build doesn't lock the older one out.
 func (t *target) open(cmd *cobra.Command) (backend, error) {
 	switch {
 	case t.remote.given():
@@ -61,11 +63,11 @@ func (t *target) open(cmd *cobra.Command) (backend, error) {
 	case t.isNew():
 		return nil, fmt.Errorf("%s holds no state; `volclaim place --data-dir` makes one", t.dataDir)
 	}
-	return openDataDir(cmd, t.dataDir)
+	return openDataDir(cmd, t.dataDir, 1)
 }
 
-func openDataDir(cmd *cobra.Command, dir string) (*volclaim.Cluster, error) {
-	return volclaim.Open(cmd.Context(), volclaim.Config{DataDir: dir, NoController: true, Logger: newLogger(cmd, hclog.Off)})
+func openDataDir(cmd *cobra.Command, dir string, hold structs.Level) (*volclaim.Cluster, error) {
+	return volclaim.Open(cmd.Context(), volclaim.Config{DataDir: dir, NoController: true, HoldLevel: hold, Logger: newLogger(cmd, hclog.Off)})
 }
 
 // local is a data directory, which may be a temporary one.
@@ -89,7 +91,7 @@ func (t *target) openChecked(cmd *cobra.Command, check func(*state.Snapshot) err
 	if err != nil {
 		return nil, err
 	}
-	if l.Cluster, err = openDataDir(cmd, l.dir); err != nil {
+	if l.Cluster, err = openDataDir(cmd, l.dir, 0); err != nil {
 		return nil, errors.Join(err, l.removeIfTemporary())
 	}
 	// Another call may have filled the directory since we looked.

@@ -51,7 +51,7 @@ type Core struct {
 
 	router  router
 	survey  survey
-	fenceAt time.Time
+	silence silenceWatch
 
 	// These last for one step.
 	steps   uint64

@@ -12,6 +12,7 @@ import (
 // appliedErrors are the kinds of error that applying an entry can give.
 var appliedErrors = []structs.ErrorKind{
 	structs.ErrInvalid, structs.ErrNotFound, structs.ErrInUse, structs.ErrConflict, structs.ErrStale, structs.ErrExpired,
+	structs.ErrOutdated,
 }
 
 // causes has, for each code, a pattern for the message of each way to be refused with it.
@@ -34,6 +35,7 @@ var causes = map[structs.Code][]string{
 	structs.CodeTopologyMismatch:      {"needs a node in", "is local to node", "has no such room"},
 	structs.CodeAttachLimit:           {"would pass the limit"},
 	structs.CodeNodeDraining:          {"is draining", "is fenced", "has yet to rejoin"},
+	structs.CodeNodeOutdated:          {"runs an agent of level"},
 }
 
 // Gaps lists the commands that never succeed in the corpus, and the causes of refusal

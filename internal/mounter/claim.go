@@ -76,7 +76,7 @@ func (c *claim) lost() bool    { return c.loss != nil && !c.leaving() }
 
 // mountable reports whether the claim is waiting for a stage or a publish.
 func (m *Mounter) mountable(c *claim) bool {
-	return c.owner.wanted && c.phase <= intended && !c.leaving() && c.refusal == nil && !m.challenged() &&
+	return c.owner.wanted && c.phase <= intended && !c.leaving() && c.refusal == nil && !m.challenged() && !m.shutOut() &&
 		c.row != nil && c.row.State != structs.ClaimReleasing && c.volume.row.State == structs.AttachmentAttached
 }
 

@@ -26,7 +26,7 @@ type (
 )
 
 func (m *Mounter) propose(p *proposer, v *volume, c *claim, command structs.Command) {
-	if !p.proposing && m.due(&p.proposals) {
+	if !p.proposing && !m.shutOut() && m.due(&p.proposals) {
 		p.proposing = true
 		m.start(Propose, v, c).Command = command
 	}
@@ -43,7 +43,7 @@ func (m *Mounter) planClaimCommand(c *claim) {
 	case c.unreported && c.row.State != structs.ClaimReserved:
 		command = &structs.FailClaim{Claim: c.ref, Failure: *c.failure}
 	case !c.confirmed && m.mountable(c) && (c.attempts == 0 || m.turn(v) == c):
-		command = &structs.BeginPublish{Claim: c.ref}
+		command = &structs.BeginPublish{Claim: c.ref, Agent: m.agentID()}
 	case !c.leaving() && (c.phase == verified || m.underrated(c)):
 		command = &structs.FinishPublish{Claim: c.ref}
 	default:
@@ -90,7 +90,7 @@ func (m *Mounter) planRejoin() {
 		return !v.saved() || v.has((*claim).leaving) || v.held && !v.has((*claim).staying)
 	}
 	if !slices.ContainsFunc(m.volumes, unclean) {
-		m.propose(&m.proposer, nil, nil, &structs.Rejoin{Node: m.node, Challenge: m.view.Node.Challenge})
+		m.propose(&m.proposer, nil, nil, &structs.Rejoin{Node: m.self.Node, Challenge: m.view.Node.Challenge})
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package mounter decides what a node does next: which journal write, command,
 // CSI call or word to the host. It does none of them itself.
 //
-//	m := mounter.New(node, recordsInTheJournal, seed)
+//	m := mounter.New(identity, recordsInTheJournal, seed)
 //	for {
 //		actions, wake := m.Next(now)
 //		… start the actions, in any order or all at once; then wait for one of:
@@ -24,9 +24,12 @@
 //     stopped its workload.
 //   - After a fence or a restore nothing is mounted until all that the state no
 //     longer grants is undone, and the node has rejoined.
-//   - A view older than a record, or than an earlier view, is ignored.
+//   - A view older than a record, or than an earlier view, is ignored. So is one of
+//     another cluster.
+//   - While the node belongs to another agent, nothing is mounted or proposed.
 //   - The same inputs give the same actions: there is no goroutine, clock, I/O or
 //     dependence on the order of a map.
 //
-// A Mounter is not safe for concurrent use. The package imports only structs.
+// A Mounter is not safe for concurrent use. The package imports only structs and
+// internal/level.
 package mounter

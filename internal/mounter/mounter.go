@@ -10,8 +10,13 @@ import (
 
 // Mounter holds what one node knows and has under way.
 type Mounter struct {
-	node   structs.NodeID
+	self   Identity
 	random *rand.PCG
+
+	// hadNode means that the last view named this agent as the node's. yielded means that
+	// another has taken its place since, when the node's challenge was yieldedAt.
+	hadNode, yielded bool
+	yieldedAt        structs.Generation
 
 	// view is nil until a server has been heard.
 	view *structs.NodeView
@@ -34,8 +39,8 @@ type Mounter struct {
 
 // New returns a Mounter that carries on from the journal's records. The seed
 // decides the jitter.
-func New(node structs.NodeID, records []Record, seed uint64) *Mounter {
-	m := &Mounter{node: node, random: rand.NewPCG(seed, 0), owners: make(map[structs.OwnerID]*owner)}
+func New(self Identity, records []Record, seed uint64) *Mounter {
+	m := &Mounter{self: self, random: rand.NewPCG(seed, 0), owners: make(map[structs.OwnerID]*owner)}
 	for _, r := range records {
 		if !m.behind(r.Epoch, r.Index) {
 			m.epoch, m.index = r.Epoch, r.Index

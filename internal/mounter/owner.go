@@ -126,6 +126,9 @@ func (m *Mounter) Status(id structs.OwnerID) Status {
 			worst = status
 		}
 	}
+	if !complete && m.shutOut() && m.view.Node != nil && m.view.Node.Agent != "" {
+		worst.Failure = &structs.Failure{Code: structs.CodePluginError, Message: "the node belongs to another agent"}
+	}
 	if !complete {
 		return worst
 	}

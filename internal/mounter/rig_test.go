@@ -15,6 +15,8 @@ import (
 
 const node = "n1"
 
+var self = mounter.Identity{Node: node, Agent: "first"}
+
 var (
 	errAborted = errors.New("aborted")
 	errFinal   = &structs.Failure{Code: structs.CodePluginError, Message: "no such file system", Final: true}
@@ -47,11 +49,11 @@ type rig struct {
 
 func newRig(t testing.TB, features structs.Features) *rig {
 	r := &rig{
-		TB: t, store: state.NewStore(), Mounter: mounter.New(node, nil, 1), now: time.Unix(1e9, 0),
+		TB: t, store: state.NewStore(), Mounter: mounter.New(self, nil, 1), now: time.Unix(1e9, 0),
 		journal: map[structs.Generation]mounter.Record{}, staged: map[string]bool{}, published: map[mounter.Mount]bool{},
 		running: map[structs.OwnerID]bool{}, fail: map[string]error{},
 	}
-	r.must(&structs.ReportNodes{Nodes: []structs.NodeReport{{ID: node, Plugins: []structs.PluginReport{
+	r.must(&structs.ReportNodes{Nodes: []structs.NodeReport{{ID: node, Agent: self.Agent, Level: structs.NewestLevel(), Plugins: []structs.PluginReport{
 		{ID: "p", Healthy: true, Features: features | structs.FeatureController | structs.FeatureAttach | structs.FeatureExpand},
 	}}}})
 	for _, id := range []structs.VolumeID{"a", "b"} {
@@ -172,7 +174,7 @@ func (r *rig) crash() {
 	for _, generation := range slices.Sorted(maps.Keys(r.journal)) {
 		records = append(records, r.journal[generation])
 	}
-	r.Mounter, r.pending = mounter.New(node, records, 2), nil
+	r.Mounter, r.pending = mounter.New(self, records, 2), nil
 }
 
 func (r *rig) reboot() {

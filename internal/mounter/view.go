@@ -7,20 +7,23 @@ import (
 )
 
 // Observe takes the servers' state, and reports false if it is ignored for being
-// older than what the node has acted on. The view must not be changed afterwards.
+// [Mounter.Foreign], or older than what the node has acted on. The view must not be
+// changed afterwards.
 func (m *Mounter) Observe(view *structs.NodeView) bool {
-	if m.behind(view.Epoch, view.Index) {
+	if m.Foreign(view) || m.behind(view.Epoch, view.Index) {
 		return false
 	}
 	restored := view.Epoch != m.epoch
 	m.view, m.epoch, m.index = view, view.Epoch, view.Index
+	m.self.Home = Home{view.Cluster, view.Epoch}
+	m.noteAgent()
 	m.bindRows()
 	for _, v := range m.volumes {
 		if restored {
 			v.told = attachmentTold{}
 		}
 		for _, c := range v.claims {
-			if restored || m.challenged() {
+			if restored || m.challenged() || m.shutOut() {
 				c.confirmed = false
 			}
 			if restored {

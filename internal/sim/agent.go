@@ -41,7 +41,7 @@ func (m *machine) startAgent() {
 		m.note("agent starts from a journal")
 	}
 	m.say(m, "starts its agent with %d records", len(records))
-	a := &agent{machine: m, core: mounter.New(m.id, records, m.random.Uint64())}
+	a := &agent{machine: m, core: mounter.New(mounter.Identity{Node: m.id}, records, m.random.Uint64())}
 	m.agent = a
 	if m.fault("first view from a lagging server", 0.2) {
 		a.send(m.log.lagging())

@@ -56,6 +56,7 @@ var commandTypes = map[CommandName]reflect.Type{
 	"forget-volume":          reflect.TypeFor[structs.ForgetVolume](),
 	"forget-snapshot":        reflect.TypeFor[structs.ForgetSnapshot](),
 	"mark-restored":          reflect.TypeFor[structs.MarkRestored](),
+	"raise-level":            reflect.TypeFor[structs.RaiseLevel](),
 }
 
 var commandNames = func() map[reflect.Type]CommandName {

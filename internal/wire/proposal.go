@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"reflect"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -50,6 +51,8 @@ type proposalHead struct {
 	ID   structs.RequestID `json:"id,omitempty"`
 	Seen structs.Index     `json:"seen,omitempty"`
 	Time structs.Timestamp `json:"time,omitempty"`
+	// Level is absent at level 1, so that the first release reads those entries.
+	Level structs.Level `json:"level,omitempty"`
 }
 
 // EncodeProposal returns bytes that [DecodeProposal] is sure to take, or a
@@ -59,7 +62,7 @@ func EncodeProposal(p structs.Proposal) ([]byte, error) {
 	if name == "" || reflect.ValueOf(p.Command).IsNil() {
 		return nil, structs.Errorf(structs.ErrInvalid, "the proposal has no command, or one of an unknown type (%T)", p.Command)
 	}
-	data, err := Append(make([]byte, prefixBytes, 384), &proposalHead{name, p.ID, p.Seen, p.Time})
+	data, err := Append(make([]byte, prefixBytes, 384), &proposalHead{name, p.ID, p.Seen, p.Time, level.Stored(p.Level)})
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +98,9 @@ func DecodeProposal(sealed []byte) (structs.Proposal, error) {
 	if err := UnmarshalStrict(data[prefixBytes:headEnd], &head); err != nil {
 		return structs.Proposal{}, fmt.Errorf("%w: %w", ErrUnknownFormat, err)
 	}
+	if err := CheckLevel(head.Level); err != nil {
+		return structs.Proposal{}, err
+	}
 	command := newCommand(head.Type)
 	if command == nil {
 		return structs.Proposal{}, fmt.Errorf("%w: this release has no command %.64q", ErrUnknownFormat, head.Type)
@@ -105,7 +111,20 @@ func DecodeProposal(sealed []byte) (structs.Proposal, error) {
 	if err := strict.decode(data[headEnd:], command); err != nil {
 		return structs.Proposal{}, fmt.Errorf("%w: %w", ErrUnknownFormat, err)
 	}
-	return structs.Proposal{ID: head.ID, Seen: head.Seen, Time: head.Time, Command: command}, nil
+	// To refuse this entry and go on would part this replica from those that take it.
+	if raise, ok := command.(*structs.RaiseLevel); ok && raise.To > structs.NewestLevel() {
+		return structs.Proposal{}, CheckLevel(raise.To)
+	}
+	return structs.Proposal{ID: head.ID, Seen: head.Seen, Time: head.Time, Level: head.Level, Command: command}, nil
+}
+
+// CheckLevel returns an [ErrUnknownFormat] for data of a level that this build lacks.
+func CheckLevel(l structs.Level) error {
+	if l > structs.NewestLevel() {
+		return fmt.Errorf("%w: it is of level %d, and this build supports levels up to %d; run a newer one",
+			ErrUnknownFormat, l, structs.NewestLevel())
+	}
+	return nil
 }
 
 // checkCommand bounds the memory that a command takes by its size: one byte can

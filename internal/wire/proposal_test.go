@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -165,6 +166,43 @@ func TestNoStoredFieldIsRenamedRetypedOrRemoved(t *testing.T) {
 		if !slices.Contains(lines, strings.TrimSpace(line)) {
 			t.Errorf("stored data may hold %q, which this build can't read", strings.TrimSpace(line))
 		}
+	}
+}
+
+// setOne calls visit for each field below v, with only that field set.
+func setOne(v reflect.Value, path string, visit func(path string)) {
+	defer v.SetZero()
+	switch kind := v.Kind(); {
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		setOne(v.Elem(), path, visit)
+	case kind == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		setOne(v.Index(0), path+"[]", visit)
+	case kind == reflect.Struct && v.Type() != secretType:
+		for field, value := range v.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			setOne(value, path+"."+name, visit)
+		}
+	default:
+		fill(v, new(1))
+		visit(path)
+	}
+}
+
+// A field that package level doesn't know of would stop the followers of an older build.
+func TestEachFieldThatTheFirstReleaseLacksNeedsAHigherLevel(t *testing.T) {
+	first, err := os.ReadFile("testdata/fields-level1.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, command := range Commands() {
+		setOne(reflect.ValueOf(command).Elem(), string(name), func(path string) {
+			known := bytes.Contains(first, []byte(path+" ")) || bytes.Contains(first, []byte(path+"{}")) || name == "raise-level"
+			if need := level.Of(command); known != (need == level.First) {
+				t.Errorf("%s needs level %d by level.Of; the first release has it: %t", path, need, known)
+			}
+		})
 	}
 }
 

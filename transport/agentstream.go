@@ -14,52 +14,61 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// errand is what the leader asks of a node: a gate call, or else its journal.
-type errand struct {
+// nodeRequest is what the leader asks of a node: a gate call, or else its journal.
+type nodeRequest struct {
 	ID   uint64               `json:"id"`
 	Call *csimanager.GateCall `json:"call,omitempty"`
 }
 
-type answer struct {
+type nodeReply struct {
 	ID      uint64                    `json:"id"`
 	Reply   csimanager.GateReply      `json:"reply"`
 	Journal []csimanager.JournalEntry `json:"journal,omitempty"`
 }
 
-// attendance is the leader's end of one node's stream.
-type attendance struct {
+// agentStream is the leader's end of one agent's stream. Nodes don't listen, so this is
+// the way by which the leader's requests reach them.
+type agentStream struct {
+	conn *conn
+	// agent is empty until the agent has named itself. The registry's lock guards it.
+	agent structs.AgentID
+	// silence ends the stream unless a ping puts it off. Requests must fail as soon as
+	// the node is silent, so that another node gets them.
+	silence *time.Timer
+
 	ctx    context.Context
 	end    context.CancelCauseFunc
-	outbox chan *errand
+	outbox chan *nodeRequest
 	lastID atomic.Uint64
-	// pending holds a chan *reply[answer] for the ID of each open errand.
+	// pending holds a chan *reply[nodeReply] for the ID of each open request.
 	pending sync.Map
 }
 
-func (s *Server) attend(caller Identity, stream grpc.ServerStream) error {
+func (s *Server) attend(from caller, stream grpc.ServerStream) error {
 	var node structs.NodeID
 	if err := stream.RecvMsg(&node); err != nil {
 		return err
 	}
-	if err := mayActAs(caller, node); err != nil {
+	if err := mayActAs(from.Identity, node); err != nil {
 		return status.Error(codes.PermissionDenied, err.Error())
 	}
-	a := &attendance{outbox: make(chan *errand)}
+	a := &agentStream{conn: from.conn, agent: from.agent(node), outbox: make(chan *nodeRequest)}
 	a.ctx, a.end = context.WithCancelCause(stream.Context())
-	defer s.roster.add(node, a)()
+	a.silence = time.AfterFunc(silentAfter, func() { a.end(structs.Errorf(structs.ErrUnknownResult, "node %q has gone silent", node)) })
+	defer a.silence.Stop()
+	defer s.agents.add(node, a)()
 	s.running.Go(func() { a.end(a.send(stream)) })
 	s.running.Go(func() { a.end(a.receive(stream)) })
-
-	// Errands must fail as soon as the node is silent, so that another gets them.
-	for pause(a.ctx, silentAfter-time.Since(s.LastHeard(node))) == nil {
-		if time.Since(s.LastHeard(node)) >= silentAfter {
-			a.end(structs.Errorf(structs.ErrUnknownResult, "node %q has gone silent", node))
+	if current, _ := s.agents.find(node); current == a {
+		if err := s.correctReport(a.ctx, node, from.level()); err != nil {
+			return err // The agent connects again.
 		}
 	}
+	<-a.ctx.Done()
 	return context.Cause(a.ctx)
 }
 
-func (a *attendance) send(stream grpc.ServerStream) error {
+func (a *agentStream) send(stream grpc.ServerStream) error {
 	for {
 		select {
 		case e := <-a.outbox:
@@ -72,57 +81,61 @@ func (a *attendance) send(stream grpc.ServerStream) error {
 	}
 }
 
-func (a *attendance) receive(stream grpc.ServerStream) error {
+func (a *agentStream) receive(stream grpc.ServerStream) error {
 	for {
-		r := new(reply[answer])
+		r := new(reply[nodeReply])
 		if err := stream.RecvMsg(r); err != nil {
 			return err
 		}
 		if waiter, ok := a.pending.LoadAndDelete(r.Value.ID); ok {
-			waiter.(chan *reply[answer]) <- r
+			waiter.(chan *reply[nodeReply]) <- r
 		}
 	}
 }
 
-// ask fails with ErrNotFound if the errand was never sent.
-func (s *Server) ask(ctx context.Context, node structs.NodeID, call *csimanager.GateCall) (answer, error) {
+// ask fails with ErrNotFound if the request was never sent.
+func (s *Server) ask(ctx context.Context, node structs.NodeID, call *csimanager.GateCall) (nodeReply, error) {
 	absent := structs.Errorf(structs.ErrNotFound, "node %q isn't connected to the leader", node)
-	a := s.awaitAttendance(ctx, node)
+	a := s.awaitAgent(ctx, node)
 	if a == nil {
-		return answer{}, absent
+		return nodeReply{}, absent
 	}
-	e, answered := &errand{a.lastID.Add(1), call}, make(chan *reply[answer], 1)
+	e, answered := &nodeRequest{a.lastID.Add(1), call}, make(chan *reply[nodeReply], 1)
 	a.pending.Store(e.ID, answered)
 	defer a.pending.Delete(e.ID)
 	select {
 	case a.outbox <- e:
 	case <-a.ctx.Done():
-		return answer{}, absent
+		return nodeReply{}, absent
 	case <-ctx.Done():
-		return answer{}, absent
+		return nodeReply{}, absent
 	}
 	select {
 	case r := <-answered:
 		return r.result()
 	case <-a.ctx.Done():
-		return answer{}, structs.Errorf(structs.ErrUnknownResult, "the connection to node %q was lost", node)
+		return nodeReply{}, structs.Errorf(structs.ErrUnknownResult, "the connection to node %q was lost", node)
 	case <-ctx.Done():
-		return answer{}, context.Cause(ctx)
+		return nodeReply{}, context.Cause(ctx)
 	}
 }
 
-// awaitAttendance waits only while nodes may still be looking for a new leader.
-func (s *Server) awaitAttendance(ctx context.Context, node structs.NodeID) *attendance {
-	a, arrival := s.roster.find(node)
-	if elected, leads := s.backend.Leading(); a == nil && leads {
+// awaitAgent waits only while nodes may still be looking for a new leader.
+func (s *Server) awaitAgent(ctx context.Context, node structs.NodeID) *agentStream {
+	for {
+		a, arrival := s.agents.find(node)
+		elected, leads := s.backend.Leading()
+		if a != nil || !leads {
+			return a
+		}
 		select {
 		case <-arrival:
-			a, _ = s.roster.find(node)
 		case <-time.After(silentAfter - time.Since(elected)):
+			return nil
 		case <-ctx.Done():
+			return nil
 		}
 	}
-	return a
 }
 
 // CallGate implements [csimanager.Gates] for the nodes that attend this server.

@@ -1,0 +1,62 @@
+package state
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Level returns the level whose rules the next command is applied under. A state
+// that has seen no entry yet is at the newest, and takes that of its first entry.
+func (s *Snapshot) Level() structs.Level { return cmp.Or(s.level, structs.NewestLevel()) }
+
+// Cluster returns the cluster's ID.
+func (s *Snapshot) Cluster() structs.ClusterID { return s.cluster }
+
+// Each rule that an older level lacks asks one of the following methods, and no other
+// code compares levels. Their callers are all the places where the rules differ.
+
+// checksMachines says that a report is judged against those of the other nodes, and
+// that a plugin's new ID for a node stands for a new machine.
+func (s *Snapshot) checksMachines() bool { return s.Level() >= level.Identity }
+
+// hasClusterID says that the state takes an ID.
+func (s *Snapshot) hasClusterID() bool { return s.Level() >= level.Identity }
+
+// shortensReceipts says that a remembered result keeps only the gist of a refusal.
+func (s *Snapshot) shortensReceipts() bool { return s.Level() >= level.Identity }
+
+// raiseLevel also brings the rows that older rules let in into line with the new ones.
+func (t *txn) raiseLevel(c *structs.RaiseLevel) {
+	if c.To <= t.level {
+		return
+	}
+	checked := t.checksMachines()
+	t.level = c.To
+	if !checked && t.checksMachines() {
+		t.checkMachines()
+	}
+	// An agent learns from its view that it may use the level.
+	for node := range nodes.all(t.tx) {
+		t.wake(NodeTopic(node.ID))
+	}
+}
+
+// adoptLevel gives the state the level at which an entry was proposed, unless it has
+// a higher one. That is a step of its own, since it stands even if the entry fails.
+func (b *batch) adoptLevel(entry Entry) {
+	to := min(max(entry.Level, level.First), structs.NewestLevel())
+	if to > b.state().level {
+		entry.Command = &structs.RaiseLevel{To: to}
+		_ = b.apply(entry) // It can't fail.
+	}
+}
+
+// newClusterID takes its chance from the entry's request ID, since replicas must agree.
+func newClusterID(entry Entry, epoch structs.Epoch) structs.ClusterID {
+	sum := sha256.Sum256(fmt.Appendf(nil, "cluster\x00%s\x00%d", entry.ID, entry.Time))
+	return structs.ClusterID{Random: fmt.Sprintf("%x", sum[:12]), Epoch: epoch}
+}

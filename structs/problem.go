@@ -1,0 +1,35 @@
+package structs
+
+// ProblemKind says what is wrong. Later releases may add kinds.
+type ProblemKind string
+
+// The kinds of problem.
+const (
+	// ProblemSecondAgent means that an agent is refused, because another has its node's ID.
+	ProblemSecondAgent ProblemKind = "second-agent"
+	// ProblemMachineReplaced means that a plugin has a new ID for a node, and that
+	// volumes may still be mounted under the old one.
+	ProblemMachineReplaced ProblemKind = "machine-replaced"
+	// ProblemPluginConflict means that a node's report on a plugin contradicts those
+	// of other nodes, and counts as unhealthy.
+	ProblemPluginConflict ProblemKind = "plugin-conflict"
+	// ProblemFencesStopped means that too many nodes are silent for a timed fence.
+	ProblemFencesStopped ProblemKind = "fences-stopped"
+	// ProblemServerCatchingUp means that a server began on an empty directory, and
+	// has no vote yet.
+	ProblemServerCatchingUp ProblemKind = "server-catching-up"
+	// ProblemOtherCluster means that a server belongs to another cluster.
+	ProblemOtherCluster ProblemKind = "other-cluster"
+	// ProblemLevelBehind means that a server keeps the level from rising.
+	ProblemLevelBehind ProblemKind = "level-behind"
+)
+
+// Problem is something about a node or a server that an operator should know of.
+type Problem struct {
+	Kind ProblemKind `json:"kind"`
+	// Node and Server are empty where they don't apply.
+	Node   NodeID `json:"node,omitempty"`
+	Server string `json:"server,omitempty"`
+	// Message says what is wrong and what to do.
+	Message string `json:"message"`
+}
