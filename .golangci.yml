@@ -3,6 +3,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - errorlint
     - misspell
     - nolintlint
@@ -10,6 +11,117 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    # Imports run one way, as the table in docs/architecture.md shows. Each rule lists all
+    # that a folder may import from this module. Tests may import anything.
+    depguard:
+      rules:
+        structs:
+          list-mode: strict
+          files: ['!$test', '${base-path}/structs/*.go']
+          allow: [$gostd]
+        spec:
+          list-mode: lax
+          files: ['!$test', '${base-path}/structs/spec/**']
+          deny: &module
+            - pkg: github.com/volclaim/volclaim
+              desc: see the table of imports in docs/architecture.md
+          allow:
+            - github.com/volclaim/volclaim/structs
+        internal:
+          list-mode: lax
+          files: ['!$test', '${base-path}/internal/**', '!${base-path}/internal/testkit/corpus/**']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/internal
+        state:
+          list-mode: lax
+          files: ['!$test', '${base-path}/state/**']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/internal/level
+            - github.com/volclaim/volclaim/internal/limits
+        scheduler:
+          list-mode: lax
+          files: ['!$test', '${base-path}/scheduler/**']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/state
+            - github.com/volclaim/volclaim/scheduler
+            - github.com/volclaim/volclaim/internal/limits
+            - github.com/volclaim/volclaim/internal/placed
+        raftfsm:
+          list-mode: lax
+          files: ['!$test', '${base-path}/raftfsm/**']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/state
+            - github.com/volclaim/volclaim/raftfsm
+            - github.com/volclaim/volclaim/internal/boltcheck
+            - github.com/volclaim/volclaim/internal/durable
+            - github.com/volclaim/volclaim/internal/voter
+            - github.com/volclaim/volclaim/internal/wire
+            - github.com/volclaim/volclaim/internal/level
+            - github.com/volclaim/volclaim/internal/limits
+        csimanager:
+          list-mode: lax
+          files: ['!$test', '${base-path}/csimanager/**', '!${base-path}/csimanager/internal/sim/**']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/state
+            - github.com/volclaim/volclaim/csimanager
+            - github.com/volclaim/volclaim/internal/boltcheck
+            - github.com/volclaim/volclaim/internal/durable
+            - github.com/volclaim/volclaim/internal/wire
+            - github.com/volclaim/volclaim/internal/level
+            - github.com/volclaim/volclaim/internal/limits
+        simulation:
+          list-mode: lax
+          files: ['!$test', '${base-path}/csimanager/internal/sim/**']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/state
+            - github.com/volclaim/volclaim/scheduler
+            - github.com/volclaim/volclaim/csimanager/internal
+            - github.com/volclaim/volclaim/internal
+        transport:
+          list-mode: lax
+          files: ['!$test', '${base-path}/transport/**']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/state
+            - github.com/volclaim/volclaim/scheduler
+            - github.com/volclaim/volclaim/raftfsm
+            - github.com/volclaim/volclaim/csimanager$
+            - github.com/volclaim/volclaim/internal/placed
+            - github.com/volclaim/volclaim/internal/wire
+            - github.com/volclaim/volclaim/internal/level
+            - github.com/volclaim/volclaim/internal/limits
+        root:
+          list-mode: lax
+          files: ['!$test', '${base-path}/*.go']
+          deny: *module
+          allow:
+            - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/state
+            - github.com/volclaim/volclaim/scheduler
+            - github.com/volclaim/volclaim/raftfsm
+            - github.com/volclaim/volclaim/csimanager$
+            - github.com/volclaim/volclaim/transport
+            - github.com/volclaim/volclaim/internal/placed
+        # The command and the examples show the library at work, so they use only what a host can.
+        public-only:
+          list-mode: lax
+          files: ['!$test', '${base-path}/cmd/**', '${base-path}/examples/**']
+          deny:
+            - pkg: github.com/volclaim/volclaim/internal
+              desc: use the public API
     revive:
       rules:
         - name: context-as-argument

@@ -29,30 +29,30 @@ lint:
 
 # Records additions to the API. Nothing recorded may ever be removed.
 api:
-	go test ./internal/api ./internal/cli -run Recorded -update
+	go test ./internal/tools/api ./cmd/volclaim/internal/cli -run Recorded -update
 
 # Prints each ratio beside its target. PLOT=docs/performance.svg redraws the plot.
 bench:
 	@mkdir -p bin
 	go test -p 1 -run '^$$' -benchmem -count $(COUNT) -timeout 1h \
 		-bench '^Benchmark(MemdbLookup|Feasible|Place|Wake|Claim|Commit|Snapshot|Restore|Mount|Command)$$' \
-		./scheduler ./state ./raftfsm ./csimanager ./internal/cli | tee bin/bench.txt
-	@go run ./internal/cmd/benchreport $(if $(PLOT),-plot $(PLOT)) <bin/bench.txt
+		./scheduler ./state ./raftfsm ./csimanager ./cmd/volclaim/internal/cli | tee bin/bench.txt
+	@go run ./internal/tools/benchreport $(if $(PLOT),-plot $(PLOT)) <bin/bench.txt
 
 sim:
-	go test ./internal/sim -count 1 -timeout 0 -v -run '^TestSeeds$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
+	go test ./csimanager/internal/sim -count 1 -timeout 0 -v -run '^TestSeeds$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 # Removes safety rules one at a time, and expects the simulation to catch each.
 mutate:
-	go test ./internal/sim -count 1 -timeout 0 -v -run '^TestRemovedRules$$' -mutate
+	go test ./csimanager/internal/sim -count 1 -timeout 0 -v -run '^TestRemovedRules$$' -mutate
 
 # Records what this build makes of thousands of entries. Every later build must make the same of them.
 corpus:
 	$(if $(RELEASE),,$(error name the release: make corpus RELEASE=name))
-	go test ./state -count 1 -v -run '^TestRecordCorpus$$' -release '$(RELEASE)'
+	go test ./state ./csimanager/internal/sim -count 1 -v -run '^TestRecordCorpus$$' -release '$(RELEASE)'
 
 chaos:
-	go test ./internal/chaos -count 1 -timeout 0 -v -run '^TestChaos$$' -duration $(DURATION)
+	go test ./cmd/volclaim/internal/chaos -count 1 -timeout 0 -v -run '^TestChaos$$' -duration $(DURATION)
 
 cluster: bin/volclaim
 	scripts/cluster.sh

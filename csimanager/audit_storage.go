@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/volclaim/volclaim/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/control"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )

@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/csifault"
 	"github.com/volclaim/volclaim/csimanager/localplugin"
-	"github.com/volclaim/volclaim/internal/control"
-	"github.com/volclaim/volclaim/internal/csifault"
 	"github.com/volclaim/volclaim/structs"
 )
 

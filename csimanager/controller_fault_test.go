@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/csimanager/internal/csifault"
 	"github.com/volclaim/volclaim/csimanager/localplugin"
-	"github.com/volclaim/volclaim/internal/csifault"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )

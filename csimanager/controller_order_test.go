@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/csimanager/internal/csifault"
 	"github.com/volclaim/volclaim/csimanager/localplugin"
-	"github.com/volclaim/volclaim/internal/csifault"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"

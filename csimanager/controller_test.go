@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/csimanager/internal/csifault"
 	"github.com/volclaim/volclaim/csimanager/localplugin"
-	"github.com/volclaim/volclaim/internal/csifault"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )

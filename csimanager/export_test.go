@@ -4,8 +4,8 @@ import (
 	"context"
 	"os"
 
-	"github.com/volclaim/volclaim/internal/control"
-	"github.com/volclaim/volclaim/internal/mountpoint"
+	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/mountpoint"
 )
 
 // OpenNodeWithoutMounts opens a node that takes a plugin's word for each mount.

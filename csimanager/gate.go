@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/volclaim/volclaim/internal/control"
-	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/csiconn"
 	"github.com/volclaim/volclaim/structs"
 )
 

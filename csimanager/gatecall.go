@@ -3,8 +3,8 @@ package csimanager
 import (
 	"fmt"
 
-	"github.com/volclaim/volclaim/internal/control"
-	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/csiconn"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )

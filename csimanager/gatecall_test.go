@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-msgpack/v2/codec"
 
 	"github.com/volclaim/volclaim/csimanager"
-	"github.com/volclaim/volclaim/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/control"
 	"github.com/volclaim/volclaim/structs"
 )
 

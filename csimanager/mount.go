@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/volclaim/volclaim/internal/mounter"
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
 	"github.com/volclaim/volclaim/structs"
 )
 

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/volclaim/volclaim/csimanager"
-	"github.com/volclaim/volclaim/internal/mounttest"
+	"github.com/volclaim/volclaim/internal/testkit/mounttest"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )

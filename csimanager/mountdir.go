@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/volclaim/volclaim/internal/mounter"
-	"github.com/volclaim/volclaim/internal/mountpoint"
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
+	"github.com/volclaim/volclaim/csimanager/internal/mountpoint"
 	"github.com/volclaim/volclaim/structs"
 )
 

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/volclaim/volclaim/internal/journal"
-	"github.com/volclaim/volclaim/internal/mounter"
-	"github.com/volclaim/volclaim/internal/mountpoint"
+	"github.com/volclaim/volclaim/csimanager/internal/journal"
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
+	"github.com/volclaim/volclaim/csimanager/internal/mountpoint"
 	"github.com/volclaim/volclaim/structs"
 )
 

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/volclaim/volclaim/internal/csiconn"
-	"github.com/volclaim/volclaim/internal/mounter"
+	"github.com/volclaim/volclaim/csimanager/internal/csiconn"
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
 	"github.com/volclaim/volclaim/structs"
 )
 

@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
 	"github.com/volclaim/volclaim/internal/durable"
-	"github.com/volclaim/volclaim/internal/mounter"
 	"github.com/volclaim/volclaim/structs"
 )
 

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/csimanager/internal/csifault"
 	"github.com/volclaim/volclaim/csimanager/localplugin"
-	"github.com/volclaim/volclaim/internal/csifault"
-	"github.com/volclaim/volclaim/internal/mounttest"
+	"github.com/volclaim/volclaim/internal/testkit/mounttest"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )

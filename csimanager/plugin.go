@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/csimanager/internal/csiconn"
 	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )

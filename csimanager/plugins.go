@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-metrics"
 
-	"github.com/volclaim/volclaim/internal/csiconn"
+	"github.com/volclaim/volclaim/csimanager/internal/csiconn"
 	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )

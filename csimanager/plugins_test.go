@@ -16,10 +16,10 @@ import (
 	"github.com/hashicorp/go-metrics"
 	"google.golang.org/grpc/codes"
 
+	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/csifault"
 	"github.com/volclaim/volclaim/csimanager/localplugin"
-	"github.com/volclaim/volclaim/internal/control"
-	"github.com/volclaim/volclaim/internal/csifault"
-	"github.com/volclaim/volclaim/internal/mounttest"
+	"github.com/volclaim/volclaim/internal/testkit/mounttest"
 	"github.com/volclaim/volclaim/structs"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/volclaim/volclaim/internal/corpus"
+	"github.com/volclaim/volclaim/internal/testkit/corpus"
 )
 
 func TestCorpusOfEachReleaseReplaysExactly(t *testing.T) {

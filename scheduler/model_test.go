@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/volclaim/volclaim/internal/model"
+	"github.com/volclaim/volclaim/internal/testkit/model"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )

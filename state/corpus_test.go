@@ -12,8 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/volclaim/volclaim/internal/corpus"
-	"github.com/volclaim/volclaim/internal/sim"
+	"github.com/volclaim/volclaim/internal/testkit/corpus"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -28,9 +27,6 @@ func TestRecordCorpus(t *testing.T) {
 		t.Skip("nothing here runs concurrently")
 	}
 	var r corpus.Recorder
-	if *corpusRelease != "" {
-		recordSimulations(t, &r)
-	}
 	for seed := range 60 {
 		recordRandomHistory(&r, seed)
 	}
@@ -54,24 +50,6 @@ func TestRecordCorpus(t *testing.T) {
 		if err := c.Write(filepath.Join("../raftfsm/testdata/corpus", *corpusRelease+corpus.Extension)); err != nil {
 			t.Fatal(err)
 		}
-	}
-}
-
-// recordSimulations takes the first seeds, and the first few that restore a backup.
-func recordSimulations(t *testing.T, r *corpus.Recorder) {
-	const plain, restoring = 30, 8
-	for seed, restored := uint64(1), 0; seed <= plain || restored < restoring; seed++ {
-		counts, violation := sim.Run(seed, nil)
-		if violation != nil || seed > 1000 {
-			t.Fatalf("seed %d, after %d restores: %v", seed, restored, violation)
-		}
-		if counts["fault: restore from a backup"] > 0 {
-			restored++
-		} else if seed > plain {
-			continue
-		}
-		r.Begin(fmt.Sprint("simulation seed ", seed))
-		_, _ = sim.Record(seed, r) // It repeats the run above.
 	}
 }
 

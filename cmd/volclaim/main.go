@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/volclaim/volclaim/internal/cli"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 
-	"github.com/volclaim/volclaim/internal/mounttest"
+	"github.com/volclaim/volclaim/internal/testkit/mounttest"
 )
 
 func wantReadOnly(t *testing.T, dir string) {

@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/volclaim/volclaim/internal/mounttest"
+	"github.com/volclaim/volclaim/internal/testkit/mounttest"
 	"github.com/volclaim/volclaim/structs"
 )
 

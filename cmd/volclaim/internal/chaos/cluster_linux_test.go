@@ -1,0 +1,180 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/volclaim/volclaim/internal/testkit/mounttest"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/transport"
+)
+
+const (
+	size         = 3
+	plugin       = "disk"
+	pollInterval = 20 * time.Millisecond
+	// patience bounds each wait, so that a hang fails with the logs.
+	patience = 2 * time.Minute
+)
+
+// cluster is nine processes, and an operator's client.
+type cluster struct {
+	*testing.T
+	dir                      string
+	servers, agents, plugins [size]*process
+	addresses                []string
+	operator                 *transport.Client
+}
+
+// clusters tells the clusters of one test process apart.
+var clusters atomic.Int32
+
+func startCluster(t *testing.T) *cluster {
+	mounttest.Require(t)
+	if _, err := exec.LookPath("flock"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("the workloads need flock")
+	}
+	c := &cluster{T: t, dir: mounttest.TempDir(t)}
+	identities := []transport.Identity{{Role: transport.RoleOperator, Name: "admin"}}
+	for i := range size {
+		c.servers[i], c.agents[i], c.plugins[i] = c.process("s", i), c.process("n", i), c.process("p", i)
+		identities = append(identities,
+			transport.Identity{Role: transport.RoleServer, Name: c.servers[i].name}, transport.Identity{Role: transport.RoleNode, Name: c.agents[i].name})
+	}
+	c.ok(transport.WriteTrialCertificates(c.path("certs"), identities...))
+	c.configure()
+	c.Cleanup(c.stop)
+	for _, p := range c.all() {
+		p.start()
+	}
+	c.operator = c.client()
+	c.await("every node's plugin is healthy", func(s *state.Snapshot) bool { return s.Plugin(plugin).HealthyControllers == size })
+	return c
+}
+
+func (c *cluster) process(kind string, i int) *process {
+	name := fmt.Sprint(kind, i+1)
+	return &process{t: c.T, name: name, log: c.path(name + ".log"), env: []string{"CHAOS_DIR=" + c.dir}}
+}
+
+func (c *cluster) configure() {
+	var peers []string
+	for _, s := range c.servers {
+		// Outside the ephemeral range, a port is still free when its server comes back.
+		listen := fmt.Sprintf("127.%d.%d.1:%d", os.Getpid()>>8&0x7f+1, os.Getpid()&0xff, 7400+int(clusters.Add(1)))
+		advertised := c.relay(s, listen)
+		c.addresses, peers = append(c.addresses, advertised), append(peers, s.name+"="+advertised)
+		s.args = append(c.tlsFlags("server-"+s.name), "--data-dir", c.path(s.name), "--listen", listen, "--advertise", advertised)
+	}
+	for i, s := range c.servers {
+		s.args = slices.Concat([]string{"server"}, s.args, []string{
+			"--bootstrap", strings.Join(peers, ","), "--election-timeout=300ms", "--call-timeout=5s", "--snapshot-entries=200", "--snapshot-interval=2s",
+		})
+		node, socket := c.agents[i].name, c.path(c.plugins[i].name+".sock")
+		c.plugins[i].args = []string{"plugin", "--endpoint", socket, "--root", c.path("storage"), "--node-id", node}
+		c.agents[i].args = append([]string{
+			"agent", "--data-dir", c.path(node), "--address", strings.Join(c.addresses, ","), "--plugin", plugin + "=" + socket, "--exec", workload,
+		}, c.tlsFlags("node-"+node)...)
+	}
+}
+
+func (c *cluster) tlsFlags(holder string) []string {
+	stem := c.path("certs", holder)
+	return []string{"--tls-ca", c.path("certs", "ca.pem"), "--tls-cert", stem + ".pem", "--tls-key", stem + ".key"}
+}
+
+func (c *cluster) client() *transport.Client {
+	stem := c.path("certs", "operator-admin")
+	credentials, err := transport.LoadCredentials(c.path("certs", "ca.pem"), stem+".pem", stem+".key")
+	c.ok(err)
+	client, err := transport.NewClient(transport.ClientConfig{
+		Addresses: c.addresses, Security: transport.Security{Credentials: credentials}, Patience: patience,
+	})
+	c.ok(err)
+	c.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func (c *cluster) stop() {
+	for _, p := range c.all() {
+		p.kill()
+	}
+	for _, p := range c.all() {
+		log, _ := os.ReadFile(p.log)
+		if strings.Contains(string(log), "DATA RACE") {
+			c.Errorf("%s has a data race:\n%s", p.name, log)
+		} else if c.Failed() {
+			c.Logf("the end of the log of %s:\n%s", p.name, log[max(0, len(log)-3000):])
+		}
+	}
+}
+
+func (c *cluster) networked() []*process { return slices.Concat(c.servers[:], c.agents[:]) }
+func (c *cluster) all() []*process       { return slices.Concat(c.plugins[:], c.networked()) }
+
+func (c *cluster) path(names ...string) string {
+	return filepath.Join(c.dir, filepath.Join(names...))
+}
+
+func (c *cluster) ok(err error) {
+	c.Helper()
+	if err != nil {
+		c.Fatal(err)
+	}
+}
+
+func (c *cluster) do(command structs.Command) {
+	c.Helper()
+	_, err := c.operator.Propose(c.Context(), command)
+	c.ok(err)
+}
+
+// leader returns nil if none answers before ctx ends.
+func (c *cluster) leader(ctx context.Context) *process {
+	members, _ := c.operator.Members(ctx)
+	for _, m := range members {
+		if m.Leader {
+			return c.servers[slices.Index(c.addresses, m.Address)]
+		}
+	}
+	return nil
+}
+
+// eventually polls, since other processes' files give no event.
+func (c *cluster) eventually(done func() bool) bool {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(pollInterval) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *cluster) await(what string, done func(*state.Snapshot) bool) (s *state.Snapshot) {
+	c.Helper()
+	if c.eventually(func() bool {
+		var err error
+		s, err = c.operator.Snapshot(c.Context())
+		c.ok(err)
+		return done(s)
+	}) {
+		return s
+	}
+	for claim := range s.Claims() {
+		c.Logf("%+v: %v", claim, claim.Failure)
+	}
+	for a := range s.Attachments() {
+		c.Logf("%+v: %v", a, a.Failure)
+	}
+	c.Fatalf("waited in vain until %s", what)
+	return nil
+}

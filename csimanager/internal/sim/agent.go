@@ -1,0 +1,251 @@
+package sim
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// agent is one run of a node's process. It drives the node's core as
+// csimanager.Node does.
+type agent struct {
+	*machine
+	core  *mounter.Mounter
+	alarm alarm
+	view  *structs.NodeView
+
+	polling, reporting bool
+
+	gate     control.Gate
+	lastCall *gateCall
+}
+
+var (
+	errJournal = errors.New("the journal can't be written")
+	errBusy    = errors.New("the workload won't stop")
+)
+
+func (m *machine) startAgent() {
+	if !m.on || m.agent != nil {
+		return
+	}
+	var records []mounter.Record
+	for _, generation := range slices.Sorted(maps.Keys(m.journal)) {
+		records = append(records, *m.journal[generation])
+		m.note("agent starts from a journal")
+	}
+	m.say(m, "starts its agent with %d records", len(records))
+	a := &agent{machine: m, core: mounter.New(mounter.Identity{Node: m.id}, records, m.random.Uint64())}
+	m.agent = a
+	if m.fault("first view from a lagging server", 0.2) {
+		a.send(m.log.lagging())
+	}
+	a.poll()
+	m.host.resume(m)
+	a.update()
+	m.every(func() time.Duration { return routineInterval }, func() bool {
+		if a.alive() {
+			a.core.Recheck()
+			a.update()
+		}
+		return a.alive()
+	})
+}
+
+func (a *agent) alive() bool     { return a.agent == a }
+func (a *agent) connected() bool { return !a.partitioned }
+
+// soon runs a local step, unless the agent dies first.
+func (a *agent) soon(run func()) {
+	a.after(a.transit("slow local step", 0.01), func() {
+		if a.alive() {
+			run()
+		}
+	})
+}
+
+// update follows each input to the core.
+func (a *agent) update() {
+	if !a.alive() {
+		return
+	}
+	actions, wake := a.core.Next(a.time())
+	for _, action := range actions {
+		a.perform(action)
+	}
+	a.alarm.set(&a.clock, wake, a.update)
+	a.host.look(a)
+}
+
+func (a *agent) perform(action *mounter.Action) {
+	finish := func(result mounter.Result) {
+		if a.alive() {
+			a.core.Done(action, result, a.time())
+			a.update()
+		}
+	}
+	end := func(err error) { finish(mounter.Result{Err: err}) }
+	switch action.Kind {
+	case mounter.Propose:
+		a.log.propose(a, action.Command, linkTimeout, func(index structs.Index, err error) {
+			if _, rejoin := action.Command.(*structs.Rejoin); rejoin && err == nil {
+				a.note("node rejoins")
+			}
+			finish(mounter.Result{Index: index, Err: err})
+		})
+	case mounter.Save, mounter.Erase:
+		a.soon(func() {
+			err := a.write(action)
+			a.after(a.moment(), func() { end(err) })
+		})
+	case mounter.Verify, mounter.Probe:
+		a.soon(func() {
+			err := a.inspect(action.Target)
+			if err != nil {
+				a.say(a, "%s of %s: %v", action.Kind, action.Target.Dir, err)
+				a.note(string(action.Kind) + " finds no working mount")
+			}
+			end(err)
+		})
+	case mounter.Stop:
+		a.soon(func() {
+			if a.fault("workload won't stop", 0.03) {
+				end(errBusy)
+				return
+			}
+			a.host.stop(a.machine, action.Target.Claim.Key.Owner, action.Target.Leaving)
+			end(nil)
+		})
+	case mounter.Warn:
+		a.soon(func() {
+			a.host.stop(a.machine, action.Target.Claim.Key.Owner, mounter.Lost)
+			end(nil)
+		})
+	default:
+		a.soon(func() { a.callPlugin(action, finish) })
+	}
+}
+
+func (a *agent) write(action *mounter.Action) (err error) {
+	if a.fault("journal error", 0.01) {
+		if err = errJournal; a.oneIn(2) {
+			return err
+		}
+	}
+	if action.Kind == mounter.Save {
+		a.journal[action.Disk.Generation] = action.Record
+	} else {
+		delete(a.journal, action.Disk.Generation)
+	}
+	if a.trace != nil {
+		a.say(a, "journal: %s %d %v", action.Kind, action.Disk.Generation, shown{action.Record})
+	}
+	return err
+}
+
+// callPlugin makes the directory before a mount, and removes it after an unmount.
+func (a *agent) callPlugin(action *mounter.Action, finish func(mounter.Result)) {
+	if a.fault("unsent node call", 0.01) {
+		finish(mounter.Result{Err: errUnavailable, Unsent: true})
+		return
+	}
+	c := &nodeCall{Action: action, from: a}
+	c.done = func(err error) {
+		if undo := c.Kind == mounter.Unpublish || c.Kind == mounter.Unstage; undo && err == nil {
+			a.soon(func() { finish(mounter.Result{Err: a.removeDir(c.dir())}) })
+		} else {
+			a.soon(func() { finish(mounter.Result{Err: err}) })
+		}
+	}
+	if c.Kind == mounter.Stage || c.Kind == mounter.Publish {
+		a.dirs[c.dir()] = true
+	}
+	a.after(callTimeout, func() { c.answer(errTimeout) })
+	a.instance(c.Disk.Plugin).serve(c)
+}
+
+func (a *agent) removeDir(dir string) error {
+	if a.mountAt(dir) != nil {
+		return errMounted
+	}
+	delete(a.dirs, dir)
+	return nil
+}
+
+// poll has a server send the node's view.
+func (a *agent) poll() {
+	if a.polling {
+		return
+	}
+	a.polling = true
+	a.after(a.moment(), func() {
+		switch a.polling = false; {
+		case !a.alive() || !a.connected():
+		case a.fault("lost view", 0.03):
+			a.after(a.between(0, 5*time.Second), a.poll)
+		case a.fault("view from a lagging server", 0.03):
+			a.send(a.log.lagging())
+			a.after(a.between(0, 5*time.Second), a.poll)
+		default:
+			a.send(a.log.state())
+		}
+	})
+}
+
+func (a *agent) send(from *state.Snapshot) {
+	view := from.NodeView(a.id)
+	a.later(a.transit("late view", 0.03), func() {
+		switch {
+		case !a.alive() || !a.connected():
+		case !a.core.Observe(view):
+			a.note("old view ignored")
+		default:
+			if a.view = view; a.trace != nil {
+				a.say(a, "sees #%d", view.Index)
+			}
+			a.update()
+			a.keepReported()
+		}
+	})
+}
+
+func (a *agent) keepReported() {
+	if a.reporting || a.view == nil || !a.alive() || a.reported(a.view.Node) {
+		return
+	}
+	report := structs.NodeReport{ID: a.id}
+	for _, in := range a.instances {
+		report.Plugins = append(report.Plugins, in.report())
+	}
+	a.reporting = true
+	a.log.propose(a, &structs.ReportNodes{Nodes: []structs.NodeReport{report}}, linkTimeout, func(structs.Index, error) {
+		a.poll()
+		a.after(time.Second, func() {
+			a.reporting = false
+			a.keepReported()
+		})
+	})
+}
+
+func (m *machine) reported(node *structs.Node) bool {
+	return node != nil && !node.Removed &&
+		slices.EqualFunc(node.Plugins, m.instances, func(r structs.PluginReport, in *instance) bool { return r.Healthy != in.down })
+}
+
+// pluginChanged follows a plugin's stop or start.
+func (a *agent) pluginChanged(in *instance) {
+	a.soon(func() {
+		if !in.down {
+			a.core.PluginRestarted(in.id)
+		}
+		a.core.Recheck()
+		a.update()
+		a.keepReported()
+	})
+}

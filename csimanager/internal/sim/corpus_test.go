@@ -1,0 +1,42 @@
+package sim_test
+
+import (
+	"flag"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/volclaim/volclaim/csimanager/internal/sim"
+	"github.com/volclaim/volclaim/internal/testkit/corpus"
+)
+
+var corpusRelease = flag.String("release", "", "record this build's corpus under that name")
+
+// The corpus gets the first seeds, and the first few that restore a backup.
+func TestRecordCorpus(t *testing.T) {
+	if *corpusRelease == "" {
+		t.Skip("make corpus runs this")
+	}
+	var r corpus.Recorder
+	const plain, restoring = 30, 8
+	for seed, restored := uint64(1), 0; seed <= plain || restored < restoring; seed++ {
+		counts, violation := sim.Run(seed, nil)
+		if violation != nil || seed > 1000 {
+			t.Fatalf("seed %d, after %d restores: %v", seed, restored, violation)
+		}
+		if counts["fault: restore from a backup"] > 0 {
+			restored++
+		} else if seed > plain {
+			continue
+		}
+		r.Begin(fmt.Sprint("simulation seed ", seed))
+		_, _ = sim.Record(seed, &r) // It repeats the run above.
+	}
+	c, err := r.Finish()
+	if err == nil {
+		err = c.Write(filepath.Join("../../../raftfsm/testdata/corpus", *corpusRelease+"-simulation"+corpus.Extension))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
