@@ -244,3 +244,38 @@ func TestRestoredClusterKeepsClaimsAndAdmitsNothingUntilNodesAreSettled(t *testi
 		ok(t, c.Close())
 	}
 }
+
+func TestControllerNodesHoldsForAReportOnAnyServer(t *testing.T) {
+	f := newFleet(t, 1)
+	config := f.config("alone")
+	config.Network.Bootstrap, config.Network.ControllerNodes = []raftfsm.Peer{{ID: "alone"}}, []structs.NodeID{"listed"}
+	c := open(t, config)
+	for _, node := range []structs.NodeID{"listed", "other"} {
+		ok(t, c.ReportNode(t.Context(), structs.NodeReport{
+			ID: node, Plugins: []structs.PluginReport{{ID: "p", Healthy: true, Features: structs.FeatureController}},
+		}))
+	}
+	if plugin := c.Store().Snapshot().Plugin("p"); plugin.Instances != 2 || plugin.Controllers != 1 {
+		t.Errorf("the plugin is %+v", plugin)
+	}
+}
+
+func TestHeldLevelIsAProblemAndNamedInTheRefusal(t *testing.T) {
+	t.Parallel()
+	config := volclaim.Config{DataDir: t.TempDir(), NoController: true, HoldLevel: 1}
+	c := open(t, config)
+	furnish(t, c)
+	newer := request("a", "v")
+	newer.NodeLevel = 2
+	if _, err := c.Place(t.Context(), newer); !errors.Is(err, structs.ErrOutdated) || !strings.Contains(err.Error(), "holds it at 1") {
+		t.Errorf("got %v", err)
+	}
+	if problems := must(c.Problems(t.Context())); len(problems) != 1 || problems[0].Kind != structs.ProblemLevelBehind {
+		t.Errorf("the problems are %+v", problems)
+	}
+	ok(t, c.Close())
+	config.HoldLevel = 0
+	if c = open(t, config); c.Store().Snapshot().Level() != structs.NewestLevel() || len(must(c.Problems(t.Context()))) > 0 {
+		t.Error("the level hasn't risen")
+	}
+}
