@@ -18,6 +18,8 @@
 //     for byte, however the entries were cut into batches.
 //   - A proposal keeps its request ID through all retries, and is applied once.
 //   - An entry that can't be read stops the FSM. It is never skipped.
+//   - Nothing is proposed that needs a higher [structs.Level] than the state has.
+//   - A server on an empty directory has no vote until it has caught up.
 //   - A restore replaces the whole state or none of it.
 //   - A server that can't write to its disk stops, and one that finds part of
 //     its log missing doesn't start.
