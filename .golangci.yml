@@ -29,7 +29,7 @@ linters:
             - github.com/volclaim/volclaim/structs
         internal:
           list-mode: lax
-          files: ['!$test', '${base-path}/internal/**', '!${base-path}/internal/testkit/corpus/**']
+          files: ['!$test', '${base-path}/internal/**']
           deny: *module
           allow:
             - github.com/volclaim/volclaim/structs$

@@ -50,6 +50,7 @@ mutate:
 corpus:
 	$(if $(RELEASE),,$(error name the release: make corpus RELEASE=name))
 	go test ./state ./csimanager/internal/sim -count 1 -v -run '^TestRecordCorpus$$' -release '$(RELEASE)'
+	go test ./raftfsm -count 1 -v -run '^TestCorpusOfEachReleaseReplaysExactly$$'
 
 chaos:
 	go test ./cmd/volclaim/internal/chaos -count 1 -timeout 0 -v -run '^TestChaos$$' -duration $(DURATION)

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/volclaim/volclaim/internal/testkit/corpus"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -26,12 +25,12 @@ var corpusStories = map[string]func(*corpusStory){
 
 type corpusStory struct {
 	t        *testing.T
-	recorder *corpus.Recorder
+	recorder *corpusRecorder
 	store    *state.Store
 }
 
 func (s *corpusStory) apply(entry state.Entry) {
-	s.recorder.Applied(entry, applyOne(s.store, entry))
+	applyAndRecord(s.recorder, s.store, entry)
 }
 
 func (s *corpusStory) send(p structs.Proposal) {

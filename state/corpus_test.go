@@ -13,11 +13,19 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/volclaim/volclaim/internal/testkit/corpus"
+	"github.com/volclaim/volclaim/raftfsm"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
 
 var corpusRelease = flag.String("release", "", "record this build's corpus under that name")
+
+type corpusRecorder = corpus.Recorder[*state.Snapshot]
+
+func applyAndRecord(r *corpusRecorder, store *state.Store, entry state.Entry) {
+	result := applyOne(store, entry)
+	r.Applied(entry.Index, entry.Term, entry.Proposal, result, store.Snapshot())
+}
 
 // The recorder lives here, beside the generator of random commands, and package
 // raftfsm replays what it writes. Without -release it only checks that the next
@@ -26,7 +34,7 @@ func TestRecordCorpus(t *testing.T) {
 	if *corpusRelease == "" && testing.Short() {
 		t.Skip("nothing here runs concurrently")
 	}
-	var r corpus.Recorder
+	r := corpusRecorder{WriteState: raftfsm.WriteSnapshot}
 	for seed := range 60 {
 		recordRandomHistory(&r, seed)
 	}
@@ -55,7 +63,7 @@ func TestRecordCorpus(t *testing.T) {
 
 // recordRandomHistory plays what the property tests do. For odd seeds the nodes'
 // reports also disagree with each other and with their own past.
-func recordRandomHistory(r *corpus.Recorder, seed int) {
+func recordRandomHistory(r *corpusRecorder, seed int) {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	disturbed := map[*structs.ReportNodes]bool{}
 	h := rapid.Custom(func(t *rapid.T) history {
@@ -68,8 +76,9 @@ func recordRandomHistory(r *corpus.Recorder, seed int) {
 		})
 	}).Example(seed)
 	r.Begin(fmt.Sprint("random seed ", seed))
-	for i, entry := range h.entries {
-		r.Applied(entry, h.results[i])
+	store := state.NewStore()
+	for _, entry := range h.entries {
+		applyAndRecord(r, store, entry)
 	}
 }
 

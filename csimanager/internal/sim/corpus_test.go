@@ -1,4 +1,4 @@
-package sim_test
+package sim
 
 import (
 	"flag"
@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/volclaim/volclaim/csimanager/internal/sim"
 	"github.com/volclaim/volclaim/internal/testkit/corpus"
+	"github.com/volclaim/volclaim/raftfsm"
 )
 
 var corpusRelease = flag.String("release", "", "record this build's corpus under that name")
@@ -17,10 +17,10 @@ func TestRecordCorpus(t *testing.T) {
 	if *corpusRelease == "" {
 		t.Skip("make corpus runs this")
 	}
-	var r corpus.Recorder
+	r := Recorder{WriteState: raftfsm.WriteSnapshot}
 	const plain, restoring = 30, 8
 	for seed, restored := uint64(1), 0; seed <= plain || restored < restoring; seed++ {
-		counts, violation := sim.Run(seed, nil)
+		counts, violation := Run(seed, nil)
 		if violation != nil || seed > 1000 {
 			t.Fatalf("seed %d, after %d restores: %v", seed, restored, violation)
 		}
@@ -30,7 +30,7 @@ func TestRecordCorpus(t *testing.T) {
 			continue
 		}
 		r.Begin(fmt.Sprint("simulation seed ", seed))
-		_, _ = sim.Record(seed, &r) // It repeats the run above.
+		_, _ = run(seed, nil, &r) // It repeats the run above.
 	}
 	c, err := r.Finish()
 	if err == nil {

@@ -60,7 +60,7 @@ func (l *log) commit(who any, p structs.Proposal) structs.Result {
 	entry := state.Entry{Index: index, Term: l.term, Proposal: p}
 	result := l.store.Apply(entry)[0]
 	if l.recorder != nil {
-		l.recorder.Applied(entry, result)
+		l.recorder.Applied(index, l.term, p, result, l.state())
 	}
 	l.note("commits")
 	switch {

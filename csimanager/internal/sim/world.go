@@ -8,7 +8,13 @@ import (
 	"runtime/debug"
 	"strings"
 	"time"
+
+	"github.com/volclaim/volclaim/internal/testkit/corpus"
+	"github.com/volclaim/volclaim/state"
 )
+
+// Recorder is told of all that changes the replicated state.
+type Recorder = corpus.Recorder[*state.Snapshot]
 
 // Counts says how often each fault and each notable state occurred.
 type Counts map[string]int
@@ -63,7 +69,7 @@ type world struct {
 	trace  io.Writer
 	counts Counts
 	// recorder may be nil.
-	recorder Recorder
+	recorder *Recorder
 
 	// calm is set once the faults have stopped.
 	calm, ended bool
@@ -86,7 +92,7 @@ func Run(seed uint64, trace io.Writer) (counts Counts, violation *Violation) {
 	return run(seed, trace, nil)
 }
 
-func run(seed uint64, trace io.Writer, recorder Recorder) (counts Counts, violation *Violation) {
+func run(seed uint64, trace io.Writer, recorder *Recorder) (counts Counts, violation *Violation) {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), trace: trace, recorder: recorder, counts: Counts{}, weights: map[string]float64{}}
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -1,6 +1,7 @@
 // Package corpus records what a release made of a log, so that every later build can
 // be held to it. A corpus keeps entries, results and states as the bytes that the
-// release wrote, and so stays as it is when the product's types change.
+// release wrote, and so stays as it is when the product's types change. The tests of
+// package raftfsm replay it.
 package corpus
 
 import (
@@ -38,6 +39,14 @@ type Step struct {
 	Index        structs.Index
 	Term         structs.Term
 	Data, Result []byte
+}
+
+// Decode returns the step in this build's types.
+func (s *Step) Decode() (proposal structs.Proposal, result structs.Result, err error) {
+	if proposal, err = wire.DecodeProposal(s.Data); err == nil {
+		err = wire.UnmarshalStrict(s.Result, &result)
+	}
+	return proposal, result, err
 }
 
 // Write makes a new file. A release's record never changes, so it replaces none.

@@ -4,88 +4,76 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
 	"github.com/volclaim/volclaim/internal/wire"
-	"github.com/volclaim/volclaim/raftfsm"
-	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
 
-// Recorder makes a corpus with this build. It applies each entry once more, from its
-// encoding as a server would, and fails unless that gives the result it was told.
-type Recorder struct {
+// Recorder makes a corpus from what its caller has applied. State is an immutable
+// snapshot of the store, whose package this one may not import.
+type Recorder[State any] struct {
+	WriteState func(io.Writer, State) error
+
 	histories []*History
-	// store and fsm belong to the last history.
-	store *state.Store
-	fsm   *raftfsm.FSM
-	// name and part say which history that is: each restore begins another part.
+	// last is the state after the last entry.
+	last State
+	// name and part say which history is being recorded: each restore begins another part.
 	name string
 	part int
 	err  error
 }
 
 // Begin ends the last history, and begins one on a new store.
-func (r *Recorder) Begin(name string) {
+func (r *Recorder[State]) Begin(name string) {
+	r.end()
 	r.name, r.part = name, 1
-	r.begin(&History{Name: name})
+	r.histories = append(r.histories, &History{Name: name})
 }
 
-// Restored ends the last history, and begins one on the snapshot.
-func (r *Recorder) Restored(snapshot *state.Snapshot) {
+// Restored ends the last history, and begins one on the state.
+func (r *Recorder[State]) Restored(state State) {
+	r.end()
 	r.part++
-	start := r.bytesOf(snapshot)
-	r.begin(&History{Name: fmt.Sprintf("%s, part %d", r.name, r.part), Start: start})
-	r.check(r.fsm.Restore(bytes.NewReader(start)))
+	r.histories = append(r.histories, &History{Name: fmt.Sprintf("%s, part %d", r.name, r.part), Start: r.bytesOf(state)})
 }
 
 // Applied adds an entry to the history. It may be one that no proposer would send.
-func (r *Recorder) Applied(entry state.Entry, told structs.Result) {
-	data, err := wire.EncodeProposal(entry.Proposal)
+func (r *Recorder[State]) Applied(index structs.Index, term structs.Term, proposal structs.Proposal, result structs.Result, after State) {
+	data, err := wire.EncodeProposal(proposal)
 	r.check(err)
-	results, err := r.fsm.Apply(raftfsm.Entry{Index: entry.Index, Term: entry.Term, Data: data})
-	if r.check(err); r.err != nil {
-		return
-	}
-	result, err := wire.Marshal(told)
+	encoded, err := wire.Marshal(result)
 	r.check(err)
-	step := Step{entry.Index, entry.Term, data, result}
-	r.check(step.compare(results[0]))
-	last := r.histories[len(r.histories)-1]
-	last.Steps = append(last.Steps, step)
+	h := r.histories[len(r.histories)-1]
+	h.Steps, r.last = append(h.Steps, Step{index, term, data, encoded}), after
 }
 
 // Finish returns the corpus, or the first error that the recorder met.
-func (r *Recorder) Finish() (*Corpus, error) {
+func (r *Recorder[State]) Finish() (*Corpus, error) {
 	r.end()
 	return &Corpus{Commands: slices.Sorted(maps.Keys(wire.Commands())), Histories: r.histories}, r.err
 }
 
-func (r *Recorder) begin(h *History) {
-	r.end()
-	r.histories, r.store = append(r.histories, h), state.NewStore()
-	r.fsm = raftfsm.New(r.store)
-}
-
-func (r *Recorder) end() {
+func (r *Recorder[State]) end() {
 	if len(r.histories) == 0 {
 		return
 	}
-	if last := r.histories[len(r.histories)-1]; len(last.Steps) > 0 {
-		last.Final = r.bytesOf(r.store.Snapshot())
+	if h := r.histories[len(r.histories)-1]; len(h.Steps) > 0 {
+		h.Final = r.bytesOf(r.last)
 	} else {
 		r.histories = r.histories[:len(r.histories)-1]
 	}
 }
 
-func (r *Recorder) bytesOf(snapshot *state.Snapshot) []byte {
+func (r *Recorder[State]) bytesOf(state State) []byte {
 	var section bytes.Buffer
-	r.check(raftfsm.WriteSnapshot(&section, snapshot))
+	r.check(r.WriteState(&section, state))
 	return section.Bytes()
 }
 
-func (r *Recorder) check(err error) {
+func (r *Recorder[State]) check(err error) {
 	if err != nil {
 		r.err = cmp.Or(r.err, fmt.Errorf("%s: %w", r.name, err))
 	}
