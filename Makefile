@@ -6,8 +6,10 @@ SEEDS ?= 1000
 FIRST_SEED ?= 1
 DURATION ?= 10m
 COUNT ?= 3
+# The commit that an upgrade starts from.
+LAST_RELEASE ?= 5e7eb9b
 
-.PHONY: demo test race lint api bench sim mutate corpus chaos cluster bin/volclaim
+.PHONY: demo test race lint api bench sim mutate corpus chaos upgrade cluster bin/volclaim
 
 # Two jobs write to one shared volume, and each lists what both wrote.
 demo: bin/volclaim
@@ -54,6 +56,13 @@ corpus:
 
 chaos:
 	go test ./cmd/volclaim/internal/chaos -count 1 -timeout 0 -v -run '^TestChaos$$' -duration $(DURATION)
+
+# Takes a cluster under load from the last release to this build, and parts of it back.
+upgrade:
+	old=$$(mktemp -d) && trap 'rm -rf "$$old"' EXIT && \
+	git archive -o "$$old/source.tar" $(LAST_RELEASE) && tar -xf "$$old/source.tar" -C "$$old" && \
+	go build -C "$$old" -buildvcs=false -o volclaim ./cmd/volclaim && \
+	go test ./cmd/volclaim/internal/chaos -count 1 -v -run '^TestUpgrade$$' -last-release "$$old/volclaim"
 
 cluster: bin/volclaim
 	scripts/cluster.sh

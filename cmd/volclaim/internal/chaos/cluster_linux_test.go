@@ -33,12 +33,16 @@ type cluster struct {
 	servers, agents, plugins [size]*process
 	addresses                []string
 	operator                 *transport.Client
+	// clone and its plugin run only while a node has a second machine.
+	clone, clonePlugin *process
 }
 
 // clusters tells the clusters of one test process apart.
 var clusters atomic.Int32
 
-func startCluster(t *testing.T) *cluster {
+func startCluster(t *testing.T) *cluster { return startClusterOf(t, thisBuild) }
+
+func startClusterOf(t *testing.T, b build, serverOptions ...string) *cluster {
 	mounttest.Require(t)
 	if _, err := exec.LookPath("flock"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("the workloads need flock")
@@ -50,10 +54,15 @@ func startCluster(t *testing.T) *cluster {
 		identities = append(identities,
 			transport.Identity{Role: transport.RoleServer, Name: c.servers[i].name}, transport.Identity{Role: transport.RoleNode, Name: c.agents[i].name})
 	}
+	c.clone, c.clonePlugin = c.process("n", size), c.process("p", size)
 	c.ok(transport.WriteTrialCertificates(c.path("certs"), identities...))
 	c.configure()
 	c.Cleanup(c.stop)
+	for _, s := range c.servers {
+		s.options = serverOptions
+	}
 	for _, p := range c.all() {
+		p.build = b
 		p.start()
 	}
 	c.operator = c.client()
@@ -63,7 +72,7 @@ func startCluster(t *testing.T) *cluster {
 
 func (c *cluster) process(kind string, i int) *process {
 	name := fmt.Sprint(kind, i+1)
-	return &process{t: c.T, name: name, log: c.path(name + ".log"), env: []string{"CHAOS_DIR=" + c.dir}}
+	return &process{t: c.T, name: name, build: thisBuild, log: c.path(name + ".log"), env: []string{"CHAOS_DIR=" + c.dir}}
 }
 
 func (c *cluster) configure() {
@@ -79,12 +88,17 @@ func (c *cluster) configure() {
 		s.args = slices.Concat([]string{"server"}, s.args, []string{
 			"--bootstrap", strings.Join(peers, ","), "--election-timeout=300ms", "--call-timeout=5s", "--snapshot-entries=200", "--snapshot-interval=2s",
 		})
-		node, socket := c.agents[i].name, c.path(c.plugins[i].name+".sock")
-		c.plugins[i].args = []string{"plugin", "--endpoint", socket, "--root", c.path("storage"), "--node-id", node}
-		c.agents[i].args = append([]string{
-			"agent", "--data-dir", c.path(node), "--address", strings.Join(c.addresses, ","), "--plugin", plugin + "=" + socket, "--exec", workload,
-		}, c.tlsFlags("node-"+node)...)
+		c.configureMachine(c.agents[i], c.plugins[i], c.agents[i].name, c.agents[i].name)
 	}
+}
+
+// configureMachine makes an agent serve the node, with a plugin that knows it as csiNode.
+func (c *cluster) configureMachine(agent, driver *process, node, csiNode string) {
+	socket := c.path(driver.name + ".sock")
+	driver.args = []string{"plugin", "--endpoint", socket, "--root", c.path("storage"), "--node-id", csiNode}
+	agent.args = append([]string{
+		"agent", "--data-dir", c.path(agent.name), "--address", strings.Join(c.addresses, ","), "--plugin", plugin + "=" + socket, "--exec", workload,
+	}, c.tlsFlags("node-"+node)...)
 }
 
 func (c *cluster) tlsFlags(holder string) []string {
@@ -105,12 +119,13 @@ func (c *cluster) client() *transport.Client {
 }
 
 func (c *cluster) stop() {
-	for _, p := range c.all() {
+	processes := append(c.all(), c.clone, c.clonePlugin)
+	for _, p := range processes {
 		p.kill()
 	}
-	for _, p := range c.all() {
-		log, _ := os.ReadFile(p.log)
-		if strings.Contains(string(log), "DATA RACE") {
+	for _, p := range processes {
+		log := p.logged()
+		if strings.Contains(log, "DATA RACE") {
 			c.Errorf("%s has a data race:\n%s", p.name, log)
 		} else if c.Failed() {
 			c.Logf("the end of the log of %s:\n%s", p.name, log[max(0, len(log)-3000):])
@@ -138,6 +153,13 @@ func (c *cluster) do(command structs.Command) {
 	c.ok(err)
 }
 
+func (c *cluster) requireLevel(want structs.Level) {
+	c.Helper()
+	if got := c.snapshot().Level(); got != want {
+		c.Fatalf("the cluster is at level %d, want %d", got, want)
+	}
+}
+
 // leader returns nil if none answers before ctx ends.
 func (c *cluster) leader(ctx context.Context) *process {
 	members, _ := c.operator.Members(ctx)
@@ -146,35 +168,5 @@ func (c *cluster) leader(ctx context.Context) *process {
 			return c.servers[slices.Index(c.addresses, m.Address)]
 		}
 	}
-	return nil
-}
-
-// eventually polls, since other processes' files give no event.
-func (c *cluster) eventually(done func() bool) bool {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
-			return false
-		}
-	}
-	return true
-}
-
-func (c *cluster) await(what string, done func(*state.Snapshot) bool) (s *state.Snapshot) {
-	c.Helper()
-	if c.eventually(func() bool {
-		var err error
-		s, err = c.operator.Snapshot(c.Context())
-		c.ok(err)
-		return done(s)
-	}) {
-		return s
-	}
-	for claim := range s.Claims() {
-		c.Logf("%+v: %v", claim, claim.Failure)
-	}
-	for a := range s.Attachments() {
-		c.Logf("%+v: %v", a, a.Failure)
-	}
-	c.Fatalf("waited in vain until %s", what)
 	return nil
 }

@@ -1,17 +1,23 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/transport"
 )
@@ -20,7 +26,11 @@ import (
 // outwaits every fault, so each call has an answer.
 type load struct {
 	*cluster
+	// The model covers volumes. The spare one takes any number of writers, for
+	// allocations that aren't the clients'.
 	volumes []volume
+	spare   volume
+	seeds   *rand.Rand
 	began   time.Time
 	owners  atomic.Int64
 	// fencing keeps fences and placements apart. A placement that is retried across
@@ -32,12 +42,105 @@ type load struct {
 	counts  map[string]int
 }
 
+func newLoad(c *cluster) *load {
+	l := &load{cluster: c, seeds: rand.New(rand.NewPCG(*seed, 0)), history: map[volume][]porcupine.Operation{}, counts: map[string]int{}}
+	for i, writers := range []int{1, 1, 1, 1, 1, 1, 2, 2} {
+		l.volumes = append(l.volumes, l.create(i, writers))
+	}
+	l.spare, l.began = l.create(len(l.volumes), math.MaxInt32), time.Now()
+	return l
+}
+
+type activity func(context.Context, *rand.Rand)
+
+// begin runs each activity with a seed of its own.
+func (l *load) begin(ctx context.Context, activities ...activity) (wait func()) {
+	var running sync.WaitGroup
+	for _, a := range activities {
+		random := rand.New(rand.NewPCG(l.seeds.Uint64(), 0))
+		running.Go(func() { a(ctx, random) })
+	}
+	return running.Wait
+}
+
+// start sets so many clients to work, and one more to read.
+func (l *load) start(clients int) (stop func()) {
+	reader := l.client()
+	activities := []activity{func(ctx context.Context, random *rand.Rand) {
+		for ; ctx.Err() == nil; rest(ctx, random, time.Second) {
+			l.read(reader)
+		}
+	}}
+	for range clients {
+		client := l.client()
+		activities = append(activities, func(ctx context.Context, random *rand.Rand) { l.work(ctx, client, random) })
+	}
+	ctx, cancel := context.WithCancel(l.Context())
+	wait := l.begin(ctx, activities...)
+	return func() { cancel(); wait() }
+}
+
+// conclude checks all that the stopped clients were told, and then the storage.
+func (l *load) conclude(others ...volume) {
+	const wrote = "workloads that wrote to their volume"
+	took := time.Since(l.began).Round(time.Second)
+	l.read(l.operator)
+	l.checkHistory()
+	l.counts[wrote] = l.finish(slices.Concat(l.volumes, others, []volume{l.spare})...)
+
+	var report strings.Builder
+	for _, what := range slices.Sorted(maps.Keys(l.counts)) {
+		fmt.Fprintf(&report, "\n%8d  %s", l.counts[what], what)
+	}
+	l.Logf("in %v with seed %d:%s", took, *seed, &report)
+	if l.counts["answers: placed"] == 0 || l.counts["answers: refused"] == 0 || l.counts[wrote] == 0 {
+		l.Error("too little happened to show anything")
+	}
+}
+
+// occupy places an allocation that no client releases, and waits until it has written.
+func (l *load) occupy(v volume, agent *process) structs.OwnerID {
+	request := v.request(int(l.owners.Add(1)), agent)
+	l.expect(string(request.Owner.ID)+" runs on "+agent.name, func() error {
+		if slices.Contains(l.signed(v), string(request.Owner.ID)) {
+			return nil
+		}
+		// A node that has just come back may refuse at first, and a repeat changes nothing.
+		_, err := l.operator.Place(l.Context(), request)
+		return cmp.Or(err, errors.New("it is placed, and hasn't written"))
+	})
+	return request.Owner.ID
+}
+
+// vacate releases an allocation, and waits until its node and plugin have let go.
+func (l *load) vacate(owner structs.OwnerID) {
+	l.propose(&structs.Release{Owners: []structs.OwnerID{owner}})
+	l.expectState(string(owner)+" is gone", func(s *state.Snapshot) error {
+		if a := s.Allocation(owner); a != nil {
+			return fmt.Errorf("it is %+v", a)
+		}
+		return nil
+	})
+}
+
+// propose is like do, for any goroutine.
+func (l *load) propose(command structs.Command) {
+	_, err := l.operator.Propose(l.Context(), command)
+	l.failed(fmt.Sprintf("%T", command), err)
+}
+
 func (l *load) now() int64 { return int64(time.Since(l.began)) }
 
 func (l *load) count(what string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.counts[what]++
+}
+
+func (l *load) counted(what string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.counts[what]
 }
 
 func (l *load) record(v volume, called int64, a answer) {
@@ -114,7 +217,7 @@ func (l *load) fence(agent *process) {
 	l.awaitIdle(agent)
 	l.fencing.Lock()
 	defer l.fencing.Unlock()
-	called, node := l.now(), structs.NodeID(agent.name)
+	called, node := l.now(), agent.node()
 	if _, err := l.operator.Propose(l.Context(), &structs.FenceNode{Node: node, Reason: structs.FenceOperator}); !l.failed("fence", err) {
 		for _, v := range l.volumes {
 			l.record(v, called, answer{verb: fenced, node: node})

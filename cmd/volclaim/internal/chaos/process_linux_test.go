@@ -3,13 +3,16 @@ package chaos
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/volclaim/volclaim/cmd/volclaim/internal/cli"
 	"github.com/volclaim/volclaim/internal/testkit/mounttest"
+	"github.com/volclaim/volclaim/structs"
 )
 
 // asCommand in the environment makes the test binary the volclaim command.
@@ -22,16 +25,39 @@ func TestMain(m *testing.M) {
 	mounttest.Main(m)
 }
 
+// build is the path of a volclaim command.
+type build string
+
+const thisBuild build = "/proc/self/exe"
+
+func (b build) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(string(b), args...)
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), asCommand+"=1"), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
 // process is a server, an agent or a plugin, through all its restarts.
 type process struct {
 	t         *testing.T
 	name, log string
+	build     build
 	args, env []string
+	// options follow args, and may differ from one start to the next.
+	options []string
 
 	pid atomic.Int64
 	// cut holds back all its traffic with other processes.
 	cut     atomic.Bool
 	running sync.WaitGroup
+}
+
+// node returns the node that an agent serves.
+func (p *process) node() structs.NodeID { return structs.NodeID(p.name) }
+
+// logged returns the output of all its runs.
+func (p *process) logged() string {
+	log, _ := os.ReadFile(p.log) // One that has never run has none.
+	return string(log)
 }
 
 func (p *process) start() {
@@ -41,9 +67,8 @@ func (p *process) start() {
 		return
 	}
 	defer log.Close()
-	cmd := exec.Command("/proc/self/exe", p.args...)
-	cmd.Env = append(append(os.Environ(), p.env...), asCommand+"=1")
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd := p.build.command(slices.Concat(p.args, p.options)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, p.env...), log, log
 	if err := cmd.Start(); err != nil {
 		p.t.Error(err)
 		return
@@ -65,6 +90,19 @@ func (p *process) signal(signal syscall.Signal) {
 func (p *process) kill() {
 	if pid := p.pid.Swap(0); pid != 0 {
 		_ = syscall.Kill(int(pid), syscall.SIGKILL)
+	}
+	p.running.Wait()
+}
+
+// stop ends the process as a service manager does.
+func (p *process) stop() {
+	if pid := int(p.pid.Swap(0)); pid != 0 {
+		_ = syscall.Kill(pid, syscall.SIGTERM)
+		overdue := time.AfterFunc(patience, func() {
+			p.t.Errorf("%s doesn't end on SIGTERM", p.name)
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		})
+		defer overdue.Stop()
 	}
 	p.running.Wait()
 }

@@ -71,7 +71,7 @@ func (c *cluster) ownerOf(conn net.Conn) *process {
 		return nil
 	}
 	socket := fmt.Sprintf("socket:[%d]", inode)
-	for _, p := range c.networked() {
+	for _, p := range append(c.networked(), c.clone) {
 		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.pid.Load()))
 		for _, fd := range descriptors {
 			if target, err := os.Readlink(fd); err == nil && target == socket {

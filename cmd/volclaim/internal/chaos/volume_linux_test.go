@@ -33,7 +33,7 @@ func (v volume) key() structs.VolumeKey { return structs.VolumeKey{ID: v.id} }
 func (v volume) request(number int, node *process) structs.Request {
 	return structs.Request{
 		Owner: structs.Owner{ID: structs.OwnerID(fmt.Sprint(v.id, ".", number))},
-		Node:  structs.NodeID(node.name), Volumes: []structs.VolumeRequest{{Source: v.id}},
+		Node:  node.node(), Volumes: []structs.VolumeRequest{{Source: v.id}},
 	}
 }
 
@@ -77,7 +77,7 @@ func (c *cluster) awaitIdle(agent *process) {
 // It returns the number of writes.
 func (c *cluster) finish(volumes ...volume) (writes int) {
 	var release structs.Release
-	for a := range c.await("the state is read", func(*state.Snapshot) bool { return true }).Allocations() {
+	for a := range c.snapshot().Allocations() {
 		release.Owners = append(release.Owners, a.Owner.ID)
 	}
 	c.do(&release)
@@ -107,4 +107,9 @@ func (c *cluster) finish(volumes ...volume) (writes int) {
 		}
 	}
 	return writes
+}
+
+// runs returns how often an allocation's workload has started and written.
+func (c *cluster) runs(v volume, owner structs.OwnerID) int {
+	return len(slices.DeleteFunc(c.signed(v), func(name string) bool { return name != string(owner) }))
 }
