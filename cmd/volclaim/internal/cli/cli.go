@@ -1,5 +1,15 @@
-// Package cli is the volclaim command, and the library's worked example: it
-// imports only the public packages.
+// Package cli is the entry point of the volclaim command. The command is also the
+// library's worked example, so it imports only the library's public packages.
+//
+// Each of the packages beside this one has one job, and imports only those listed below it:
+//
+//	jobs        place and run
+//	admin       status, stop, volume, fence, drain, forget and audit
+//	cluster     server, agent, certs, members, backup, restore and recover
+//	target      where the state is: --data-dir or --address
+//	local       what runs on this machine: a data directory, plugins, nodes and workloads
+//	subcommand  what all commands do with cobra
+//	output      tables, JSON, messages and the exit status
 //
 // Results go to standard output, and all else to standard error. The exit status
 // is 0 for success, 2 if something is blocked or has failed, and 1 for any other
@@ -14,20 +24,17 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/admin"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/cluster"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/jobs"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/local"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/output"
 )
-
-// exitStatus ends the command without a message, since all has been said.
-type exitStatus int
-
-// errBlocked means that something is blocked or has failed.
-const errBlocked exitStatus = 2
-
-func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
 var errInterrupted = errors.New("interrupted")
 
@@ -38,10 +45,10 @@ func Main(args []string) int {
 	root := newRoot()
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
-	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+	if status, ok := errors.AsType[output.ExitStatus](err); ok || err == nil {
 		return int(status)
 	}
-	fmt.Fprintln(os.Stderr, "volclaim:", printableLines(err.Error()))
+	fmt.Fprintln(os.Stderr, "volclaim:", output.PrintableLines(err.Error()))
 	return 1
 }
 
@@ -57,9 +64,10 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.PersistentFlags().Var(new(logLevel), "log-level", "log to standard error at this `level`: trace, debug, info, warn, error or off")
-	root.AddCommand(newPlace(), newStop(), newStatus(), newRun(), newVolume(), newPlugin())
-	root.AddCommand(clusterCommands()...)
+	root.PersistentFlags().Var(new(output.LogLevel), "log-level", "log to standard error at this `level`: trace, debug, info, warn, error or off")
+	root.AddCommand(jobs.NewPlace(), jobs.NewRun(), local.NewPluginCommand())
+	root.AddCommand(admin.NewStatus(), admin.NewStop(), admin.NewVolume(), admin.NewFence(), admin.NewDrain(), admin.NewForget(), admin.NewAudit())
+	root.AddCommand(cluster.NewServer(), cluster.NewAgent(), cluster.NewCerts(), cluster.NewMembers(), cluster.NewBackup(), cluster.NewRestore(), cluster.NewRecover())
 	return root
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/local"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/output"
 	"github.com/volclaim/volclaim/csimanager"
 	"github.com/volclaim/volclaim/internal/tools/api"
 	"github.com/volclaim/volclaim/transport"
@@ -52,7 +54,7 @@ func keysOf(path string, t reflect.Type) (lines []string) {
 func TestCommandIsAsRecorded(t *testing.T) {
 	features := flagsOf(newRoot())
 	for path, root := range map[string]reflect.Type{
-		"json ": reflect.TypeFor[report](), "trace ": reflect.TypeFor[traceLine](),
+		"json ": reflect.TypeFor[output.Report](), "trace ": reflect.TypeFor[local.TraceLine](),
 		"json .findings": reflect.TypeFor[[]csimanager.Finding](), "json .members": reflect.TypeFor[[]transport.Member](),
 	} {
 		features = append(features, keysOf(path, root)...)

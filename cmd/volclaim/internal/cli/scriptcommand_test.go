@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,14 +12,21 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/volclaim/volclaim"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/local"
+	"github.com/volclaim/volclaim/structs"
 )
 
 func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
 	commands := make(map[string]func(*testscript.TestScript, bool, []string))
 	for name, run := range map[string]func(*testscript.TestScript, []string){
 		"exits": exits, "json": checkJSON, "calls": countCalls, "serial": checkSerial, "replace": replace,
+		"address": awaitAddress, "level": checkLevel,
 	} {
 		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {
 			if negated || len(args) == 0 {
@@ -103,9 +111,9 @@ func countCalls(ts *testscript.TestScript, args []string) {
 // serial FILE checks that no two calls of a trace overlap for one volume and node,
 // nor two controller calls for one volume.
 func checkSerial(ts *testscript.TestScript, args []string) {
-	var calls []traceLine
+	var calls []local.TraceLine
 	for line := range strings.Lines(ts.ReadFile(args[0])) {
-		var call traceLine
+		var call local.TraceLine
 		if ts.Check(json.Unmarshal([]byte(line), &call)); call.VolumeID != "" {
 			calls = append(calls, call)
 		}
@@ -113,7 +121,7 @@ func checkSerial(ts *testscript.TestScript, args []string) {
 	if len(calls) == 0 {
 		ts.Fatalf("the trace has no call for a volume")
 	}
-	slices.SortFunc(calls, func(a, b traceLine) int { return cmp.Compare(a.StartNS, b.StartNS) })
+	slices.SortFunc(calls, func(a, b local.TraceLine) int { return cmp.Compare(a.StartNS, b.StartNS) })
 	for i, a := range calls {
 		for _, b := range calls[i+1:] {
 			controller := !strings.HasPrefix(a.Method, "Node") && !strings.HasPrefix(b.Method, "Node")
@@ -132,4 +140,32 @@ func replace(ts *testscript.TestScript, args []string) {
 		ts.Fatalf("%s has no %s", args[0], args[2])
 	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(after), 0o644))
+}
+
+// address LOG VARIABLE waits until a server has logged where it listens, and sets the variable to that.
+func awaitAddress(ts *testscript.TestScript, args []string) {
+	serving := regexp.MustCompile(`serving: .*address=(\S+)\n`)
+	address, err := backoff.Retry(context.Background(), func() (string, error) {
+		log, err := os.ReadFile(ts.MkAbs(args[0]))
+		if match := serving.FindSubmatch(log); match != nil {
+			return string(match[1]), nil
+		}
+		return "", cmp.Or(err, fmt.Errorf("the server isn't serving:\n%s", log))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(10*time.Millisecond)), backoff.WithMaxElapsedTime(time.Minute))
+	ts.Check(err)
+	ts.Setenv(args[1], address)
+}
+
+// level DIR LEVEL checks the level of a data directory, without raising it. One that
+// doesn't exist is made at level 1, as an older build would have.
+func checkLevel(ts *testscript.TestScript, args []string) {
+	cluster, err := volclaim.Open(context.Background(), volclaim.Config{DataDir: ts.MkAbs(args[0]), NoController: true, HoldLevel: 1})
+	ts.Check(err)
+	// A state has no level of its own until its first entry.
+	_, err = cluster.Propose(context.Background(), &structs.RegisterClass{Class: structs.Class{ID: "old", Plugin: "disk"}})
+	level := cluster.Store().Snapshot().Level()
+	ts.Check(errors.Join(err, cluster.Close()))
+	if fmt.Sprint(level) != args[1] {
+		ts.Fatalf("%s is at level %d, want %s", args[0], level, args[1])
+	}
 }

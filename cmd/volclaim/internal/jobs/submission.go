@@ -1,0 +1,133 @@
+package jobs
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/output"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/target"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec"
+)
+
+// submission is what a set of files changes. It is tried on a private copy of the
+// state first, so that bad input changes nothing.
+type submission struct {
+	// registrations hold the classes and volumes.
+	registrations []structs.Command
+	// registered is the state as it would be after them.
+	registered *state.Snapshot
+	requests   []structs.Request
+}
+
+func newSubmission(files *spec.Bundle, nodes []structs.NodeID, s *state.Snapshot) (*submission, error) {
+	sub := &submission{registered: s}
+	for _, class := range files.Classes {
+		if err := sub.add(&structs.RegisterClass{Class: class}); err != nil {
+			return nil, fmt.Errorf("%s: %w", files.ClassPosition(class.ID), err)
+		}
+	}
+	for volumes := range slices.Chunk(files.Volumes, target.RowsPerCommand) {
+		if sub.add(&structs.RegisterVolumes{Volumes: volumes}) == nil {
+			continue
+		}
+		// One at a time, to learn which of them is refused.
+		for i := range volumes {
+			if err := sub.add(&structs.RegisterVolumes{Volumes: volumes[i : i+1]}); err != nil {
+				return nil, fmt.Errorf("%s: %w", files.VolumePosition(volumes[i].Key()), err)
+			}
+		}
+	}
+	var err error
+	sub.requests, err = requestsOf(files.Workloads, nodes, sub.registered)
+	return sub, err
+}
+
+func (sub *submission) add(command structs.Command) error {
+	next, err := sub.registered.With(command)
+	if err == nil {
+		sub.registered, sub.registrations = next, append(sub.registrations, command)
+	}
+	return err
+}
+
+// warn tells of what is missing, and of volumes that may be one disk.
+func (sub *submission) warn(cmd *cobra.Command, files *spec.Bundle) {
+	warnOfEach(cmd, stillMissing(files, sub.registered))
+	var warnings []spec.Warning
+	inFiles := make(map[structs.VolumeKey]bool)
+	for i := range files.Volumes {
+		inFiles[files.Volumes[i].Key()] = true
+	}
+	for i := range files.Volumes {
+		key := files.Volumes[i].Key()
+		twins := sub.registered.Twins(sub.registered.Volume(key))
+		// The reader has told of the twins that are among the files.
+		if at := slices.IndexFunc(twins, func(v *structs.Volume) bool { return !inFiles[v.Key()] }); at >= 0 {
+			warnings = append(warnings, spec.Warning{Position: files.VolumePosition(key), Text: fmt.Sprintf(
+				"volume %s has the same external ID as volume %s; their contexts differ, so they count as two volumes", key, twins[at].Key())})
+		}
+	}
+	warnOfEach(cmd, warnings)
+}
+
+// requestsOf returns a request for each allocation of the workloads, in order. It
+// fails at the first that contradicts what an earlier call placed.
+func requestsOf(workloads []spec.Workload, nodes []structs.NodeID, s *state.Snapshot) ([]structs.Request, error) {
+	total := 0
+	for _, w := range workloads {
+		if total += w.Count; w.PerNode {
+			total += len(nodes)
+		}
+		if total > spec.MaxAllocations {
+			return nil, fmt.Errorf("%s: on %s, the files ask for more than the limit of %s",
+				w.Position, output.Plural(len(nodes), "node"), output.Plural(spec.MaxAllocations, "allocation"))
+		}
+	}
+	requests := make([]structs.Request, 0, total)
+	for i := range workloads {
+		w, first := &workloads[i], len(requests)
+		for index := range w.Count {
+			requests = append(requests, w.Request(index))
+		}
+		if w.PerNode {
+			requests = append(requests, onePerNode(w, nodes, s)...)
+		}
+		for j := first; j < len(requests); j++ {
+			if s.Allocation(requests[j].Owner.ID) == nil {
+				continue
+			}
+			if _, err := s.Admit(&requests[j], true); err != nil {
+				return nil, fmt.Errorf("%s: %w", w.Position, err)
+			}
+		}
+	}
+	return requests, nil
+}
+
+// onePerNode numbers the nodes in order, but leaves an allocation that is placed
+// its number, whatever has become of the nodes since.
+func onePerNode(w *spec.Workload, nodes []structs.NodeID, s *state.Snapshot) []structs.Request {
+	indexOn, taken := make(map[structs.NodeID]int), make(map[int]bool)
+	for a := range s.Allocations() {
+		if o := a.Owner; o.Job == w.Job && o.Group == w.Group && o.ID == w.Request(o.Index).Owner.ID {
+			indexOn[a.Node], taken[o.Index] = o.Index, true
+		}
+	}
+	requests, next := make([]structs.Request, len(nodes)), 0
+	for i, node := range nodes {
+		index, placed := indexOn[node]
+		if !placed {
+			for taken[next] {
+				next++
+			}
+			index, next = next, next+1
+		}
+		requests[i] = w.Request(index)
+		requests[i].Node = node
+	}
+	return requests
+}

@@ -1,0 +1,71 @@
+package output
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/transport"
+)
+
+// Format is the choice between a table and JSON.
+type Format struct{ json bool }
+
+// AddFlags adds --json.
+func (f *Format) AddFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON instead of a table")
+}
+
+// Print prints a report, and returns [ErrBlocked] if it has a blocked allocation.
+func (f Format) Print(cmd *cobra.Command, r *Report) error {
+	slices.SortFunc(r.Placed, func(a, b placedReport) int { return a.owner.Compare(b.owner) })
+	slices.SortFunc(r.Blocked, func(a, b blockedReport) int { return a.owner.Compare(b.owner) })
+	var err error
+	if f.json {
+		err = printJSON(cmd, r)
+	} else {
+		err = writeTables(cmd.OutOrStdout(), r)
+	}
+	if err == nil && len(r.Blocked) > 0 {
+		return ErrBlocked
+	}
+	return err
+}
+
+// PrintFindings prints the result of an audit.
+func (f Format) PrintFindings(cmd *cobra.Command, findings []csimanager.Finding) error {
+	return printList(cmd, f, "findings", "finding", "FINDING\tMESSAGE", findings, func(f csimanager.Finding) string {
+		return cells(string(f.Kind), f.Message)
+	})
+}
+
+// PrintMembers prints a cluster's servers.
+func (f Format) PrintMembers(cmd *cobra.Command, members []transport.Member) error {
+	return printList(cmd, f, "members", "server", "SERVER\tADDRESS\tROLE", members, func(m transport.Member) string {
+		if m.Leader {
+			return cells(string(m.ID), m.Address, "leader")
+		}
+		return cells(string(m.ID), m.Address, "follower")
+	})
+}
+
+// printList prints a JSON object with one list under key, which is never null, or else
+// a table and a line that counts its rows by noun.
+func printList[T any](cmd *cobra.Command, f Format, key, noun, header string, list []T, row func(T) string) error {
+	if f.json {
+		return printJSON(cmd, map[string][]T{key: append([]T{}, list...)})
+	}
+	writeTable(cmd.OutOrStdout(), header, list, nil, func(group []T) string { return row(group[0]) })
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), Plural(len(list), noun))
+	return err
+}
+
+func printJSON(cmd *cobra.Command, value any) error {
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

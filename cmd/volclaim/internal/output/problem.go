@@ -1,0 +1,55 @@
+package output
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Problem is something in the state that an operator should know of.
+type Problem struct {
+	Namespace structs.Namespace   `json:"namespace,omitempty"`
+	Volume    structs.VolumeID    `json:"volume,omitempty"`
+	Node      structs.NodeID      `json:"node,omitempty"`
+	Code      structs.Code        `json:"code,omitempty"`
+	Kind      structs.ProblemKind `json:"kind,omitempty"`
+	Server    string              `json:"server,omitempty"`
+	Message   string              `json:"message"`
+	RetryAt   time.Time           `json:"retry_at,omitzero"`
+}
+
+// ProblemsOf lists each step whose last attempt failed.
+func ProblemsOf(s *state.Snapshot) []Problem {
+	var problems []Problem
+	add := func(f *structs.Failure, volume structs.VolumeKey, node structs.NodeID, step string) {
+		p := Problem{Namespace: volume.Namespace, Volume: volume.ID, Node: node, Code: f.Code, Message: step + ": " + f.Message}
+		if !f.Final && f.RetryAt != 0 {
+			p.RetryAt = f.RetryAt.Time().UTC()
+			p.Message += fmt.Sprintf(" (attempt %d; the next is at %s)", f.Attempts, f.RetryAt.Time().Format(time.TimeOnly))
+		}
+		problems = append(problems, p)
+	}
+	for v := range s.Volumes() {
+		if f := v.Status.Failure; f != nil {
+			add(f, v.Key(), v.Status.Node, fmt.Sprintf("volume %s is %s", v.Key(), v.Status.State))
+		}
+	}
+	for v := range s.VolumeSnapshots() {
+		if v.Failure != nil {
+			add(v.Failure, structs.VolumeKey{Namespace: v.Key.Namespace, ID: v.Volume}, v.Node, fmt.Sprintf("snapshot %s is %s", v.Key, v.State))
+		}
+	}
+	for a := range s.Attachments() {
+		if a.Failure != nil {
+			add(a.Failure, a.Volume, a.Node, fmt.Sprintf("volume %s is %s on %s", a.Volume, a.State, a.Node))
+		}
+	}
+	for c := range s.Claims() {
+		if c.Failure != nil {
+			add(c.Failure, c.Volume, c.Node, fmt.Sprintf("the claim of %s on volume %s is %s", s.Allocation(c.Owner).Owner, c.Volume, c.State))
+		}
+	}
+	return problems
+}

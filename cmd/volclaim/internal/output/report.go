@@ -1,0 +1,178 @@
+package output
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// Report is what --json prints. Scripts rely on its keys, and no list is null.
+type Report struct {
+	Volumes   []volumeReport   `json:"volumes"`
+	Placed    []placedReport   `json:"placed"`
+	Blocked   []blockedReport  `json:"blocked"`
+	Snapshots []snapshotReport `json:"snapshots,omitempty"`
+	// Problems lists unfinished work that has failed, and silent nodes.
+	Problems []Problem `json:"problems,omitempty"`
+
+	volumesOnly bool
+}
+
+type volumeReport struct {
+	Namespace        structs.Namespace    `json:"namespace"`
+	ID               structs.VolumeID     `json:"id"`
+	Plugin           structs.PluginID     `json:"plugin"`
+	ExternalID       structs.ExternalID   `json:"external_id"`
+	Modes            []structs.AccessMode `json:"modes"`
+	CapacityMinBytes int64                `json:"capacity_min_bytes"`
+	Writers          int                  `json:"writers"`
+	Readers          int                  `json:"readers"`
+	FreeWriters      *int                 `json:"free_writers"`
+	FreeReaders      *int                 `json:"free_readers"`
+	State            structs.VolumeState  `json:"state"`
+	Paused           bool                 `json:"paused,omitempty"`
+	CapacityBytes    int64                `json:"capacity_bytes,omitempty"`
+	Topologies       []structs.Topology   `json:"topologies,omitempty"`
+}
+
+// ownerReport names an allocation. It keeps the owner too, for sorting and for tables.
+type ownerReport struct {
+	Namespace structs.Namespace `json:"namespace"`
+	Job       string            `json:"job"`
+	Group     string            `json:"group"`
+	Index     int               `json:"index"`
+
+	owner structs.Owner
+}
+
+type placedReport struct {
+	ownerReport
+	Node    structs.NodeID `json:"node"`
+	Volumes []claimReport  `json:"volumes"`
+}
+
+type claimReport struct {
+	ID       structs.VolumeID `json:"id"`
+	ReadOnly bool             `json:"read_only"`
+
+	state structs.ClaimState
+}
+
+type blockedReport struct {
+	ownerReport
+	Reasons []reasonReport `json:"reasons"`
+}
+
+type reasonReport struct {
+	Code    structs.Code     `json:"code"`
+	Volume  structs.VolumeID `json:"volume"`
+	Nodes   int              `json:"nodes"`
+	Holders []string         `json:"holders"`
+	Message string           `json:"message"`
+}
+
+type snapshotReport struct {
+	Namespace  structs.Namespace     `json:"namespace"`
+	ID         structs.SnapshotID    `json:"id"`
+	Volume     structs.VolumeID      `json:"volume"`
+	State      structs.SnapshotState `json:"state"`
+	ExternalID structs.ExternalID    `json:"external_id"`
+	SizeBytes  int64                 `json:"size_bytes"`
+}
+
+// newReport lists the state's volumes, and no allocation yet.
+func newReport(s *state.Snapshot) *Report {
+	r := &Report{Volumes: []volumeReport{}, Placed: []placedReport{}, Blocked: []blockedReport{}, Problems: ProblemsOf(s)}
+	for v := range s.Volumes() {
+		usage := s.Usage(v.Key())
+		r.Volumes = append(r.Volumes, volumeReport{
+			Namespace: v.Spec.Namespace, ID: v.Spec.ID, Plugin: v.Spec.Plugin, ExternalID: v.Status.ExternalID,
+			Modes: modesOf(&v.Spec), CapacityMinBytes: v.Spec.Capacity.MinBytes,
+			Writers: usage.Writers, Readers: usage.Readers,
+			FreeWriters: orNull(usage.FreeWriters(&v.Spec)), FreeReaders: orNull(usage.FreeReaders(&v.Spec)),
+			State: v.Status.State, Paused: v.Status.Paused, CapacityBytes: v.Status.CapacityBytes, Topologies: v.Status.Topologies,
+		})
+	}
+	for v := range s.VolumeSnapshots() {
+		r.Snapshots = append(r.Snapshots, snapshotReport{v.Key.Namespace, v.Key.ID, v.Volume, v.State, v.ExternalID, v.SizeBytes})
+	}
+	return r
+}
+
+// NewVolumeReport lists the volumes of one namespace, or of all if that is empty.
+func NewVolumeReport(s *state.Snapshot, namespace string) *Report {
+	r := newReport(s)
+	other := func(n structs.Namespace) bool { return namespace != "" && string(n) != namespace }
+	r.Volumes = slices.DeleteFunc(r.Volumes, func(v volumeReport) bool { return other(v.Namespace) })
+	r.Snapshots = slices.DeleteFunc(r.Snapshots, func(v snapshotReport) bool { return other(v.Namespace) })
+	r.Problems = slices.DeleteFunc(r.Problems, func(p Problem) bool { return other(p.Namespace) })
+	r.volumesOnly = true
+	return r
+}
+
+// NewStatusReport lists all of the state's allocations too.
+func NewStatusReport(s *state.Snapshot) *Report {
+	r := newReport(s)
+	for a := range s.Allocations() {
+		r.addPlaced(s.Placement(a.Owner.ID))
+	}
+	return r
+}
+
+func modesOf(spec *structs.VolumeSpec) []structs.AccessMode {
+	return slices.DeleteFunc(structs.AccessModes(), func(mode structs.AccessMode) bool {
+		return !slices.ContainsFunc(spec.Capabilities, func(c structs.Capability) bool { return c.AccessMode == mode })
+	})
+}
+
+// orNull returns nil for no limit, which JSON shows as null.
+func orNull(limit structs.Limit) *int {
+	if !limit.Bounded {
+		return nil
+	}
+	return &limit.Max
+}
+
+func reportOwner(o structs.Owner) ownerReport {
+	return ownerReport{o.Namespace.OrDefault(), cmp.Or(o.Job, string(o.ID)), o.Group, o.Index, o}
+}
+
+func (r *Report) addPlaced(p *structs.Placement) {
+	claims := make([]claimReport, len(p.Claims))
+	for i, c := range p.Claims {
+		claims[i] = claimReport{c.Volume.ID, c.ReadOnly, c.State}
+	}
+	slices.SortStableFunc(claims, func(a, b claimReport) int { return cmp.Compare(a.ID, b.ID) })
+	r.Placed = append(r.Placed, placedReport{reportOwner(p.Owner), p.Node, claims})
+}
+
+func (r *Report) addBlocked(refusal *structs.Refusal) {
+	reasons := make([]reasonReport, len(refusal.Reasons))
+	for i, reason := range refusal.Reasons {
+		holders := make([]string, len(reason.Holders))
+		for j, h := range reason.Holders {
+			holders[j] = h.Owner.String()
+		}
+		if reason.Fix != "" {
+			reason.Message += "; " + reason.Fix
+		}
+		reasons[i] = reasonReport{reason.Code, reason.Volume.ID, reason.Nodes, holders, reason.Message}
+	}
+	r.Blocked = append(r.Blocked, blockedReport{reportOwner(refusal.Owner), reasons})
+}
+
+// NewOutcomeReport lists the state's volumes, and each allocation that was placed or refused.
+func NewOutcomeReport(s *state.Snapshot, outcomes []scheduler.Outcome) *Report {
+	r := newReport(s)
+	for _, outcome := range outcomes {
+		if outcome.Placement != nil {
+			r.addPlaced(outcome.Placement)
+		} else {
+			r.addBlocked(outcome.Refusal)
+		}
+	}
+	return r
+}

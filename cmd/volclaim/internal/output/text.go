@@ -1,0 +1,87 @@
+package output
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+)
+
+// Printable escapes whatever could move a terminal's cursor.
+func Printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r != utf8.RuneError && strconv.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// PrintableLines is [Printable] for a message that may have several lines.
+func PrintableLines(text string) string {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	for i, line := range lines {
+		lines[i] = Printable(strings.ReplaceAll(line, "\t", "  "))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Notef writes one line to standard error.
+func Notef(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(cmd.ErrOrStderr(), Printable(fmt.Sprintf(format, args...)))
+}
+
+// Warnf is [Notef] for a warning.
+func Warnf(cmd *cobra.Command, format string, args ...any) { Notef(cmd, "warning: "+format, args...) }
+
+// Plural spells a count with its noun, as in "1,000 nodes".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// LogLevel is the value of --log-level.
+type LogLevel hclog.Level
+
+// Type names the flag's value in the help.
+func (*LogLevel) Type() string { return "level" }
+
+func (l *LogLevel) String() string {
+	if hclog.Level(*l) == hclog.NoLevel {
+		return ""
+	}
+	return hclog.Level(*l).String()
+}
+
+// Set parses the flag.
+func (l *LogLevel) Set(name string) error {
+	if *l = LogLevel(hclog.LevelFromString(name)); hclog.Level(*l) == hclog.NoLevel {
+		return errors.New("it is not trace, debug, info, warn, error or off")
+	}
+	return nil
+}
+
+// NewLogger logs at the level of --log-level, or else at the command's usual one.
+func NewLogger(cmd *cobra.Command, usual hclog.Level) hclog.Logger {
+	level := cmp.Or(hclog.LevelFromString(cmd.Flag("log-level").Value.String()), usual)
+	return hclog.New(&hclog.LoggerOptions{Level: level, Output: cmd.ErrOrStderr()})
+}
+
+// ExitStatus ends the command without a message, since all has been said.
+type ExitStatus int
+
+// ErrBlocked means that something is blocked or has failed.
+const ErrBlocked ExitStatus = 2
+
+func (s ExitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
