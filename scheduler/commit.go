@@ -19,25 +19,25 @@ func (r *round) commit(ctx context.Context) bool {
 	if err == nil {
 		return true
 	}
-	if r.isStale(err) || !turnedDown(err) {
-		r.abandon(err)
+	if r.isStale(err) || !wasRejected(err) {
+		r.abort(err)
 		return false
 	}
-	stretches := r.stretches()
-	for _, s := range stretches {
-		if len(stretches) > 1 {
+	callParts := r.callParts()
+	for _, s := range callParts {
+		if len(callParts) > 1 {
 			err = r.propose(ctx, r.plan.between(s.from, s.to))
 		}
 		if err == nil {
 			continue
 		}
-		if !r.isStale(err) && turnedDown(err) {
+		if !r.isStale(err) && wasRejected(err) {
 			r.mu.Lock()
 			r.fail(s.call, err)
 			r.mu.Unlock()
 			err = nil
 		}
-		r.abandon(err)
+		r.abort(err)
 		return false
 	}
 	return true
@@ -49,7 +49,7 @@ func (r *round) propose(ctx context.Context, plan *Plan) error {
 			return err
 		}
 		if reserve, ok := command.(*structs.Reserve); ok {
-			r.settlePlaced(len(reserve.Requests))
+			r.finishPlaced(len(reserve.Requests))
 		}
 	}
 	return nil
@@ -61,34 +61,34 @@ func (r *round) isStale(err error) bool {
 	return (refused || errors.Is(err, structs.ErrStale) || errors.Is(err, structs.ErrConflict)) && r.store.Snapshot() != r.base
 }
 
-// turnedDown reports whether a command surely changed nothing, and for a cause that
+// wasRejected reports whether a command surely changed nothing, and for a cause that
 // may lie in the command and not in the log.
-func turnedDown(err error) bool {
+func wasRejected(err error) bool {
 	_, refused := errors.AsType[*structs.Refusal](err)
 	_, typed := errors.AsType[structs.ErrorKind](err)
 	return (refused || typed) && !slices.ContainsFunc([]error{structs.ErrUnknownResult, structs.ErrNotLeader, structs.ErrClosed},
 		func(kind error) bool { return errors.Is(err, kind) })
 }
 
-// stretch is a part of a plan that one call has added.
-type stretch struct {
+// callPart is a part of a plan that one call has added.
+type callPart struct {
 	call     *call
 	from, to position
 }
 
-// stretches lists what the pending tickets have added to the plan.
-func (r *round) stretches() []stretch {
-	var stretches []stretch
-	for _, t := range r.pending {
-		switch last := len(stretches) - 1; {
-		case t.from == t.to:
-		case last >= 0 && stretches[last].call == t.call && stretches[last].to == t.from:
-			stretches[last].to = t.to
+// callParts lists what the pending tickets have added to the plan.
+func (r *round) callParts() []callPart {
+	var callParts []callPart
+	for _, e := range r.pending {
+		switch last := len(callParts) - 1; {
+		case e.from == e.to:
+		case last >= 0 && callParts[last].call == e.call && callParts[last].to == e.from:
+			callParts[last].to = e.to
 		default:
-			stretches = append(stretches, stretch{t.call, t.from, t.to})
+			callParts = append(callParts, callPart{e.call, e.from, e.to})
 		}
 	}
-	return stretches
+	return callParts
 }
 
 // position is the length of each of a plan's lists at one moment.

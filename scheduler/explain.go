@@ -14,9 +14,9 @@ import (
 // for a request that no node fits.
 func (p *Prepared) Explain(filter Filter) *structs.Refusal {
 	if p.request.Node == "" && filter == nil {
-		return p.refuse(tallyOf(p, p.snapshot.Census(p.admission)))
+		return p.refuse(countVerdicts(p, p.snapshot.Census(p.admission)))
 	}
-	return p.refuse(tallyOf(p, func(yield func(*structs.NodeFacts, int) bool) {
+	return p.refuse(countVerdicts(p, func(yield func(*structs.NodeFacts, int) bool) {
 		if p.request.Node != "" {
 			if node := p.onlyNode(filter); node != nil {
 				yield(node, 1)
@@ -31,16 +31,16 @@ func (p *Prepared) Explain(filter Filter) *structs.Refusal {
 	}))
 }
 
-// tally has about one node for each verdict, and the number of nodes that got it.
-type tally []share
+// verdictCounts has about one node for each verdict, and the number of nodes that got it.
+type verdictCounts []verdictCount
 
-type share struct {
+type verdictCount struct {
 	node  *structs.NodeFacts
 	nodes int
 }
 
-func tallyOf(p *Prepared, census iter.Seq2[*structs.NodeFacts, int]) tally {
-	var t tally
+func countVerdicts(p *Prepared, census iter.Seq2[*structs.NodeFacts, int]) verdictCounts {
+	var t verdictCounts
 	position := make(map[structs.Verdict]int)
 	for node, count := range census {
 		verdict := p.Check(node)
@@ -52,14 +52,14 @@ func tallyOf(p *Prepared, census iter.Seq2[*structs.NodeFacts, int]) tally {
 			}
 		} else {
 			position[verdict] = len(t)
-			t = append(t, share{node, count})
+			t = append(t, verdictCount{node, count})
 		}
 	}
-	slices.SortFunc(t, func(a, b share) int { return cmp.Compare(a.node.Node().Generation, b.node.Node().Generation) })
+	slices.SortFunc(t, func(a, b verdictCount) int { return cmp.Compare(a.node.Node().Generation, b.node.Node().Generation) })
 	return t
 }
 
-func (p *Prepared) refuse(t tally) *structs.Refusal {
+func (p *Prepared) refuse(t verdictCounts) *structs.Refusal {
 	refusal := p.admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) {
 		for i := 0; i < len(t) && yield(t[i].node, t[i].nodes); {
 			i++

@@ -15,7 +15,7 @@ func (p *Plan) holdForCreation(request structs.Request, refusal *structs.Refusal
 	}
 	part := structs.Request{Owner: request.Owner}
 	for _, v := range request.Volumes {
-		if node := madeFor(p.snapshot.Volume(v.VolumeKey(request.Owner))); node != "" && (part.Node == "" || part.Node == node) {
+		if node := selectedNode(p.snapshot.Volume(v.VolumeKey(request.Owner))); node != "" && (part.Node == "" || part.Node == node) {
 			part.Node, part.Volumes = node, append(part.Volumes, v)
 		}
 	}
@@ -24,8 +24,8 @@ func (p *Plan) holdForCreation(request structs.Request, refusal *structs.Refusal
 	}
 }
 
-// madeFor returns the node that a volume is being made for, or "".
-func madeFor(v *structs.Volume) structs.NodeID {
+// selectedNode returns the node that a volume is being made for, or "".
+func selectedNode(v *structs.Volume) structs.NodeID {
 	if v == nil || v.Status.State != structs.VolumePending && v.Status.State != structs.VolumeCreating ||
 		v.Status.Failure != nil && v.Status.Failure.Final {
 		return ""
@@ -37,7 +37,7 @@ func madeFor(v *structs.Volume) structs.NodeID {
 // predecessor lets go of one volume at a time, and others would take the first
 // while the replacement waits for the last.
 func (p *Plan) holdForHandover(request structs.Request, filter Filter, refusal *structs.Refusal) {
-	if request.Replaces == "" || runs(p.snapshot, request.Replaces) || !passing(refusal) {
+	if request.Replaces == "" || isRunning(p.snapshot, request.Replaces) || !passing(refusal) {
 		return
 	}
 	part := request
@@ -65,11 +65,11 @@ func (p *Plan) hold(part structs.Request, refusal *structs.Refusal) {
 	if p.held == nil {
 		p.held = make(map[structs.OwnerID]*structs.Refusal)
 	}
-	p.held[part.Owner.ID], p.run = refusal, run{}
+	p.held[part.Owner.ID], p.series = refusal, series{}
 }
 
-// runs reports whether an owner is placed, and hasn't been released.
-func runs(snapshot *state.Snapshot, owner structs.OwnerID) bool {
+// isRunning reports whether an owner is placed, and hasn't been released.
+func isRunning(snapshot *state.Snapshot, owner structs.OwnerID) bool {
 	a := snapshot.Allocation(owner)
 	return a != nil && !a.Releasing
 }

@@ -99,8 +99,8 @@ func (p *Placer) PlaceAll(ctx context.Context, requests []structs.Request, optio
 	if err := limits.CheckBatch(requests, options.AllOrNothing); err != nil {
 		return c.outcomes, err
 	}
-	q := p.enter()
-	defer p.leave()
+	q := p.acquireQueue()
+	defer p.releaseQueue()
 	q.add(c, slices.Clone(requests))
 	select {
 	case <-c.done:
@@ -110,7 +110,7 @@ func (p *Placer) PlaceAll(ctx context.Context, requests []structs.Request, optio
 	return c.outcomes, c.err
 }
 
-func (p *Placer) enter() *queue {
+func (p *Placer) acquireQueue() *queue {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.calls++; p.calls == 1 {
@@ -119,7 +119,7 @@ func (p *Placer) enter() *queue {
 	return p.queue
 }
 
-func (p *Placer) leave() {
+func (p *Placer) releaseQueue() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.calls--; p.calls == 0 {

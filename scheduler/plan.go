@@ -38,10 +38,10 @@ type Plan struct {
 	// held has the refusal of each owner that the plan keeps a place for. Those
 	// places are in snapshot, and in no command.
 	held map[structs.OwnerID]*structs.Refusal
-	// madeFor has the node that each owner had its volumes made for. A placer's call
+	// selectedNode has the node that each owner had its volumes made for. A placer's call
 	// lends it to one plan after another; otherwise it is nil.
-	madeFor map[structs.OwnerID]structs.NodeID
-	run     run
+	selectedNode map[structs.OwnerID]structs.NodeID
+	series       series
 }
 
 // NewPlan returns an empty plan.
@@ -135,14 +135,14 @@ func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, er
 		return "", refusal
 	}
 	node := best.Node().ID
-	if unmade := prepared.admission.AwaitingNode(); len(unmade) > 0 && !p.early {
-		selection := &structs.SelectNode{Node: node, Volumes: unmade}
+	if uncreated := prepared.admission.AwaitingNode(); len(uncreated) > 0 && !p.early {
+		selection := &structs.SelectNode{Node: node, Volumes: uncreated}
 		if err := p.apply(selection); err != nil {
 			return "", err
 		}
-		p.selections, p.run = append(p.selections, selection), run{}
-		if p.madeFor != nil {
-			p.madeFor[request.Owner.ID] = node
+		p.selections, p.series = append(p.selections, selection), series{}
+		if p.selectedNode != nil {
+			p.selectedNode[request.Owner.ID] = node
 		}
 		// The volumes await no node now, so this ends in a refusal that says they are being made.
 		return p.place(request, filter)
@@ -154,13 +154,13 @@ func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, er
 // choose keeps to the node that a request's volumes were made for, while that fits.
 // Otherwise the replicas of a zone would swap nodes by whose volume is ready first.
 func (p *Plan) choose(prepared *Prepared, filter Filter) (*structs.NodeFacts, *structs.Refusal) {
-	if id := p.madeFor[prepared.request.Owner.ID]; id != "" && prepared.Node() == "" && len(prepared.admission.AwaitingNode()) == 0 {
+	if id := p.selectedNode[prepared.request.Owner.ID]; id != "" && prepared.Node() == "" && len(prepared.admission.AwaitingNode()) == 0 {
 		if node := p.snapshot.Node(id); prepared.Check(node).Fits() && (filter == nil || filter(&prepared.request, node)) {
-			p.run = run{}
+			p.series = series{}
 			return node, nil
 		}
 	}
-	return p.run.choose(prepared, filter)
+	return p.series.choose(prepared, filter)
 }
 
 func (p *Plan) apply(command structs.Command) error {
@@ -173,7 +173,7 @@ func (p *Plan) apply(command structs.Command) error {
 
 func (p *Plan) rollBack(before *Plan, requests []structs.Request) {
 	*p = *before
-	p.run = run{}
+	p.series = series{}
 	for _, request := range requests {
 		if p.snapshot.Allocation(request.Owner.ID) == nil {
 			delete(p.held, request.Owner.ID)
@@ -208,10 +208,10 @@ func (p *Plan) keepVolumesOnly(before *Plan, requests []structs.Request, keepSel
 func (p *Plan) Commands() []structs.Command {
 	var commands []structs.Command
 	var register *structs.RegisterVolumes
-	var filled load
+	var filled commandSize
 	for i := range p.templates {
-		next := load{1, limits.Size(&p.templates[i])}
-		if register == nil || !filled.takes(next) {
+		next := commandSize{1, limits.Size(&p.templates[i])}
+		if register == nil || !filled.grow(next) {
 			register, filled = registration(nil), next
 			commands = append(commands, register)
 		}
@@ -227,8 +227,8 @@ func (p *Plan) Commands() []structs.Command {
 	}
 	var reserve *structs.Reserve
 	for _, set := range p.reservations {
-		next := loadOf(set.Requests)
-		if reserve == nil || reserve.Early != set.Early || !filled.takes(next) {
+		next := sizeOf(set.Requests)
+		if reserve == nil || reserve.Early != set.Early || !filled.grow(next) {
 			reserve, filled = &structs.Reserve{Early: set.Early}, next
 			commands = append(commands, reserve)
 		}
@@ -237,10 +237,10 @@ func (p *Plan) Commands() []structs.Command {
 	return commands
 }
 
-// load is how full a command is.
-type load struct{ claims, bytes int }
+// commandSize is how full a command is.
+type commandSize struct{ claims, bytes int }
 
-func loadOf(requests []structs.Request) (l load) {
+func sizeOf(requests []structs.Request) (l commandSize) {
 	for i := range requests {
 		l.claims += max(len(requests[i].Volumes), 1)
 		l.bytes += limits.Size(&requests[i])
@@ -248,8 +248,8 @@ func loadOf(requests []structs.Request) (l load) {
 	return l
 }
 
-// takes adds more to the load, and reports whether one command still holds it.
-func (l *load) takes(more load) bool {
+// grow adds more to the load, and reports whether one command still holds it.
+func (l *commandSize) grow(more commandSize) bool {
 	l.claims, l.bytes = l.claims+more.claims, l.bytes+more.bytes
 	return l.claims <= claimsPerCommand && l.bytes <= bytesPerCommand
 }

@@ -17,41 +17,41 @@ type call struct {
 	err      error
 	done     chan struct{}
 
-	tickets []ticket
-	open    int
-	madeFor map[structs.OwnerID]structs.NodeID
+	entries      []entry
+	open         int
+	selectedNode map[structs.OwnerID]structs.NodeID
 }
 
-// ticket is the place in the queue of requests that commit together.
-type ticket struct {
+// entry is the place in the queue of requests that commit together.
+type entry struct {
 	call     *call
 	requests []structs.Request
 	outcomes []Outcome
 	arrival  uint64
 
-	// awaits lists the commits that can help the ticket.
-	awaits []state.Topic
-	// guards lists what others may take only in a plan that has this ticket too.
-	guards []state.Topic
-	// holding says that the last plan kept a place for the ticket, and committing
+	// awaited lists the commits that can help the ticket.
+	awaited []state.Topic
+	// contested lists what others may take only in a plan that has this ticket too.
+	contested []state.Topic
+	// hasHold says that the last plan kept a place for the ticket, and committing
 	// that it reserved one.
-	holding, committing, closed bool
+	hasHold, committing, closed bool
 }
 
-type tickets map[*ticket]struct{}
+type entries map[*entry]struct{}
 
-// lines files tickets under topics.
-type lines map[state.Topic]tickets
+// entriesByTopic files tickets under topics.
+type entriesByTopic map[state.Topic]entries
 
-func (l lines) join(topic state.Topic, t *ticket) {
+func (l entriesByTopic) add(topic state.Topic, e *entry) {
 	if l[topic] == nil {
-		l[topic] = make(tickets)
+		l[topic] = make(entries)
 	}
-	l[topic][t] = struct{}{}
+	l[topic][e] = struct{}{}
 }
 
-func (l lines) part(topic state.Topic, t *ticket) {
-	if delete(l[topic], t); len(l[topic]) == 0 {
+func (l entriesByTopic) remove(topic state.Topic, e *entry) {
+	if delete(l[topic], e); len(l[topic]) == 0 {
 		delete(l, topic)
 	}
 }
@@ -61,25 +61,25 @@ type queue struct {
 	store    *state.Store
 	proposer Proposer
 	stop     func()
-	// nudge says that a ticket has come due without a commit.
-	nudge chan struct{}
+	// wakeUp says that a ticket has come due without a commit.
+	wakeUp chan struct{}
 
 	// mu guards what follows, and all tickets. It is not held during a commit.
-	mu       sync.Mutex
-	feed     *state.Feed
-	arrivals uint64
-	due      tickets
-	awaiting lines
-	guarding lines
-	// shadowed tickets may have been refused for a place that was only being kept.
+	mu         sync.Mutex
+	feed       *state.Feed
+	arrivals   uint64
+	due        entries
+	awaiting   entriesByTopic
+	contesting entriesByTopic
+	// blockedByHold tickets may have been refused for a place that was only being kept.
 	// No commit announces the end of that.
-	shadowed tickets
+	blockedByHold entries
 }
 
 func startQueue(store *state.Store, proposer Proposer) *queue {
 	q := &queue{
-		store: store, proposer: proposer, nudge: make(chan struct{}, 1), feed: store.Feed(),
-		due: make(tickets), awaiting: make(lines), guarding: make(lines), shadowed: make(tickets),
+		store: store, proposer: proposer, wakeUp: make(chan struct{}, 1), feed: store.Feed(),
+		due: make(entries), awaiting: make(entriesByTopic), contesting: make(entriesByTopic), blockedByHold: make(entries),
 	}
 	// A commit may serve many calls, so it ends with the last of them, not the first.
 	ctx, cancel := context.WithCancel(context.Background())
@@ -87,12 +87,12 @@ func startQueue(store *state.Store, proposer Proposer) *queue {
 	running.Go(func() {
 		for {
 			select {
-			case <-q.nudge:
+			case <-q.wakeUp:
 			case <-q.feed.C:
 			case <-ctx.Done():
 				return
 			}
-			q.serve(ctx)
+			q.runRound(ctx)
 		}
 	})
 	q.stop = func() {
@@ -107,25 +107,25 @@ func (q *queue) add(c *call, requests []structs.Request) {
 	if c.options.AllOrNothing {
 		size = len(requests)
 	}
-	c.tickets = make([]ticket, len(requests)/size)
-	c.open, c.madeFor = len(c.tickets), make(map[structs.OwnerID]structs.NodeID)
+	c.entries = make([]entry, len(requests)/size)
+	c.open, c.selectedNode = len(c.entries), make(map[structs.OwnerID]structs.NodeID)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for i := range c.tickets {
+	for i := range c.entries {
 		q.arrivals++
 		from, to := i*size, (i+1)*size
-		c.tickets[i] = ticket{call: c, requests: requests[from:to], outcomes: c.outcomes[from:to], arrival: q.arrivals}
-		q.makeDue(&c.tickets[i])
+		c.entries[i] = entry{call: c, requests: requests[from:to], outcomes: c.outcomes[from:to], arrival: q.arrivals}
+		q.makeDue(&c.entries[i])
 	}
 }
 
-func (q *queue) makeDue(t *ticket) {
-	if t.closed {
+func (q *queue) makeDue(e *entry) {
+	if e.closed {
 		return
 	}
-	q.due[t] = struct{}{}
+	q.due[e] = struct{}{}
 	select {
-	case q.nudge <- struct{}{}:
+	case q.wakeUp <- struct{}{}:
 	default:
 	}
 }
@@ -133,7 +133,7 @@ func (q *queue) makeDue(t *ticket) {
 func (q *queue) cancel(c *call, cause error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if slices.ContainsFunc(c.tickets, func(t ticket) bool { return t.committing && !t.closed }) {
+	if slices.ContainsFunc(c.entries, func(e entry) bool { return e.committing && !e.closed }) {
 		cause = fmt.Errorf("%w: %w", cause, structs.Errorf(structs.ErrUnknownResult, "the claims may yet be reserved"))
 	}
 	q.fail(c, cause)
@@ -145,63 +145,63 @@ func (q *queue) fail(c *call, err error) {
 		return
 	}
 	c.err = err
-	for i := range c.tickets {
-		q.close(&c.tickets[i])
+	for i := range c.entries {
+		q.close(&c.entries[i])
 	}
 }
 
-func (q *queue) close(t *ticket) {
-	if t.closed {
+func (q *queue) close(e *entry) {
+	if e.closed {
 		return
 	}
-	t.closed = true
-	q.await(t, nil)
-	q.guard(t, nil)
-	delete(q.due, t)
-	delete(q.shadowed, t)
-	q.setHolding(t, false)
-	if t.call.open--; t.call.open == 0 {
-		close(t.call.done)
+	e.closed = true
+	q.setAwaited(e, nil)
+	q.setContested(e, nil)
+	delete(q.due, e)
+	delete(q.blockedByHold, e)
+	q.setHasHold(e, false)
+	if e.call.open--; e.call.open == 0 {
+		close(e.call.done)
 	}
 }
 
-// await replaces the ticket's topics, and reports whether one of them is new.
-func (q *queue) await(t *ticket, topics []state.Topic) (grown bool) {
+// setAwaited replaces the ticket's topics, and reports whether one of them is new.
+func (q *queue) setAwaited(e *entry, topics []state.Topic) (grown bool) {
 	for _, topic := range topics {
-		if !slices.Contains(t.awaits, topic) {
-			q.awaiting.join(topic, t)
+		if !slices.Contains(e.awaited, topic) {
+			q.awaiting.add(topic, e)
 			q.feed.Add(topic)
 			grown = true
 		}
 	}
-	for _, topic := range t.awaits {
+	for _, topic := range e.awaited {
 		if slices.Contains(topics, topic) {
 			continue
 		}
-		if q.awaiting.part(topic, t); q.awaiting[topic] == nil {
+		if q.awaiting.remove(topic, e); q.awaiting[topic] == nil {
 			q.feed.Remove(topic)
 		}
 	}
-	t.awaits = topics
+	e.awaited = topics
 	return grown
 }
 
-func (q *queue) guard(t *ticket, topics []state.Topic) {
-	for _, topic := range t.guards {
-		q.guarding.part(topic, t)
+func (q *queue) setContested(e *entry, topics []state.Topic) {
+	for _, topic := range e.contested {
+		q.contesting.remove(topic, e)
 	}
 	for _, topic := range topics {
-		q.guarding.join(topic, t)
+		q.contesting.add(topic, e)
 	}
-	t.guards = topics
+	e.contested = topics
 }
 
-func (q *queue) setHolding(t *ticket, holding bool) {
-	if t.holding && !holding {
-		for other := range q.shadowed {
+func (q *queue) setHasHold(e *entry, hasHold bool) {
+	if e.hasHold && !hasHold {
+		for other := range q.blockedByHold {
 			q.makeDue(other)
 		}
-		clear(q.shadowed)
+		clear(q.blockedByHold)
 	}
-	t.holding = holding
+	e.hasHold = hasHold
 }

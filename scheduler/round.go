@@ -16,13 +16,13 @@ type round struct {
 	base *state.Snapshot
 	plan *Plan
 	// pending lists the tickets that the round has yet to settle, in their turn.
-	pending []turn
+	pending []roundEntry
 }
 
-// turn is a ticket within a round.
-type turn struct {
-	*ticket
-	precedence int
+// roundEntry is a ticket within a round.
+type roundEntry struct {
+	*entry
+	priority int
 	// refusal is nil if the plan places the ticket.
 	refusal *structs.Refusal
 	// afterHold says that the plan was keeping places when it came to the ticket.
@@ -31,19 +31,19 @@ type turn struct {
 	from, to position
 }
 
-func (q *queue) serve(ctx context.Context) {
+func (q *queue) runRound(ctx context.Context) {
 	r := q.beginRound()
 	if r == nil {
 		return
 	}
 	for i := range r.pending {
-		if !r.judge(&r.pending[i]) {
-			r.abandon(nil)
+		if !r.addToPlan(&r.pending[i]) {
+			r.abort(nil)
 			return
 		}
 	}
 	if r.commit(ctx) {
-		r.settleRefused()
+		r.finishRefused()
 	}
 }
 
@@ -54,49 +54,49 @@ func (q *queue) beginRound() *round {
 	defer q.mu.Unlock()
 	snapshot, fired := q.feed.Take()
 	due := q.due
-	q.due = make(tickets)
+	q.due = make(entries)
 	for _, topic := range fired {
-		for t := range q.awaiting[topic] {
-			due[t] = struct{}{}
+		for e := range q.awaiting[topic] {
+			due[e] = struct{}{}
 		}
 	}
-	q.addGuards(due, snapshot)
+	q.addContenders(due, snapshot)
 	if len(due) == 0 {
 		return nil
 	}
 
-	turns := make([]turn, 0, len(due))
-	for t := range due {
-		turns = append(turns, turn{ticket: t, precedence: t.precedence(snapshot)})
+	pending := make([]roundEntry, 0, len(due))
+	for e := range due {
+		pending = append(pending, roundEntry{entry: e, priority: e.priority(snapshot)})
 	}
-	slices.SortFunc(turns, func(a, b turn) int {
-		return cmp.Or(cmp.Compare(b.precedence, a.precedence), cmp.Compare(a.arrival, b.arrival))
+	slices.SortFunc(pending, func(a, b roundEntry) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.arrival, b.arrival))
 	})
-	return &round{queue: q, base: snapshot, plan: NewPlan(snapshot, PlanOptions{}), pending: turns}
+	return &round{queue: q, base: snapshot, plan: NewPlan(snapshot, PlanOptions{}), pending: pending}
 }
 
-// precedence puts replacements first, and among them those whose predecessor has
+// priority puts replacements first, and among them those whose predecessor has
 // been released: the slot that comes free is theirs.
-func (t *ticket) precedence(snapshot *state.Snapshot) int {
-	precedence := 0
-	for i := range t.requests {
-		if old := t.requests[i].Replaces; old != "" && !runs(snapshot, old) {
+func (e *entry) priority(snapshot *state.Snapshot) int {
+	priority := 0
+	for i := range e.requests {
+		if old := e.requests[i].Replaces; old != "" && !isRunning(snapshot, old) {
 			return 2
 		} else if old != "" {
-			precedence = 1
+			priority = 1
 		}
 	}
-	return precedence
+	return priority
 }
 
-// addGuards adds the tickets that have a place to keep from those that are due.
-func (q *queue) addGuards(due tickets, snapshot *state.Snapshot) {
-	if len(q.guarding) == 0 {
+// addContenders adds the tickets that have a place to keep from those that are due.
+func (q *queue) addContenders(due entries, snapshot *state.Snapshot) {
+	if len(q.contesting) == 0 {
 		return
 	}
 	contested := make(map[state.Topic]bool)
-	for t := range due {
-		for key := range t.volumes {
+	for e := range due {
+		for key := range e.volumes {
 			contested[state.VolumeOpenedTopic(key)] = true
 			if v := snapshot.Volume(key); v == nil || v.Status.State == structs.VolumePending && v.Status.Node == "" {
 				contested[state.NodeOpenedTopic()] = true
@@ -104,14 +104,14 @@ func (q *queue) addGuards(due tickets, snapshot *state.Snapshot) {
 		}
 	}
 	for topic := range contested {
-		for t := range q.guarding[topic] {
-			due[t] = struct{}{}
+		for e := range q.contesting[topic] {
+			due[e] = struct{}{}
 		}
 	}
 }
 
-func (t *ticket) volumes(yield func(structs.VolumeKey) bool) {
-	for _, request := range t.requests {
+func (e *entry) volumes(yield func(structs.VolumeKey) bool) {
+	for _, request := range e.requests {
 		for i := range request.Volumes {
 			if !yield(request.Volumes[i].VolumeKey(request.Owner)) {
 				return
@@ -120,122 +120,122 @@ func (t *ticket) volumes(yield func(structs.VolumeKey) bool) {
 	}
 }
 
-// judge adds a ticket to the plan. If the ticket is at fault, its call fails, and
+// addToPlan adds a ticket to the plan. If the ticket is at fault, its call fails, and
 // the result says whether the plan is sure to hold nothing else of that call.
-func (r *round) judge(t *turn) bool {
+func (r *round) addToPlan(e *roundEntry) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t.closed {
+	if e.closed {
 		return true
 	}
-	options := t.call.options
-	r.plan.early, r.plan.madeFor, t.afterHold = options.Early, t.call.madeFor, len(r.plan.held) > 0
-	t.from = r.plan.position()
-	err := r.plan.addAll(t.requests, options.Filter)
-	t.to, t.committing = r.plan.position(), err == nil
+	options := e.call.options
+	r.plan.early, r.plan.selectedNode, e.afterHold = options.Early, e.call.selectedNode, len(r.plan.held) > 0
+	e.from = r.plan.position()
+	err := r.plan.addAll(e.requests, options.Filter)
+	e.to, e.committing = r.plan.position(), err == nil
 	if refusal, ok := errors.AsType[*structs.Refusal](err); ok {
-		if t.refusal = refusal; len(t.requests) == 1 && t.waits(r.plan.snapshot) {
-			r.plan.holdForHandover(t.requests[0], options.Filter, refusal)
+		if e.refusal = refusal; len(e.requests) == 1 && e.waits(r.plan.snapshot) {
+			r.plan.holdForHandover(e.requests[0], options.Filter, refusal)
 		}
 	} else if err != nil {
-		r.fail(t.call, err)
-		return len(t.call.tickets) == 1
+		r.fail(e.call, err)
+		return len(e.call.entries) == 1
 	}
 	return true
 }
 
 // waits reports whether a refused ticket stays in the queue.
-func (t *turn) waits(snapshot *state.Snapshot) bool {
-	if mode := t.call.options.Wait; mode == WaitNever || mode == WaitWhilePassing && !passing(t.refusal) {
+func (e *roundEntry) waits(snapshot *state.Snapshot) bool {
+	if mode := e.call.options.Wait; mode == WaitNever || mode == WaitWhilePassing && !passing(e.refusal) {
 		return false
 	}
-	refused := slices.IndexFunc(t.requests, func(r structs.Request) bool { return r.Owner.ID == t.refusal.Owner.ID })
-	return !slices.ContainsFunc(t.refusal.Reasons, func(reason structs.Reason) bool {
-		return deadlocks(snapshot, &t.requests[refused], &reason)
+	refused := slices.IndexFunc(e.requests, func(r structs.Request) bool { return r.Owner.ID == e.refusal.Owner.ID })
+	return !slices.ContainsFunc(e.refusal.Reasons, func(reason structs.Reason) bool {
+		return deadlocks(snapshot, &e.requests[refused], &reason)
 	})
 }
 
-// abandon ends a round early. Its tickets are planned again, unless a commit failed
+// abort ends a round early. Its tickets are planned again, unless a commit failed
 // for a cause that a newer snapshot won't remove.
-func (r *round) abandon(err error) {
+func (r *round) abort(err error) {
 	again := err == nil || r.isStale(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, t := range r.pending {
-		t.committing = false
+	for _, e := range r.pending {
+		e.committing = false
 		// A ticket that was only waiting had no part in the commit.
-		if again || t.refusal != nil && len(t.awaits) > 0 && len(r.plan.templates)+len(r.plan.selections) == 0 {
-			r.makeDue(t.ticket)
-		} else if !t.closed {
-			r.fail(t.call, err)
+		if again || e.refusal != nil && len(e.awaited) > 0 && len(r.plan.templates)+len(r.plan.selections) == 0 {
+			r.makeDue(e.entry)
+		} else if !e.closed {
+			r.fail(e.call, err)
 		}
 	}
 }
 
-// settlePlaced closes the tickets of the next count requests that the plan placed.
-func (r *round) settlePlaced(count int) {
+// finishPlaced closes the tickets of the next count requests that the plan placed.
+func (r *round) finishPlaced(count int) {
 	committed := r.store.Snapshot()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.pending = slices.DeleteFunc(r.pending, func(t turn) bool {
-		if count == 0 || !t.committing {
+	r.pending = slices.DeleteFunc(r.pending, func(e roundEntry) bool {
+		if count == 0 || !e.committing {
 			return false
 		}
-		count -= len(t.requests)
-		for i := 0; i < len(t.requests) && !t.closed; i++ {
-			owner := t.requests[i].Owner.ID
+		count -= len(e.requests)
+		for i := 0; i < len(e.requests) && !e.closed; i++ {
+			owner := e.requests[i].Owner.ID
 			// The owner may have been released again by now.
-			if t.outcomes[i] = (Outcome{Placement: committed.Placement(owner)}); t.outcomes[i].Placement == nil {
-				t.outcomes[i].Placement = r.plan.snapshot.Placement(owner)
+			if e.outcomes[i] = (Outcome{Placement: committed.Placement(owner)}); e.outcomes[i].Placement == nil {
+				e.outcomes[i].Placement = r.plan.snapshot.Placement(owner)
 			}
 		}
-		r.close(t.ticket)
+		r.close(e.entry)
 		return true
 	})
 }
 
-// settleRefused runs last, since a refusal stands only if the plan's commits do.
-func (r *round) settleRefused() {
+// finishRefused runs last, since a refusal stands only if the plan's commits do.
+func (r *round) finishRefused() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A hold that ends here or has ended must find its shadowed tickets listed.
-	for _, t := range r.pending {
-		if delete(r.shadowed, t.ticket); t.afterHold && !t.closed && t.refusal.Reasons[0].Code != structs.CodeVolumeNotReady {
-			r.shadowed[t.ticket] = struct{}{}
+	for _, e := range r.pending {
+		if delete(r.blockedByHold, e.entry); e.afterHold && !e.closed && e.refusal.Reasons[0].Code != structs.CodeVolumeNotReady {
+			r.blockedByHold[e.entry] = struct{}{}
 		}
 	}
-	for _, t := range r.pending {
-		holding := r.plan.held[t.requests[0].Owner.ID] != nil
-		r.setHolding(t.ticket, holding)
-		if t.closed {
-			r.setHolding(t.ticket, false)
+	for _, e := range r.pending {
+		hasHold := r.plan.held[e.requests[0].Owner.ID] != nil
+		r.setHasHold(e.entry, hasHold)
+		if e.closed {
+			r.setHasHold(e.entry, false)
 			continue
 		}
-		for i := range t.outcomes {
-			t.outcomes[i].Refusal = t.refusal
+		for i := range e.outcomes {
+			e.outcomes[i].Refusal = e.refusal
 		}
-		if !t.waits(r.plan.snapshot) {
-			r.close(t.ticket)
+		if !e.waits(r.plan.snapshot) {
+			r.close(e.entry)
 			continue
 		}
-		r.guard(t.ticket, t.contests(holding))
+		r.setContested(e.entry, e.contestedTopics(hasHold))
 		// A commit between the snapshot and a new subscription would go unnoticed.
-		if r.await(t.ticket, addTopics(nil, r.plan, t.refusal)) && r.store.Snapshot() != r.base {
-			r.makeDue(t.ticket)
+		if r.setAwaited(e.entry, addTopics(nil, r.plan, e.refusal)) && r.store.Snapshot() != r.base {
+			r.makeDue(e.entry)
 		}
 	}
 }
 
-// contests lists what a waiting ticket guards: a replacement its volumes, and a
+// contestedTopics lists what a waiting ticket guards: a replacement its volumes, and a
 // ticket that has a place kept the choice of nodes for first-use volumes.
-func (t *turn) contests(holding bool) []state.Topic {
+func (e *roundEntry) contestedTopics(hasHold bool) []state.Topic {
 	var topics []state.Topic
-	if t.precedence > 0 {
-		for key := range t.volumes {
+	if e.priority > 0 {
+		for key := range e.volumes {
 			topics = append(topics, state.VolumeOpenedTopic(key))
 		}
 	}
-	if holding {
+	if hasHold {
 		topics = append(topics, state.NodeOpenedTopic())
 	}
 	return topics

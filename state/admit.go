@@ -83,7 +83,7 @@ func (f facts) matching(v *structs.Volume, filter structs.HolderFilter) iter.Seq
 		}
 	}
 	if node != "" {
-		return slices.Values(f.s.claimsAt(spot{v, f.s.node(node)}, structs.MaxHolders))
+		return slices.Values(f.s.claimsAt(volumeNodePair{v, f.s.node(node)}, structs.MaxHolders))
 	}
 	return f.s.claimsFrom(v, filter.Intent == structs.IntentRead)
 }

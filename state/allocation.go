@@ -33,7 +33,7 @@ func (t *txn) reserveOne(request *structs.Request, early bool) error {
 	if (placed == nil || !admission.Empty()) && !admission.Check(node).Fits() {
 		return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
 	}
-	next := &holding{allocation: &structs.Allocation{Owner: owner, Node: node.Node().ID, Index: t.entry.Index}}
+	next := &allocationRow{allocation: &structs.Allocation{Owner: owner, Node: node.Node().ID, Index: t.entry.Index}}
 	if placed != nil {
 		next.claims = t.claimsOf(owner.ID)
 	}
@@ -43,7 +43,7 @@ func (t *txn) reserveOne(request *structs.Request, early bool) error {
 
 func (t *txn) grant(admission *structs.Admission, node *structs.NodeFacts, early bool) error {
 	for _, grant := range admission.Grants(node) {
-		p := spot{grant.Volume, node.Node()}
+		p := volumeNodePair{grant.Volume, node.Node()}
 		if grant.AwaitsNode {
 			if !early {
 				refusal := refuse(admission.Owner(), structs.CodeVolumeNotReady,
@@ -51,12 +51,12 @@ func (t *txn) grant(admission *structs.Admission, node *structs.NodeFacts, early
 				refusal.Reasons[0].Volume = p.volume.Key()
 				return refusal
 			}
-			p.volume = t.pin(p.volume, p.node)
+			p.volume = t.bindToNode(p.volume, p.node)
 		}
 		if grant.Attachment != nil {
 			t.addAttachment(p, grant.Attachment)
 		} else {
-			t.relieveLastClaim(p)
+			t.dropUnmountedLastClaim(p)
 		}
 		for _, claim := range grant.Claims {
 			claim.Generation, claim.Since = t.nextGeneration(), t.entry.Time
@@ -94,7 +94,7 @@ func (t *txn) releaseOrphans(c *structs.ReleaseOrphans) {
 	// An allocation that was never placed may have left volumes from its templates.
 	for v := range volumes.scan(t.tx, byOwner, nil) {
 		if owner := v.Spec.Owner; v.Status.Index <= c.AsOf && !alive[owner] && t.Allocation(owner) == nil {
-			t.discard(v, false)
+			t.endVolume(v, false)
 		}
 	}
 }
@@ -105,30 +105,30 @@ func (t *txn) releaseAllocation(a *structs.Allocation) {
 	}
 	node := t.node(a.Node)
 	for _, c := range t.claimsOf(a.Owner.ID) {
-		p := spot{t.Volume(c.Volume), node}
+		p := volumeNodePair{t.Volume(c.Volume), node}
 		if c.State == structs.ClaimReserved {
-			t.retire(p, c)
+			t.endUnmountedClaim(p, c)
 		} else {
-			t.putClaim(p, c, t.claimIn(c, structs.ClaimReleasing))
+			t.putClaim(p, c, t.claimInState(c, structs.ClaimReleasing))
 		}
 	}
 	if left := t.claimsOf(a.Owner.ID); len(left) == 0 {
 		t.endAllocation(node, a)
 	} else {
-		t.putAllocation(node, a, &holding{changed(a, func(a *structs.Allocation) { a.Releasing = true }), left})
+		t.putAllocation(node, a, &allocationRow{changed(a, func(a *structs.Allocation) { a.Releasing = true }), left})
 	}
 }
 
 func (t *txn) endEmptyAllocations() {
-	for _, owner := range slices.Compact(t.thinned) {
-		if h := t.holding(owner); h != nil && len(h.claims) == 0 {
+	for _, owner := range slices.Compact(t.ownersLosingClaims) {
+		if h := t.allocationRow(owner); h != nil && len(h.claims) == 0 {
 			t.endAllocation(t.node(h.allocation.Node), h.allocation)
 		}
 	}
 }
 
 func (t *txn) endAllocation(node *structs.Node, a *structs.Allocation) {
-	t.writeHolding(&holding{allocation: a}, true)
+	t.writeAllocationRow(&allocationRow{allocation: a}, true)
 	t.indexAllocation(node, a, nil)
 	t.wake(OwnerTopic(a.Owner.ID), NodeTopic(a.Node))
 	t.endEphemeralVolumes(a.Owner.ID)
@@ -139,12 +139,12 @@ func (t *txn) endAllocation(node *structs.Node, a *structs.Allocation) {
 
 func (t *txn) endEphemeralVolumes(owner structs.OwnerID) {
 	for v := range volumes.scan(t.tx, byOwner, keyOf(string(owner))) {
-		t.discard(v, false)
+		t.endVolume(v, false)
 	}
 }
 
-func (t *txn) putAllocation(node *structs.Node, old *structs.Allocation, next *holding) {
-	t.writeHolding(next, false)
+func (t *txn) putAllocation(node *structs.Node, old *structs.Allocation, next *allocationRow) {
+	t.writeAllocationRow(next, false)
 	t.indexAllocation(node, old, next.allocation)
 	t.wake(OwnerTopic(next.allocation.Owner.ID), NodeTopic(node.ID))
 }

@@ -6,17 +6,17 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// attachmentAt returns the attachment that ref means, unless it is gone.
-func (t *txn) attachmentAt(ref structs.AttachmentRef) (spot, *structs.Attachment) {
+// attachmentByRef returns the attachment that ref means, unless it is gone.
+func (t *txn) attachmentByRef(ref structs.AttachmentRef) (volumeNodePair, *structs.Attachment) {
 	a := t.Attachment(ref.Key)
 	if a == nil || a.Generation != ref.Generation {
-		return spot{}, nil
+		return volumeNodePair{}, nil
 	}
-	return t.spotOf(a.Volume, a.Node), a
+	return t.pairOf(a.Volume, a.Node), a
 }
 
 // addAttachment stores a wanted attachment that has only its terms filled in.
-func (t *txn) addAttachment(p spot, draft *structs.Attachment) {
+func (t *txn) addAttachment(p volumeNodePair, draft *structs.Attachment) {
 	draft.Generation, draft.Since, draft.Term = t.nextGeneration(), t.entry.Time, t.entry.Term
 	t.putAttachment(p, nil, t.bindToDisk(p.volume, draft))
 }
@@ -36,7 +36,7 @@ func (t *txn) bindToDisk(v *structs.Volume, a *structs.Attachment) *structs.Atta
 }
 
 func (t *txn) beginAttach(cmd *structs.BeginAttach) error {
-	p, a := t.attachmentAt(cmd.Attachment)
+	p, a := t.attachmentByRef(cmd.Attachment)
 	switch {
 	case a != nil && a.State == structs.AttachmentAttaching:
 		return nil
@@ -44,15 +44,15 @@ func (t *txn) beginAttach(cmd *structs.BeginAttach) error {
 		return structs.Errorf(structs.ErrStale, "volume %s is not to be attached to node %q now",
 			cmd.Attachment.Key.Volume, cmd.Attachment.Key.Node)
 	}
-	t.putAttachment(p, a, t.attachmentIn(a, structs.AttachmentAttaching))
+	t.putAttachment(p, a, t.attachmentInState(a, structs.AttachmentAttaching))
 	return nil
 }
 
 func (t *txn) finishAttach(cmd *structs.FinishAttach) {
-	switch p, a := t.attachmentAt(cmd.Attachment); {
+	switch p, a := t.attachmentByRef(cmd.Attachment); {
 	case a == nil:
 	case a.State == structs.AttachmentAttaching:
-		next := t.attachmentIn(a, structs.AttachmentAttached)
+		next := t.attachmentInState(a, structs.AttachmentAttached)
 		next.PublishContext, next.Unsure = maps.Clone(cmd.PublishContext), next.Unsure || cmd.Unsure
 		t.putAttachment(p, a, next)
 		t.emit(attachmentEvent(structs.EventAttached, a))
@@ -62,7 +62,7 @@ func (t *txn) finishAttach(cmd *structs.FinishAttach) {
 }
 
 func (t *txn) failAttachment(cmd *structs.FailAttachment) {
-	p, a := t.attachmentAt(cmd.Attachment)
+	p, a := t.attachmentByRef(cmd.Attachment)
 	if a == nil || a.State != cmd.State && !cmd.Unsure {
 		return
 	}
@@ -74,7 +74,7 @@ func (t *txn) failAttachment(cmd *structs.FailAttachment) {
 }
 
 func (t *txn) finishUnstage(cmd *structs.FinishUnstage) error {
-	p, a := t.attachmentAt(cmd.Attachment)
+	p, a := t.attachmentByRef(cmd.Attachment)
 	if a == nil || a.Staging == 0 || a.Staging != cmd.Staging {
 		return nil
 	}
@@ -94,31 +94,31 @@ func (t *txn) finishUnstage(cmd *structs.FinishUnstage) error {
 
 // detachIfIdle starts the detach once the node has let go of everything, and no claim
 // waits to use the attachment. None can if it is to a machine that the node no longer is.
-func (t *txn) detachIfIdle(p spot, a *structs.Attachment) {
+func (t *txn) detachIfIdle(p volumeNodePair, a *structs.Attachment) {
 	switch {
 	case a.Staging != 0 || a.State == structs.AttachmentDetaching || !t.idle(p) && !t.onFormerMachine(p.node, a):
 	case a.Features.Has(structs.FeatureAttach):
-		t.putAttachment(p, a, t.attachmentIn(a, structs.AttachmentDetaching))
+		t.putAttachment(p, a, t.attachmentInState(a, structs.AttachmentDetaching))
 	default:
 		t.endAttachment(p, a)
 	}
 }
 
 func (t *txn) finishDetach(cmd *structs.FinishDetach) {
-	p, a := t.attachmentAt(cmd.Attachment)
+	p, a := t.attachmentByRef(cmd.Attachment)
 	if a == nil || a.State != structs.AttachmentDetaching {
 		return
 	}
-	if sweep := t.attachmentIn(a, a.State); sweep.Unsure || cmd.Unsure {
-		sweep.Unsure = true
-		sweeps.put(t.tx, sweep)
+	if repeat := t.attachmentInState(a, a.State); repeat.Unsure || cmd.Unsure {
+		repeat.Unsure = true
+		repeatDetaches.put(t.tx, repeat)
 	}
 	t.endAttachment(p, a)
 }
 
 // endAttachment frees the last claim's slot, and makes a new attachment for the
 // claims that were admitted during the detach.
-func (t *txn) endAttachment(p spot, a *structs.Attachment) {
+func (t *txn) endAttachment(p volumeNodePair, a *structs.Attachment) {
 	t.dropAttachment(p, a)
 	t.emit(attachmentEvent(structs.EventDetached, a))
 	waiting, writes := false, false
@@ -146,23 +146,23 @@ func (t *txn) endAttachment(p spot, a *structs.Attachment) {
 }
 
 func (t *txn) finishSweep(cmd *structs.FinishSweep) {
-	sweep := sweeps.get(t.tx, generationKey(cmd.Attachment.Generation))
-	if sweep == nil {
+	repeat := repeatDetaches.get(t.tx, generationKey(cmd.Attachment.Generation))
+	if repeat == nil {
 		return
 	}
-	sweeps.drop(t.tx, sweep)
+	repeatDetaches.drop(t.tx, repeat)
 	t.wake(WorkTopic())
 	if cmd.Successor == nil {
 		return
 	}
-	if p, a := t.attachmentAt(*cmd.Successor); a != nil && a.State == structs.AttachmentAttached {
+	if p, a := t.attachmentByRef(*cmd.Successor); a != nil && a.State == structs.AttachmentAttached {
 		t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.PublishContext = maps.Clone(cmd.PublishContext) }))
 	}
 }
 
-// attachmentIn returns a at the start of a new step. If a call's step began under
+// attachmentInState returns a at the start of a new step. If a call's step began under
 // another leader, that leader's own call may still be under way.
-func (t *txn) attachmentIn(a *structs.Attachment, state structs.AttachmentState) *structs.Attachment {
+func (t *txn) attachmentInState(a *structs.Attachment, state structs.AttachmentState) *structs.Attachment {
 	calling := a.State == structs.AttachmentAttaching || a.State == structs.AttachmentDetaching
 	return changed(a, func(a *structs.Attachment) {
 		a.Unsure = a.Unsure || calling && a.Term != t.entry.Term
@@ -170,7 +170,7 @@ func (t *txn) attachmentIn(a *structs.Attachment, state structs.AttachmentState)
 	})
 }
 
-func (t *txn) putAttachment(p spot, old, next *structs.Attachment) {
+func (t *txn) putAttachment(p volumeNodePair, old, next *structs.Attachment) {
 	t.unsaved.attachments.add(t.tx, attachments, next.Key(), write[structs.Attachment]{row: next})
 	t.indexAttachment(p, old, next)
 	t.wake(NodeTopic(next.Node), VolumeTopic(next.Volume))
@@ -179,7 +179,7 @@ func (t *txn) putAttachment(p spot, old, next *structs.Attachment) {
 	}
 }
 
-func (t *txn) dropAttachment(p spot, a *structs.Attachment) {
+func (t *txn) dropAttachment(p volumeNodePair, a *structs.Attachment) {
 	t.unsaved.attachments.add(t.tx, attachments, a.Key(), write[structs.Attachment]{row: a, dropped: true})
 	t.indexAttachment(p, a, nil)
 	t.wake(NodeTopic(a.Node), VolumeTopic(a.Volume), VolumeOpenedTopic(a.Volume), WorkTopic())
@@ -191,7 +191,7 @@ func (t *txn) dropAttachment(p spot, a *structs.Attachment) {
 // changeAttachments rewrites each attachment of a volume.
 func (t *txn) changeAttachments(v *structs.Volume, change func(*structs.Attachment)) {
 	for a := range t.AttachmentsOfVolume(v.Key()) {
-		t.putAttachment(spot{v, t.node(a.Node)}, a, changed(a, change))
+		t.putAttachment(volumeNodePair{v, t.node(a.Node)}, a, changed(a, change))
 	}
 }
 

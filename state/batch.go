@@ -12,8 +12,8 @@ type batch struct {
 	done []Entry
 	// effects are those of the committed transactions.
 	effects effects
-	// spare lends its maps to one transaction after another.
-	spare unsaved
+	// spareBuffers lends its maps to one transaction after another.
+	spareBuffers unsaved
 }
 
 func (b *batch) apply(entry Entry) error {
@@ -47,31 +47,31 @@ func (b *batch) state() *Snapshot {
 
 func (b *batch) begin() {
 	b.open = b.base.begin()
-	b.open.effects, b.open.unsaved = b.effects, b.spare
+	b.open.effects, b.open.unsaved = b.effects, b.spareBuffers
 }
 
 func (b *batch) drop() {
-	b.spare, b.open = b.open.unsaved, nil
-	clear(b.spare.holdings)
-	clear(b.spare.attachments)
+	b.spareBuffers, b.open = b.open.unsaved, nil
+	clear(b.spareBuffers.allocationRows)
+	clear(b.spareBuffers.attachments)
 }
 
 func (b *batch) commit() {
 	if b.open == nil {
 		return
 	}
-	b.spare = b.open.unsaved
+	b.spareBuffers = b.open.unsaved
 	b.base, b.effects = b.open.commit(), b.open.effects
-	b.open, b.done = nil, emptied(b.done)
+	b.open, b.done = nil, clearForReuse(b.done)
 }
 
 // reset readies the batch for entries that follow base, and keeps its memory.
 func (b *batch) reset(base *Snapshot) {
-	b.base, b.effects = base, effects{emptied(b.effects.newEvents), emptied(b.effects.topics)}
+	b.base, b.effects = base, effects{clearForReuse(b.effects.newEvents), clearForReuse(b.effects.topics)}
 }
 
-// emptied returns a list for reuse, unless one huge command has bloated it.
-func emptied[T any](list []T) []T {
+// clearForReuse returns a list for reuse, unless one huge command has bloated it.
+func clearForReuse[T any](list []T) []T {
 	if cap(list) > 1<<15 {
 		return nil
 	}

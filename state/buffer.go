@@ -13,8 +13,8 @@ import (
 // which radix nodes a transaction owns whenever the table is read, and copies
 // them again, so writes are far cheaper in one run than mixed with reads.
 type unsaved struct {
-	holdings    buffer[structs.OwnerID, holding]
-	attachments buffer[structs.AttachmentKey, structs.Attachment]
+	allocationRows buffer[structs.OwnerID, allocationRow]
+	attachments    buffer[structs.AttachmentKey, structs.Attachment]
 }
 
 // buffer holds the last write to each of some rows of one table.

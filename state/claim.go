@@ -7,21 +7,21 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// claimAt returns the claim that ref means, unless it is gone.
-func (t *txn) claimAt(ref structs.ClaimRef) (spot, *structs.Claim) {
+// claimByRef returns the claim that ref means, unless it is gone.
+func (t *txn) claimByRef(ref structs.ClaimRef) (volumeNodePair, *structs.Claim) {
 	c := t.Claim(ref.Key)
 	if c == nil || c.Generation != ref.Generation {
-		return spot{}, nil
+		return volumeNodePair{}, nil
 	}
-	return t.spotOf(c.Volume, c.Node), c
+	return t.pairOf(c.Volume, c.Node), c
 }
 
-func (s *Snapshot) spotOf(volume structs.VolumeKey, node structs.NodeID) spot {
-	return spot{s.Volume(volume), s.node(node)}
+func (s *Snapshot) pairOf(volume structs.VolumeKey, node structs.NodeID) volumeNodePair {
+	return volumeNodePair{s.Volume(volume), s.node(node)}
 }
 
 func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
-	p, c := t.claimAt(cmd.Claim)
+	p, c := t.claimByRef(cmd.Claim)
 	switch {
 	case c == nil || c.State == structs.ClaimReleasing:
 		return releasedError(cmd.Claim)
@@ -41,19 +41,19 @@ func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 		return structs.Errorf(structs.ErrStale, "volume %s is %s on node %q", a.Volume, a.State, a.Node)
 	}
 	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Staging = t.nextGeneration() }))
-	t.putClaim(p, c, t.claimIn(c, structs.ClaimPublishing))
+	t.putClaim(p, c, t.claimInState(c, structs.ClaimPublishing))
 	return nil
 }
 
 func (t *txn) finishPublish(cmd *structs.FinishPublish) error {
-	p, c := t.claimAt(cmd.Claim)
+	p, c := t.claimByRef(cmd.Claim)
 	switch {
 	case c == nil || c.State == structs.ClaimReleasing:
 		return releasedError(cmd.Claim)
 	case c.State == structs.ClaimReserved:
 		return structs.Errorf(structs.ErrStale, "claim %q of %q never began to publish", c.Name, c.Owner)
 	case c.State == structs.ClaimPublishing || c.Failure != nil:
-		t.putClaim(p, c, t.claimIn(c, structs.ClaimPublished))
+		t.putClaim(p, c, t.claimInState(c, structs.ClaimPublished))
 		t.emit(claimEvent(structs.EventPublished, c))
 	}
 	return nil
@@ -64,27 +64,27 @@ func releasedError(ref structs.ClaimRef) error {
 }
 
 func (t *txn) failClaim(cmd *structs.FailClaim) {
-	if p, c := t.claimAt(cmd.Claim); c != nil && c.State != structs.ClaimReserved {
+	if p, c := t.claimByRef(cmd.Claim); c != nil && c.State != structs.ClaimReserved {
 		failure := t.failed(c.Failure, cmd.Failure, claimEvent(structs.EventFailed, c))
 		t.putClaim(p, c, changed(c, func(c *structs.Claim) { c.Failure = failure }))
 	}
 }
 
 func (t *txn) finishUnpublish(cmd *structs.FinishUnpublish) error {
-	p, c := t.claimAt(cmd.Claim)
+	p, c := t.claimByRef(cmd.Claim)
 	if c == nil || c.State != structs.ClaimReleasing || c.Unmounted {
 		return nil
 	}
 	if err := t.checkUnmountReport(p); err != nil {
 		return err
 	}
-	t.retire(p, c)
+	t.endUnmountedClaim(p, c)
 	return nil
 }
 
-// retire ends a claim that has no mount. The last one on an attachment stays
+// endUnmountedClaim ends a claim that has no mount. The last one on an attachment stays
 // until the detach is confirmed: the plugin may not have let go yet.
-func (t *txn) retire(p spot, c *structs.Claim) {
+func (t *txn) endUnmountedClaim(p volumeNodePair, c *structs.Claim) {
 	if len(t.claimsAt(p, 2)) > 1 {
 		t.dropClaim(p, c)
 		return
@@ -103,39 +103,39 @@ func (t *txn) retire(p spot, c *structs.Claim) {
 }
 
 func (t *txn) unmounted(c *structs.Claim) *structs.Claim {
-	next := t.claimIn(c, structs.ClaimReleasing)
+	next := t.claimInState(c, structs.ClaimReleasing)
 	next.Unmounted = true
 	return next
 }
 
-// relieveLastClaim frees a claim that stayed only to hold the attachment, when
+// dropUnmountedLastClaim frees a claim that stayed only to hold the attachment, when
 // another is about to. Once the detach has begun, it runs to its end instead.
-func (t *txn) relieveLastClaim(p spot) {
+func (t *txn) dropUnmountedLastClaim(p volumeNodePair) {
 	if last := t.claimsAt(p, 1)[0]; last.Unmounted && t.Attachment(p.key()).State != structs.AttachmentDetaching {
 		t.dropClaim(p, last)
 	}
 }
 
 // idle reports whether all claims at p are unmounted. Only a fence leaves several such.
-func (t *txn) idle(p spot) bool {
+func (t *txn) idle(p volumeNodePair) bool {
 	return !slices.ContainsFunc(t.claimsAt(p, 2), func(c *structs.Claim) bool { return !c.Unmounted })
 }
 
-// claimIn returns c at the start of a new step.
-func (t *txn) claimIn(c *structs.Claim, state structs.ClaimState) *structs.Claim {
+// claimInState returns c at the start of a new step.
+func (t *txn) claimInState(c *structs.Claim, state structs.ClaimState) *structs.Claim {
 	return changed(c, func(c *structs.Claim) { c.State, c.Since, c.Failure = state, t.entry.Time, nil })
 }
 
-func (t *txn) putClaim(p spot, old, next *structs.Claim) {
-	t.writeHolding(t.holding(next.Owner).with(next.Name, next), false)
+func (t *txn) putClaim(p volumeNodePair, old, next *structs.Claim) {
+	t.writeAllocationRow(t.allocationRow(next.Owner).with(next.Name, next), false)
 	t.indexClaim(p, old, next)
 	t.wake(OwnerTopic(next.Owner), NodeTopic(next.Node), VolumeTopic(next.Volume))
 }
 
-func (t *txn) dropClaim(p spot, c *structs.Claim) {
-	t.writeHolding(t.holding(c.Owner).with(c.Name, nil), false)
+func (t *txn) dropClaim(p volumeNodePair, c *structs.Claim) {
+	t.writeAllocationRow(t.allocationRow(c.Owner).with(c.Name, nil), false)
 	t.indexClaim(p, c, nil)
-	t.thinned = append(t.thinned, c.Owner)
+	t.ownersLosingClaims = append(t.ownersLosingClaims, c.Owner)
 	t.emit(claimEvent(structs.EventReleased, c))
 	t.wake(OwnerTopic(c.Owner), NodeTopic(c.Node), VolumeTopic(c.Volume), VolumeOpenedTopic(c.Volume))
 }

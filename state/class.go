@@ -26,7 +26,7 @@ func (t *txn) defaultClass() *structs.Class {
 	return nil
 }
 
-func takeClass(v *structs.Volume, class *structs.Class) {
+func applyClass(v *structs.Volume, class *structs.Class) {
 	v.Spec, v.Status.Class = class.Fill(v.Spec), class
 	v.Status.Topologies = v.Spec.Topologies
 }
@@ -43,7 +43,7 @@ func (t *txn) registerClass(c *structs.RegisterClass) {
 	t.wake(WorkTopic())
 	for _, name := range names {
 		for v := range volumes.scan(t.tx, byClass, keyOf(string(name))) {
-			t.putVolume(changed(v, func(v *structs.Volume) { takeClass(v, class) }))
+			t.putVolume(changed(v, func(v *structs.Volume) { applyClass(v, class) }))
 		}
 	}
 }

@@ -29,12 +29,12 @@ func csiNodeLess(a, b csiNodeEntry) bool {
 func (t *txn) indexCSINodes(node *structs.Node, present bool) {
 	for _, report := range node.Plugins {
 		if id := csiNodeOf(node, report.ID); id != "" {
-			keepIf(present, &t.csiNodes, t.edition, csiNodeEntry{report.ID, id, node.Generation})
+			keepIf(present, &t.csiNodes, t.txnID, csiNodeEntry{report.ID, id, node.Generation})
 		}
 	}
 	for plugin, ids := range node.FormerIDs {
 		for _, id := range ids {
-			keepIf(present, &t.csiNodes, t.edition, csiNodeEntry{plugin, id, node.Generation})
+			keepIf(present, &t.csiNodes, t.txnID, csiNodeEntry{plugin, id, node.Generation})
 		}
 	}
 }
@@ -69,9 +69,9 @@ func (t *txn) conflictOf(old, next *structs.Node, report *structs.PluginReport) 
 	}
 	// Reports that were stored at level 1 may disagree already, so the majority decides.
 	switch local := others.withFeature[nodeLocalBit]; {
-	case report.Features.Has(structs.FeatureNodeLocal) && others.central > local:
+	case report.Features.Has(structs.FeatureNodeLocal) && others.notNodeLocal > local:
 		return "this node says that it is node-local, and the other nodes that it isn't; configure it alike on all of them"
-	case saysCentral(report) && local > others.central:
+	case saysNotNodeLocal(report) && local > others.notNodeLocal:
 		return "the other nodes say that it is node-local, and this node that it isn't; configure it alike on all of them"
 	}
 	id := csiNodeOf(next, report.ID)
@@ -101,12 +101,12 @@ func markConflict(node *structs.Node, plugin structs.PluginID, why string) {
 }
 
 // keepCSINodeFor makes a node the only one that reports its ID for a plugin.
-func (t *txn) keepCSINodeFor(keeper *structs.Node, plugin structs.PluginID) {
-	id := csiNodeOf(keeper, plugin)
+func (t *txn) keepCSINodeFor(winner *structs.Node, plugin structs.PluginID) {
+	id := csiNodeOf(winner, plugin)
 	for _, other := range t.usersOf(plugin, id) {
-		if other.ID != keeper.ID && csiNodeOf(other, plugin) == id {
+		if other.ID != winner.ID && csiNodeOf(other, plugin) == id {
 			next := changed(other, func(n *structs.Node) { n.Plugins = slices.Clone(n.Plugins) })
-			markConflict(next, plugin, sharedID(id, keeper))
+			markConflict(next, plugin, sharedID(id, winner))
 			t.putReported(other, next)
 		}
 	}

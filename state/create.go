@@ -35,7 +35,7 @@ func (s *Snapshot) sourceOf(v *structs.Volume) source {
 			return source{missing: true}
 		}
 		return source{
-			busy: original.Status.State != structs.VolumeReady, node: homeOf(original),
+			busy: original.Status.State != structs.VolumeReady, node: localNodeOf(original),
 			external: structs.ContentSource{ExternalVolume: original.Status.ExternalID},
 		}
 	default:
@@ -43,7 +43,7 @@ func (s *Snapshot) sourceOf(v *structs.Volume) source {
 	}
 }
 
-func (t *txn) beingFilledFrom(ns structs.Namespace, from structs.ContentSource) *structs.Volume {
+func (t *txn) beingCreatedFrom(ns structs.Namespace, from structs.ContentSource) *structs.Volume {
 	for v := range volumes.scan(t.tx, bySource, sourceKey(ns, from)) {
 		if v.Status.State != structs.VolumePending {
 			return v
@@ -78,45 +78,45 @@ func (t *txn) selectNode(c *structs.SelectNode) error {
 		case v == nil || node == nil || !t.canBeMadeFor(v, node):
 			return structs.Errorf(structs.ErrStale, "volume %s can't be made for node %q now", k, c.Node)
 		default:
-			t.pin(v, node)
+			t.bindToNode(v, node)
 		}
 	}
 	return nil
 }
 
 func (t *txn) canBeMadeFor(v *structs.Volume, node *structs.Node) bool {
-	report, home := node.Plugin(v.Spec.Plugin), t.sourceOf(v).node
-	return report != nil && reaches(report, v.Status.Topologies) && (home == "" || home == node.ID)
+	report, localNode := node.Plugin(v.Spec.Plugin), t.sourceOf(v).node
+	return report != nil && reaches(report, v.Status.Topologies) && (localNode == "" || localNode == node.ID)
 }
 
-// pin has a pending volume made where the node can reach it.
-func (t *txn) pin(v *structs.Volume, node *structs.Node) *structs.Volume {
-	next := t.volumeIn(v, structs.VolumePending)
+// bindToNode has a pending volume made where the node can reach it.
+func (t *txn) bindToNode(v *structs.Volume, node *structs.Node) *structs.Volume {
+	next := t.volumeInState(v, structs.VolumePending)
 	next.Status.Node, next.Status.NodeLocal = node.ID, t.Plugin(v.Spec.Plugin).Features.Has(structs.FeatureNodeLocal)
 	if report := node.Plugin(v.Spec.Plugin); len(report.Topology) > 0 {
 		next.Status.Topologies = []structs.Topology{report.Topology}
 	}
-	t.recordVolume(next)
+	t.putVolumeQuietly(next)
 	return next
 }
 
 func (t *txn) beginCreate(c *structs.BeginCreate) error {
-	v := t.volumeAt(c.Volume)
+	v := t.volumeByRef(c.Volume)
 	switch {
 	case v != nil && v.Status.State == structs.VolumeCreating:
 		return nil
 	case v == nil || !t.Creatable(v):
 		return structs.Errorf(structs.ErrStale, "volume %s is not to be created now", c.Volume.Key)
 	}
-	next := t.volumeIn(v, structs.VolumeCreating)
-	t.takeSource(next, t.sourceOf(v))
-	t.recordVolume(next)
+	next := t.volumeInState(v, structs.VolumeCreating)
+	t.setSource(next, t.sourceOf(v))
+	t.putVolumeQuietly(next)
 	return nil
 }
 
-// takeSource fixes what a volume is made from. A node-local source may have come to
+// setSource fixes what a volume is made from. A node-local source may have come to
 // live on another node than the one chosen for its copy, which can only follow it.
-func (t *txn) takeSource(v *structs.Volume, from source) {
+func (t *txn) setSource(v *structs.Volume, from source) {
 	status := &v.Status
 	status.Source = from.external
 	if from.node != "" && from.node != status.Node && v.Spec.Node == "" && t.usageOf(v) == (structs.Usage{}) {
@@ -125,7 +125,7 @@ func (t *txn) takeSource(v *structs.Volume, from source) {
 }
 
 func (t *txn) finishCreate(c *structs.FinishCreate) {
-	v := t.volumeAt(c.Volume)
+	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node {
 		return
 	}
@@ -133,15 +133,15 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 		v = changed(v, func(v *structs.Volume) { v.Status.Unsure, v.Status.UnsureAt = true, t.entry.Time })
 	}
 	if v.Status.State == structs.VolumeDeleting {
-		next := t.volumeIn(v, structs.VolumeDeleting)
+		next := t.volumeInState(v, structs.VolumeDeleting)
 		next.Status.ExternalID = c.ExternalID
-		t.recordVolume(next)
+		t.putVolumeQuietly(next)
 		// The disk may turn out to be another volume's, and then it must stay.
-		t.discard(next, true)
+		t.endVolume(next, true)
 		return
 	}
 
-	next := t.volumeIn(v, structs.VolumeReady)
+	next := t.volumeInState(v, structs.VolumeReady)
 	status := &next.Status
 	status.ExternalID, status.NoRoom, status.Topologies = c.ExternalID, nil, nil
 	status.CapacityBytes = max(c.CapacityBytes, v.Spec.Capacity.MinBytes)
@@ -160,7 +160,7 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 }
 
 func (t *txn) failVolume(c *structs.FailVolume) {
-	v := t.volumeAt(c.Volume)
+	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.State != c.State || v.Settled() {
 		return
 	}
@@ -169,18 +169,18 @@ func (t *txn) failVolume(c *structs.FailVolume) {
 	switch {
 	case c.NoRoomOn != "" && c.NoRoomOn == v.Status.Node && v.Spec.Node == "" &&
 		c.State == structs.VolumeCreating && t.usageOf(v) == structs.Usage{}:
-		t.unpin(next)
+		t.unbindFromNode(next)
 		t.putVolume(next)
 	case failure.Final:
 		t.putVolume(next)
 	default:
-		t.recordVolume(next)
+		t.putVolumeQuietly(next)
 	}
 }
 
-// unpin has another node chosen for a volume. Where nodes share their storage,
+// unbindFromNode has another node chosen for a volume. Where nodes share their storage,
 // the whole topology is full, not just the node.
-func (t *txn) unpin(v *structs.Volume) {
+func (t *txn) unbindFromNode(v *structs.Volume) {
 	status := &v.Status
 	site := structs.Site{Node: status.Node}
 	if node := t.node(status.Node); node != nil && !status.NodeLocal {
@@ -194,13 +194,13 @@ func (t *txn) unpin(v *structs.Volume) {
 }
 
 func (t *txn) retrySites(c *structs.RetrySites) {
-	if v := t.volumeAt(c.Volume); v != nil && v.Status.State == structs.VolumePending && len(v.Status.NoRoom) > 0 {
+	if v := t.volumeByRef(c.Volume); v != nil && v.Status.State == structs.VolumePending && len(v.Status.NoRoom) > 0 {
 		t.putVolume(changed(v, func(v *structs.Volume) { v.Status.NoRoom = nil }))
 	}
 }
 
 func (t *txn) finishValidate(c *structs.FinishValidate) {
-	v := t.volumeAt(c.Volume)
+	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.Validation != structs.ValidationDue || !slices.Equal(c.Capabilities, v.Spec.Capabilities) {
 		return
 	}
@@ -208,7 +208,7 @@ func (t *txn) finishValidate(c *structs.FinishValidate) {
 	if c.Rejection != nil {
 		t.reject(next, *c.Rejection)
 	}
-	t.recordVolume(next)
+	t.putVolumeQuietly(next)
 }
 
 func (t *txn) reject(v *structs.Volume, failure structs.Failure) {

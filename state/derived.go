@@ -9,14 +9,14 @@ import (
 // derived holds all that follows from the rows. Its trees name volumes and nodes
 // by generation, which compares faster than their IDs.
 type derived struct {
-	usage      tree[usageEntry]
-	nodeFacts  tree[nodeEntry]
-	plugins    tree[pluginEntry]
-	csiNodes   tree[csiNodeEntry]
-	holders    tree[holderEntry]
-	residents  tree[residentEntry]
-	attachWork tree[*structs.Attachment]
-	ranking    ranking
+	usage                tree[usageEntry]
+	nodeFacts            tree[nodeEntry]
+	plugins              tree[pluginEntry]
+	csiNodes             tree[csiNodeEntry]
+	claimsByVolume       tree[claimEntry]
+	allocationsByNode    tree[allocationEntry]
+	unsettledAttachments tree[*structs.Attachment]
+	ranking              ranking
 }
 
 // usageEntry exists for each volume that is in use.
@@ -30,15 +30,15 @@ type nodeEntry struct {
 	facts *structs.NodeFacts
 }
 
-// holderEntry orders a volume's claims so that its writers, and the claims of one
+// claimEntry orders a volume's claims so that its writers, and the claims of one
 // kind on one node, are each found with one seek.
-type holderEntry struct {
+type claimEntry struct {
 	volume, node structs.Generation
 	reader       bool
 	claim        *structs.Claim
 }
 
-func holderLess(a, b holderEntry) bool {
+func claimLess(a, b claimEntry) bool {
 	switch {
 	case a.volume != b.volume:
 		return a.volume < b.volume
@@ -51,13 +51,13 @@ func holderLess(a, b holderEntry) bool {
 	return b.claim != nil && (a.claim == nil || a.claim.Generation < b.claim.Generation)
 }
 
-// residentEntry orders allocations by node.
-type residentEntry struct {
+// allocationEntry orders allocations by node.
+type allocationEntry struct {
 	node       structs.Generation
 	allocation *structs.Allocation
 }
 
-func residentLess(a, b residentEntry) bool {
+func allocationLess(a, b allocationEntry) bool {
 	if a.node != b.node {
 		return a.node < b.node
 	}
@@ -66,14 +66,14 @@ func residentLess(a, b residentEntry) bool {
 
 func newDerived() derived {
 	return derived{
-		usage:      newTree(func(a, b usageEntry) bool { return a.volume < b.volume }),
-		nodeFacts:  newTree(func(a, b nodeEntry) bool { return a.node < b.node }),
-		plugins:    newTree(func(a, b pluginEntry) bool { return a.ID < b.ID }),
-		csiNodes:   newTree(csiNodeLess),
-		holders:    newTree(holderLess),
-		residents:  newTree(residentLess),
-		attachWork: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
-		ranking:    newRanking(),
+		usage:                newTree(func(a, b usageEntry) bool { return a.volume < b.volume }),
+		nodeFacts:            newTree(func(a, b nodeEntry) bool { return a.node < b.node }),
+		plugins:              newTree(func(a, b pluginEntry) bool { return a.ID < b.ID }),
+		csiNodes:             newTree(csiNodeLess),
+		claimsByVolume:       newTree(claimLess),
+		allocationsByNode:    newTree(allocationLess),
+		unsettledAttachments: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
+		ranking:              newRanking(),
 	}
 }
 
@@ -90,11 +90,11 @@ func (d *derived) difference(other *derived) string {
 		return "counts of plugins"
 	case !d.csiNodes.equal(&other.csiNodes, identical):
 		return "plugins' node IDs"
-	case !d.holders.equal(&other.holders, identical):
+	case !d.claimsByVolume.equal(&other.claimsByVolume, identical):
 		return "claims by volume"
-	case !d.residents.equal(&other.residents, identical):
+	case !d.allocationsByNode.equal(&other.allocationsByNode, identical):
 		return "allocations by node"
-	case !d.attachWork.equal(&other.attachWork, identical):
+	case !d.unsettledAttachments.equal(&other.unsettledAttachments, identical):
 		return "unsettled attachments"
 	case !d.ranking.equal(&other.ranking):
 		return "ranking of nodes"
@@ -102,40 +102,40 @@ func (d *derived) difference(other *derived) string {
 	return ""
 }
 
-// spot is a volume and a node, looked up once for all the rows between them.
-type spot struct {
+// volumeNodePair is a volume and a node, looked up once for all the rows between them.
+type volumeNodePair struct {
 	volume *structs.Volume
 	node   *structs.Node
 }
 
-func (p spot) key() structs.AttachmentKey {
+func (p volumeNodePair) key() structs.AttachmentKey {
 	return structs.AttachmentKey{Volume: p.volume.Key(), Node: p.node.ID}
 }
 
-func (p spot) holder(c *structs.Claim) holderEntry {
-	return holderEntry{p.volume.Status.Generation, p.node.Generation, c.ReadOnly, c}
+func (p volumeNodePair) claimEntry(c *structs.Claim) claimEntry {
+	return claimEntry{p.volume.Status.Generation, p.node.Generation, c.ReadOnly, c}
 }
 
 // Each index method takes a row before and after a change; either may be nil.
 
-func (t *txn) indexClaim(p spot, old, next *structs.Claim) {
+func (t *txn) indexClaim(p volumeNodePair, old, next *structs.Claim) {
 	if next != nil {
-		t.holders.edit(t.edition).Set(p.holder(next))
+		t.claimsByVolume.edit(t.txnID).Set(p.claimEntry(next))
 	} else {
-		t.holders.edit(t.edition).Delete(p.holder(old))
+		t.claimsByVolume.edit(t.txnID).Delete(p.claimEntry(old))
 	}
-	if delta := growth(old, next); delta != 0 {
+	if delta := countDelta(old, next); delta != 0 {
 		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountClaim(cmp.Or(next, old), delta) })
 	}
 }
 
-func (t *txn) indexAttachment(p spot, old, next *structs.Attachment) {
+func (t *txn) indexAttachment(p volumeNodePair, old, next *structs.Attachment) {
 	if next != nil && next.State != structs.AttachmentAttached {
-		t.attachWork.edit(t.edition).Set(next)
+		t.unsettledAttachments.edit(t.txnID).Set(next)
 	} else if old != nil && old.State != structs.AttachmentAttached {
-		t.attachWork.edit(t.edition).Delete(old)
+		t.unsettledAttachments.edit(t.txnID).Delete(old)
 	}
-	if delta, a := growth(old, next), cmp.Or(next, old); delta != 0 {
+	if delta, a := countDelta(old, next), cmp.Or(next, old); delta != 0 {
 		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountAttachment(a, delta) })
 		facts := t.factsOf(p.node)
 		t.replaceFacts(facts, facts.WithAttachment(a, p.volume.Status.Generation, delta))
@@ -144,14 +144,14 @@ func (t *txn) indexAttachment(p spot, old, next *structs.Attachment) {
 
 func (t *txn) indexAllocation(node *structs.Node, old, next *structs.Allocation) {
 	if next != nil {
-		t.residents.edit(t.edition).Set(residentEntry{node.Generation, next})
+		t.allocationsByNode.edit(t.txnID).Set(allocationEntry{node.Generation, next})
 	} else {
-		t.residents.edit(t.edition).Delete(residentEntry{node.Generation, old})
+		t.allocationsByNode.edit(t.txnID).Delete(allocationEntry{node.Generation, old})
 	}
-	if delta := growth(old, next); delta != 0 {
+	if delta := countDelta(old, next); delta != 0 {
 		facts := t.factsOf(node)
 		t.replaceFacts(facts, facts.WithAllocations(delta))
-		t.ranking.countInGroup(t.edition, cmp.Or(next, old).Owner, facts, delta)
+		t.ranking.countInGroup(t.txnID, cmp.Or(next, old).Owner, facts, delta)
 	}
 }
 
@@ -170,7 +170,7 @@ func (t *txn) indexNode(old, next *structs.Node) {
 	t.replaceFacts(before, after)
 }
 
-func growth[Row any](old, next *Row) int {
+func countDelta[Row any](old, next *Row) int {
 	switch {
 	case old == nil:
 		return 1
@@ -184,19 +184,19 @@ func (t *txn) changeUsage(v *structs.Volume, change func(*structs.Usage)) {
 	usage := t.usageOf(v)
 	change(&usage)
 	if entry := (usageEntry{v.Status.Generation, &usage}); usage == (structs.Usage{}) {
-		t.usage.edit(t.edition).Delete(entry)
+		t.usage.edit(t.txnID).Delete(entry)
 	} else {
-		t.usage.edit(t.edition).Set(entry)
+		t.usage.edit(t.txnID).Set(entry)
 	}
 }
 
 func (t *txn) replaceFacts(old, next *structs.NodeFacts) {
 	if entry := (nodeEntry{cmp.Or(next, old).Node().Generation, next}); next != nil {
-		t.nodeFacts.edit(t.edition).Set(entry)
+		t.nodeFacts.edit(t.txnID).Set(entry)
 	} else {
-		t.nodeFacts.edit(t.edition).Delete(entry)
+		t.nodeFacts.edit(t.txnID).Delete(entry)
 	}
-	t.ranking.replaceNode(t.edition, old, next)
+	t.ranking.replaceNode(t.txnID, old, next)
 }
 
 func (d *derived) usageOf(v *structs.Volume) structs.Usage {
@@ -213,11 +213,11 @@ func (d *derived) factsOf(node *structs.Node) *structs.NodeFacts {
 
 // claimsAt returns a spot's claims, writers first. With a limit above zero, it
 // returns at most that many.
-func (d *derived) claimsAt(p spot, limit int) []*structs.Claim {
+func (d *derived) claimsAt(p volumeNodePair, limit int) []*structs.Claim {
 	var found []*structs.Claim
 	for _, reader := range [...]bool{false, true} {
-		pivot := holderEntry{volume: p.volume.Status.Generation, node: p.node.Generation, reader: reader}
-		for e := range d.holders.from(pivot) {
+		pivot := claimEntry{volume: p.volume.Status.Generation, node: p.node.Generation, reader: reader}
+		for e := range d.claimsByVolume.from(pivot) {
 			if e.volume != pivot.volume || e.node != pivot.node || e.reader != reader {
 				break
 			}

@@ -24,14 +24,14 @@ func TestCheckInvariantsCatchesEachCountThatDrifts(t *testing.T) {
 		}
 	}
 	s := store.Snapshot()
-	p := s.spotOf(structs.VolumeKey{ID: "data"}, "n1")
+	p := s.pairOf(structs.VolumeKey{ID: "data"}, "n1")
 	for part, drift := range map[string]func(*txn){
 		"usage of volumes":      func(t *txn) { t.changeUsage(p.volume, func(u *structs.Usage) { u.Writers-- }) },
 		"counts on nodes":       func(t *txn) { t.replaceFacts(s.Node("n1"), s.Node("n1").WithAllocations(1)) },
 		"counts of plugins":     func(t *txn) { t.countPlugins(p.node, 1) },
-		"claims by volume":      func(t *txn) { t.holders.edit(t.edition).PopMin() },
-		"allocations by node":   func(t *txn) { t.residents.edit(t.edition).PopMin() },
-		"unsettled attachments": func(t *txn) { t.attachWork.edit(t.edition).PopMin() },
+		"claims by volume":      func(t *txn) { t.claimsByVolume.edit(t.txnID).PopMin() },
+		"allocations by node":   func(t *txn) { t.allocationsByNode.edit(t.txnID).PopMin() },
+		"unsettled attachments": func(t *txn) { t.unsettledAttachments.edit(t.txnID).PopMin() },
 		"ranking of nodes":      func(t *txn) { t.ranking = newRanking() },
 	} {
 		tx := s.begin()

@@ -14,7 +14,7 @@ func (t *txn) expandVolume(c *structs.ExpandVolume) error {
 		return structs.Errorf(structs.ErrConflict, "volume %s has %d bytes, and can't shrink to %d",
 			c.Volume, v.Status.CapacityBytes, c.Capacity.MinBytes)
 	}
-	t.recordVolume(changed(v, func(v *structs.Volume) {
+	t.putVolumeQuietly(changed(v, func(v *structs.Volume) {
 		t.wantCapacity(&v.Status, c.Capacity, v.Status.Failure != nil && v.Status.Failure.Final)
 		v.Spec.Capacity, v.Status.Failure = c.Capacity, nil
 	}))
@@ -23,8 +23,8 @@ func (t *txn) expandVolume(c *structs.ExpandVolume) error {
 
 // wantCapacity raises the size to expand to. It lowers it only if the plugin has
 // refused that size for good, since otherwise the call may have taken effect.
-func (t *txn) wantCapacity(status *structs.VolumeStatus, want structs.CapacityRange, givenUp bool) {
-	if givenUp {
+func (t *txn) wantCapacity(status *structs.VolumeStatus, want structs.CapacityRange, failedForGood bool) {
+	if failedForGood {
 		status.ExpandTo = structs.CapacityRange{}
 	}
 	if want.MinBytes > max(status.CapacityBytes, status.ExpandTo.MinBytes) {
@@ -33,7 +33,7 @@ func (t *txn) wantCapacity(status *structs.VolumeStatus, want structs.CapacityRa
 }
 
 func (t *txn) finishExpand(c *structs.FinishExpand) {
-	v := t.volumeAt(c.Volume)
+	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.State != structs.VolumeReady || c.CapacityBytes <= v.Status.CapacityBytes {
 		return
 	}
@@ -54,11 +54,11 @@ func (t *txn) finishExpand(c *structs.FinishExpand) {
 	} else {
 		t.emit(structs.Event{Kind: structs.EventExpanded, Volume: v.Key()})
 	}
-	t.recordVolume(next)
+	t.putVolumeQuietly(next)
 }
 
 func (t *txn) finishNodeExpand(c *structs.FinishNodeExpand) {
-	p, a := t.attachmentAt(c.Attachment)
+	p, a := t.attachmentByRef(c.Attachment)
 	if a == nil || a.ExpandBytes == 0 || c.Bytes < a.ExpandBytes {
 		return
 	}
@@ -68,6 +68,6 @@ func (t *txn) finishNodeExpand(c *structs.FinishNodeExpand) {
 			return
 		}
 	}
-	t.recordVolume(changed(p.volume, func(v *structs.Volume) { v.Status.NodeExpandBytes = 0 }))
+	t.putVolumeQuietly(changed(p.volume, func(v *structs.Volume) { v.Status.NodeExpandBytes = 0 }))
 	t.emit(attachmentEvent(structs.EventExpanded, a))
 }

@@ -27,8 +27,8 @@ func (s *Store) Feed() *Feed {
 // Add subscribes to a topic.
 func (f *Feed) Add(topic Topic) {
 	if f.watches[topic] == nil {
-		note := func() { f.fired[topic] = struct{}{} }
-		f.watches[topic] = &Watch{signal: f.signal, note: note, topics: []Topic{topic}, watches: &f.store.watches}
+		onFire := func() { f.fired[topic] = struct{}{} }
+		f.watches[topic] = &Watch{signal: f.signal, onFire: onFire, topics: []Topic{topic}, watches: &f.store.watches}
 		f.store.watches.add(f.watches[topic])
 	}
 }

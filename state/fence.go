@@ -43,7 +43,7 @@ func (t *txn) fenceNode(c *structs.FenceNode) error {
 		}
 	}
 	for _, before := range view.Attachments {
-		if p, a := t.attachmentAt(before.Ref()); a != nil && !stuck[a.Volume] {
+		if p, a := t.attachmentByRef(before.Ref()); a != nil && !stuck[a.Volume] {
 			t.waiveUnmounts(p, a, c.Reason)
 		}
 	}
@@ -57,7 +57,7 @@ func awaitedError(node *structs.Node) error {
 		"node %q may use volumes that the restored state doesn't know of; start its agent, or turn the machine off and fence it as off", node.ID)
 }
 
-func (t *txn) waiveUnmounts(p spot, a *structs.Attachment, reason structs.FenceReason) {
+func (t *txn) waiveUnmounts(p volumeNodePair, a *structs.Attachment, reason structs.FenceReason) {
 	// A node that had cleaned up by itself is still detached as a clean one.
 	if a.Staging != 0 || a.Fence != "" && reason == structs.FenceOff {
 		t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Staging, a.Fence = 0, reason }))

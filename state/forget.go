@@ -8,10 +8,10 @@ func (t *txn) forgetClaim(cmd *structs.ForgetClaim) error {
 		return structs.Errorf(structs.ErrNotFound, "allocation %q has no claim %q", cmd.Claim.Owner, cmd.Claim.Name)
 	}
 	t.emit(claimEvent(structs.EventForgotten, c))
-	if p := t.spotOf(c.Volume, c.Node); len(t.claimsAt(p, 2)) > 1 {
+	if p := t.pairOf(c.Volume, c.Node); len(t.claimsAt(p, 2)) > 1 {
 		t.dropClaim(p, c)
 	} else {
-		t.abandon(t.Attachment(p.key()))
+		t.dropWithClaims(t.Attachment(p.key()))
 	}
 	return nil
 }
@@ -19,13 +19,13 @@ func (t *txn) forgetClaim(cmd *structs.ForgetClaim) error {
 func (t *txn) forgetAttachment(cmd *structs.ForgetAttachment) error {
 	k := cmd.Attachment
 	k.Volume.Namespace = k.Volume.Namespace.OrDefault()
-	a, swept := t.Attachment(k), t.dropSweeps(func(a *structs.Attachment) bool { return a.Key() == k })
-	if a == nil && !swept {
+	a, hadRepeat := t.Attachment(k), t.dropRepeatDetaches(func(a *structs.Attachment) bool { return a.Key() == k })
+	if a == nil && !hadRepeat {
 		return structs.Errorf(structs.ErrNotFound, "volume %s has no attachment on node %q", k.Volume, k.Node)
 	}
 	t.emit(structs.Event{Kind: structs.EventForgotten, Volume: k.Volume, Node: k.Node})
 	if a != nil {
-		t.abandon(a)
+		t.dropWithClaims(a)
 	}
 	return nil
 }
@@ -37,35 +37,35 @@ func (t *txn) forgetVolume(cmd *structs.ForgetVolume) error {
 	}
 	t.emit(structs.Event{Kind: structs.EventForgotten, Volume: v.Key()})
 	for a := range t.AttachmentsOfVolume(v.Key()) {
-		t.abandon(a)
+		t.dropWithClaims(a)
 	}
-	t.dropSweeps(func(a *structs.Attachment) bool { return a.Volume == v.Key() })
+	t.dropRepeatDetaches(func(a *structs.Attachment) bool { return a.Volume == v.Key() })
 	t.dropVolume(v)
 	return nil
 }
 
 func (t *txn) forgetSnapshot(cmd *structs.ForgetSnapshot) error {
-	s, err := t.existingSnapshot(cmd.Snapshot)
+	s, err := t.existingVolumeSnapshot(cmd.Snapshot)
 	if err == nil {
 		t.emit(structs.Event{Kind: structs.EventForgotten, Volume: volumeOf(s), Detail: "snapshot " + s.Key.String()})
-		t.dropSnapshot(s)
+		t.dropVolumeSnapshot(s)
 	}
 	return err
 }
 
-// abandon drops an attachment with its claims, whatever their states.
-func (t *txn) abandon(a *structs.Attachment) {
-	p := t.spotOf(a.Volume, a.Node)
+// dropWithClaims drops an attachment with its claims, whatever their states.
+func (t *txn) dropWithClaims(a *structs.Attachment) {
+	p := t.pairOf(a.Volume, a.Node)
 	for _, c := range t.claimsAt(p, 0) {
 		t.dropClaim(p, c)
 	}
 	t.dropAttachment(p, a)
 }
 
-func (t *txn) dropSweeps(matches func(*structs.Attachment) bool) (found bool) {
-	for sweep := range t.Sweeps() {
-		if matches(sweep) {
-			sweeps.drop(t.tx, sweep)
+func (t *txn) dropRepeatDetaches(matches func(*structs.Attachment) bool) (found bool) {
+	for repeat := range t.Sweeps() {
+		if matches(repeat) {
+			repeatDetaches.drop(t.tx, repeat)
 			t.wake(WorkTopic())
 			found = true
 		}

@@ -31,23 +31,23 @@ type Receipt struct {
 	Result structs.Result    `json:"result"`
 }
 
-// gistOf returns a result as it is remembered. A refusal can name a hundred holders for
+// truncateResult returns a result as it is remembered. A refusal can name a hundred holders for
 // each of many volumes, and every server keeps all receipts in memory and in each
 // snapshot. Only a retry ever sees a receipt, and gets the first reason with its first holder.
-func gistOf(result structs.Result) structs.Result {
+func truncateResult(result structs.Result) structs.Result {
 	if e := result.Error; e != nil {
-		result.Error = &structs.Error{Kind: e.Kind, Message: shortened(e.Message)}
+		result.Error = &structs.Error{Kind: e.Kind, Message: truncateMessage(e.Message)}
 	}
 	if r := result.Refusal; r != nil {
 		first := r.Reasons[0]
-		first.Message, first.Fix = shortened(first.Message), shortened(first.Fix)
+		first.Message, first.Fix = truncateMessage(first.Message), truncateMessage(first.Fix)
 		first.Holders = slices.Clone(first.Holders[:min(1, len(first.Holders))])
 		result.Refusal = &structs.Refusal{Owner: r.Owner, Reasons: []structs.Reason{first}}
 	}
 	return result
 }
 
-func shortened(message string) string {
+func truncateMessage(message string) string {
 	if len(message) <= receiptMessageBytes {
 		return message
 	}

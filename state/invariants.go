@@ -22,7 +22,7 @@ func (s *Snapshot) CheckInvariants() error {
 
 // derive works out all counts and orders from the rows alone.
 func (s *Snapshot) derive() (derived, error) {
-	t := &txn{Snapshot: &Snapshot{tx: s.tx, edition: s.edition, derived: newDerived()}}
+	t := &txn{Snapshot: &Snapshot{tx: s.tx, txnID: s.txnID, derived: newDerived()}}
 	// A generation that two rows share would make one stand in for the other.
 	used := make(map[structs.Generation]bool)
 	fresh := func(g structs.Generation) bool {
@@ -50,9 +50,9 @@ func (s *Snapshot) derive() (derived, error) {
 			return derived{}, fmt.Errorf("snapshot %s has a bad generation", snapshot.Key)
 		}
 	}
-	for sweep := range s.Sweeps() {
-		if !fresh(sweep.Generation) {
-			return derived{}, fmt.Errorf("the sweep of volume %s on node %q has a bad generation", sweep.Volume, sweep.Node)
+	for repeat := range s.Sweeps() {
+		if !fresh(repeat.Generation) {
+			return derived{}, fmt.Errorf("the sweep of volume %s on node %q has a bad generation", repeat.Volume, repeat.Node)
 		}
 	}
 	for a := range s.Allocations() {
@@ -62,14 +62,14 @@ func (s *Snapshot) derive() (derived, error) {
 		t.indexAllocation(nodeByID[a.Node], nil, a)
 	}
 	for a := range s.Attachments() {
-		p := spot{volumeByKey[a.Volume], nodeByID[a.Node]}
+		p := volumeNodePair{volumeByKey[a.Volume], nodeByID[a.Node]}
 		if p.volume == nil || p.node == nil || !fresh(a.Generation) {
 			return derived{}, fmt.Errorf("the attachment of volume %s on node %q lacks either, or has a bad generation", a.Volume, a.Node)
 		}
 		t.indexAttachment(p, nil, a)
 	}
 	for c := range s.Claims() {
-		p := spot{volumeByKey[c.Volume], nodeByID[c.Node]}
+		p := volumeNodePair{volumeByKey[c.Volume], nodeByID[c.Node]}
 		if p.volume == nil || p.node == nil || !fresh(c.Generation) {
 			return derived{}, fmt.Errorf("claim %q of %q lacks its volume or node, or has a bad generation", c.Name, c.Owner)
 		}
@@ -86,7 +86,7 @@ func (s *Snapshot) checkRows() error {
 	}
 	held := 0
 	for a := range s.Attachments() {
-		p := s.spotOf(a.Volume, a.Node)
+		p := s.pairOf(a.Volume, a.Node)
 		holders := s.claimsAt(p, 0)
 		if problem := attachmentProblem(p.volume, a, holders); problem != "" {
 			return fmt.Errorf("the attachment of volume %s on node %q %s", a.Volume, a.Node, problem)
@@ -98,10 +98,10 @@ func (s *Snapshot) checkRows() error {
 		}
 		held += len(holders)
 	}
-	if stray := s.holders.items.Len() - held; stray != 0 {
+	if stray := s.claimsByVolume.items.Len() - held; stray != 0 {
 		return fmt.Errorf("%d claims have no attachment", stray)
 	}
-	for h := range holdings.scan(s.tx, byID, keyOf(holdingPrefix)) {
+	for h := range allocationRows.scan(s.tx, byID, keyOf(allocationPrefix)) {
 		if a := h.allocation; a.Releasing && len(h.claims) == 0 {
 			return fmt.Errorf("allocation %q is released, and outlives its claims", a.Owner.ID)
 		}

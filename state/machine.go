@@ -75,9 +75,9 @@ func (s *Snapshot) onFormerMachine(node *structs.Node, a *structs.Attachment) bo
 	return now != "" && now != a.CSINode
 }
 
-// followMachine moves an attachment that nothing is mounted on to the node's present
+// moveToNewMachine moves an attachment that nothing is mounted on to the node's present
 // machine: it is detached from the old one, and its claims get a new attachment.
-func (t *txn) followMachine(p spot, a *structs.Attachment) {
+func (t *txn) moveToNewMachine(p volumeNodePair, a *structs.Attachment) {
 	switch {
 	case !t.onFormerMachine(p.node, a):
 	case a.State == structs.AttachmentWanted:
@@ -89,7 +89,7 @@ func (t *txn) followMachine(p spot, a *structs.Attachment) {
 
 // checkUnmountReport refuses the word that a volume is unmounted where it may come
 // from another machine than the one that had it.
-func (t *txn) checkUnmountReport(p spot) error {
+func (t *txn) checkUnmountReport(p volumeNodePair) error {
 	if a := t.Attachment(p.key()); p.node.Agent == "" && t.onFormerMachine(p.node, a) {
 		return structs.Errorf(structs.ErrStale, "%s", describeReplacement(p.node, a))
 	}

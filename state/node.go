@@ -74,7 +74,7 @@ func (t *txn) putNode(old, next *structs.Node) {
 			t.wake(PluginOpenedTopic(report.ID))
 		}
 	}
-	t.wakeAwaiters(old, next)
+	t.wakeAfterRejoin(old, next)
 }
 
 // improved reports whether a healthy plugin may now take what it refused before.
@@ -83,8 +83,8 @@ func improved(old, next *structs.PluginReport) bool {
 		!maps.Equal(old.Topology, next.Topology) || old.MaxVolumes > 0 && (next.MaxVolumes == 0 || next.MaxVolumes > old.MaxVolumes)
 }
 
-// wakeAwaiters tells the requests that a restore or a fenced controller held up.
-func (t *txn) wakeAwaiters(old, next *structs.Node) {
+// wakeAfterRejoin tells the requests that a restore or a fenced controller held up.
+func (t *txn) wakeAfterRejoin(old, next *structs.Node) {
 	if old == nil {
 		return
 	}
@@ -100,5 +100,5 @@ func (t *txn) dropNode(node *structs.Node) {
 	nodes.drop(t.tx, node)
 	t.indexNode(node, nil)
 	t.wake(NodeTopic(node.ID), WorkTopic())
-	t.wakeAwaiters(node, nil)
+	t.wakeAfterRejoin(node, nil)
 }

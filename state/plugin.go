@@ -12,14 +12,14 @@ import (
 type pluginEntry struct {
 	structs.Plugin
 	withFeature [32]int32
-	// central counts the instances that say that the plugin isn't node-local.
-	central int32
+	// notNodeLocal counts the instances that say that the plugin isn't node-local.
+	notNodeLocal int32
 }
 
 var nodeLocalBit = bits.TrailingZeros32(uint32(structs.FeatureNodeLocal))
 
-// saysCentral leaves out an instance that has never answered, and so says nothing.
-func saysCentral(report *structs.PluginReport) bool {
+// saysNotNodeLocal leaves out an instance that has never answered, and so says nothing.
+func saysNotNodeLocal(report *structs.PluginReport) bool {
 	return (report.Healthy || report.Features != 0) && !report.Features.Has(structs.FeatureNodeLocal)
 }
 
@@ -35,8 +35,8 @@ func (e *pluginEntry) count(node *structs.Node, report *structs.PluginReport, de
 			e.HealthyControllers += delta
 		}
 	}
-	if saysCentral(report) {
-		e.central += int32(delta)
+	if saysNotNodeLocal(report) {
+		e.notNodeLocal += int32(delta)
 	}
 	e.Features = 0
 	for bit := range e.withFeature {
@@ -53,7 +53,7 @@ func (t *txn) countPlugins(node *structs.Node, delta int) {
 	for i := range node.Plugins {
 		entry := t.pluginEntry(node.Plugins[i].ID)
 		entry.count(node, &node.Plugins[i], delta)
-		keepIf(entry.Instances > 0, &t.plugins, t.edition, entry)
+		keepIf(entry.Instances > 0, &t.plugins, t.txnID, entry)
 	}
 }
 

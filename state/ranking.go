@@ -103,7 +103,7 @@ func loadOf(node *structs.NodeFacts) loadEntry {
 }
 
 // replaceNode follows each change to a node's facts. Either side may be nil.
-func (r *ranking) replaceNode(e edition, old, next *structs.NodeFacts) {
+func (r *ranking) replaceNode(e txnID, old, next *structs.NodeFacts) {
 	before, after := loadOf(old), loadOf(next)
 	if before == after {
 		return
@@ -120,7 +120,7 @@ func (r *ranking) replaceNode(e edition, old, next *structs.NodeFacts) {
 	}
 }
 
-func (r *ranking) countInKind(e edition, node *structs.NodeFacts, delta int) {
+func (r *ranking) countInKind(e txnID, node *structs.NodeFacts, delta int) {
 	if node == nil {
 		return
 	}
@@ -139,7 +139,7 @@ func (r *ranking) countInKind(e edition, node *structs.NodeFacts, delta int) {
 }
 
 // countInGroup follows each allocation that a node gains or loses.
-func (r *ranking) countInGroup(e edition, owner structs.Owner, node *structs.NodeFacts, delta int) {
+func (r *ranking) countInGroup(e txnID, owner structs.Owner, node *structs.NodeFacts, delta int) {
 	entry := groupEntry{node: node.Node().Generation, group: groupOf(owner)}
 	if entry.group == "" {
 		return
@@ -151,7 +151,7 @@ func (r *ranking) countInGroup(e edition, owner structs.Owner, node *structs.Nod
 	r.countLevel(e, levelEntry{group: entry.group, kind: node.Kind(), count: entry.count}, 1)
 }
 
-func (r *ranking) countLevel(e edition, level levelEntry, delta int) {
+func (r *ranking) countLevel(e txnID, level levelEntry, delta int) {
 	if level.count > 0 {
 		old, _ := r.levels.items.Get(level)
 		level.nodes = old.nodes + delta
@@ -160,7 +160,7 @@ func (r *ranking) countLevel(e edition, level levelEntry, delta int) {
 }
 
 // keepIf stores the item, or else deletes it.
-func keepIf[T any](keep bool, t *tree[T], e edition, item T) {
+func keepIf[T any](keep bool, t *tree[T], e txnID, item T) {
 	if keep {
 		t.edit(e).Set(item)
 	} else {

@@ -34,7 +34,7 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 	if spec.ExternalID == "" {
 		v.Status.CreateName = t.createName("volclaim", v.Status.Generation)
 		if class := t.classFor(&spec); class != nil {
-			takeClass(v, class)
+			applyClass(v, class)
 		}
 	} else {
 		v.Status.State, v.Status.Validation = structs.VolumeReady, structs.ValidationDue
@@ -95,7 +95,7 @@ func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) err
 }
 
 func sameDisk(old *structs.Volume, spec *structs.VolumeSpec) bool {
-	return spec.Plugin == old.Spec.Plugin && (spec.Node == old.Spec.Node || spec.Node == homeOf(old)) &&
+	return spec.Plugin == old.Spec.Plugin && (spec.Node == old.Spec.Node || spec.Node == localNodeOf(old)) &&
 		(spec.ExternalID == "" || spec.ExternalID == old.Status.ExternalID)
 }
 
@@ -108,11 +108,11 @@ func (t *txn) replaceVolume(old *structs.Volume, spec structs.VolumeSpec) error 
 func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 	v := &structs.Volume{Spec: spec, Status: old.Status}
 	status := &v.Status
-	givenUp := status.Failure != nil && status.Failure.Final
-	if status.State == structs.VolumeCreating && !givenUp && !sameCreation(&old.Spec, &spec) {
+	failedForGood := status.Failure != nil && status.Failure.Final
+	if status.State == structs.VolumeCreating && !failedForGood && !sameCreation(&old.Spec, &spec) {
 		return structs.Errorf(structs.ErrInUse, "volume %s is being created; change it once it is ready", old.Key())
 	}
-	if givenUp {
+	if failedForGood {
 		status.Failure = nil
 	}
 	if status.State == structs.VolumeCreating && spec.Source != old.Spec.Source {
@@ -120,7 +120,7 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 		if from.missing || from.busy {
 			return structs.Errorf(structs.ErrConflict, "the new source of volume %s is not ready", old.Key())
 		}
-		t.takeSource(v, from)
+		t.setSource(v, from)
 	}
 	if status.CreateName == "" {
 		v.Spec.ExternalID, status.Topologies = status.ExternalID, spec.Topologies
@@ -137,7 +137,7 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 		status.Validation = structs.ValidationDue
 	}
 	if status.State == structs.VolumeReady && spec.Capacity != old.Spec.Capacity {
-		t.wantCapacity(status, spec.Capacity, givenUp)
+		t.wantCapacity(status, spec.Capacity, failedForGood)
 	}
 	if err := cmp.Or(t.checkOneDisk(v), t.checkClaimsSurvive(old, v)); err != nil {
 		return err
@@ -181,9 +181,9 @@ func (t *txn) checkClaimsSurvive(old, v *structs.Volume) error {
 	return nil
 }
 
-func reaches(report *structs.PluginReport, places []structs.Topology) bool {
-	return len(places) == 0 || report != nil &&
-		(report.ReachesAll || slices.ContainsFunc(places, func(place structs.Topology) bool { return place.Within(report.Topology) }))
+func reaches(report *structs.PluginReport, topologies []structs.Topology) bool {
+	return len(topologies) == 0 || report != nil &&
+		(report.ReachesAll || slices.ContainsFunc(topologies, func(topology structs.Topology) bool { return topology.Within(report.Topology) }))
 }
 
 // refreshAttachments gives the disk to the attachments that wait for it, hands on
@@ -191,16 +191,16 @@ func reaches(report *structs.PluginReport, places []structs.Topology) bool {
 // tried again.
 func (t *txn) refreshAttachments(v *structs.Volume) {
 	for a := range t.AttachmentsOfVolume(v.Key()) {
-		givenUp := a.Failure != nil && a.Failure.Final
+		failedForGood := a.Failure != nil && a.Failure.Final
 		rotated := !maps.Equal(a.Secrets.Inline, v.Spec.Secrets.Inline) || !maps.Equal(a.Secrets.Refs, v.Spec.Secrets.Refs)
 		unbound := a.ExternalID == "" && v.Status.ExternalID != "" && v.Status.Validation != structs.ValidationRejected
-		if !givenUp && !rotated && !unbound {
+		if !failedForGood && !rotated && !unbound {
 			continue
 		}
 		next := changed(a, func(a *structs.Attachment) { a.Secrets, a.Failure = v.Spec.Secrets, nil })
 		if unbound {
 			t.bindToDisk(v, next)
 		}
-		t.putAttachment(spot{v, t.node(a.Node)}, a, next)
+		t.putAttachment(volumeNodePair{v, t.node(a.Node)}, a, next)
 	}
 }

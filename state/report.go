@@ -79,6 +79,6 @@ func (t *txn) putReported(old, next *structs.Node) {
 	next.FormerIDs = formerIDs(next, attachments)
 	t.putNode(old, next)
 	for _, a := range attachments {
-		t.followMachine(spot{t.Volume(a.Volume), next}, a)
+		t.moveToNewMachine(volumeNodePair{t.Volume(a.Volume), next}, a)
 	}
 }

@@ -46,11 +46,11 @@ func (s *Snapshot) Rows() iter.Seq[Row] {
 			yieldAll(yield, classes.all(s.tx), func(r *structs.Class) Row { return Row{Class: r} }) &&
 			yieldAll(yield, nodes.all(s.tx), func(r *structs.Node) Row { return Row{Node: r} }) &&
 			yieldAll(yield, volumes.all(s.tx), func(r *structs.Volume) Row { return Row{Volume: r} }) &&
-			yieldAll(yield, snapshots.all(s.tx), func(r *structs.VolumeSnapshot) Row { return Row{Snapshot: r} }) &&
+			yieldAll(yield, volumeSnapshots.all(s.tx), func(r *structs.VolumeSnapshot) Row { return Row{Snapshot: r} }) &&
 			yieldAll(yield, s.Allocations(), func(r *structs.Allocation) Row { return Row{Allocation: r} }) &&
 			yieldAll(yield, s.Attachments(), func(r *structs.Attachment) Row { return Row{Attachment: r} }) &&
 			yieldAll(yield, s.Claims(), func(r *structs.Claim) Row { return Row{Claim: r} }) &&
-			yieldAll(yield, sweeps.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
+			yieldAll(yield, repeatDetaches.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
 			yieldAll(yield, pointers(s.events), func(r *structs.Event) Row { return Row{Event: r} }) &&
 			yieldAll(yield, pointers(s.receipts), func(r *Receipt) Row { return Row{Receipt: r} })
 	}
@@ -99,7 +99,7 @@ func pointers[T any](list []T) iter.Seq[*T] {
 // stops at the first error, and fails unless the rows are consistent. The rows
 // must not be changed afterwards.
 func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
-	b := builder{txn: emptySnapshot().begin(), words: make(map[string]string)}
+	b := builder{txn: emptySnapshot().begin(), interned: make(map[string]string)}
 	count := 0
 	for row, err := range rows {
 		if err != nil {
@@ -115,8 +115,8 @@ func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
 	if count == 0 {
 		return nil, errNoHeader
 	}
-	for _, h := range b.holdings {
-		holdings.put(b.tx, h)
+	for _, h := range b.allocationRows {
+		allocationRows.put(b.tx, h)
 	}
 	b.commit()
 	var err error
@@ -133,27 +133,27 @@ var errNoHeader = errors.New("a state has one header, as its first row")
 
 type builder struct {
 	*txn
-	// words lets the rows share the strings that a decoder made anew for each.
-	words map[string]string
-	// holdings are stored last, with their claims. next is where the last claim went.
-	holdings []*holding
-	next     int
+	// interned lets the rows share the strings that a decoder made anew for each.
+	interned map[string]string
+	// allocationRows are stored last, with their claims. next is where the last claim went.
+	allocationRows []*allocationRow
+	next           int
 }
 
-func share[T ~string](b *builder, word *T) {
-	if shared, ok := b.words[string(*word)]; ok {
+func intern[T ~string](b *builder, word *T) {
+	if shared, ok := b.interned[string(*word)]; ok {
 		*word = T(shared)
 	} else {
-		b.words[string(*word)] = string(*word)
+		b.interned[string(*word)] = string(*word)
 	}
 }
 
-func (b *builder) shareCommon(volume *structs.VolumeKey, node *structs.NodeID, capability *structs.Capability) {
-	share(b, &volume.Namespace)
-	share(b, &volume.ID)
-	share(b, node)
-	share(b, &capability.AccessMode)
-	share(b, &capability.AttachmentMode)
+func (b *builder) internCommon(volume *structs.VolumeKey, node *structs.NodeID, capability *structs.Capability) {
+	intern(b, &volume.Namespace)
+	intern(b, &volume.ID)
+	intern(b, node)
+	intern(b, &capability.AccessMode)
+	intern(b, &capability.AttachmentMode)
 }
 
 func (b *builder) add(row Row) error {
@@ -171,30 +171,30 @@ func (b *builder) add(row Row) error {
 		// A class may have made a reference longer than a user could.
 		return changed(&row.Volume.Spec, func(s *structs.VolumeSpec) { s.Secrets.Refs = nil }).Validate()
 	case row.Snapshot != nil:
-		snapshots.put(b.tx, row.Snapshot)
+		volumeSnapshots.put(b.tx, row.Snapshot)
 	case row.Allocation != nil:
 		return b.addAllocation(changed(row.Allocation, func(a *structs.Allocation) {
-			share(b, &a.Node)
-			share(b, &a.Owner.Namespace)
-			share(b, &a.Owner.Job)
-			share(b, &a.Owner.Group)
+			intern(b, &a.Node)
+			intern(b, &a.Owner.Namespace)
+			intern(b, &a.Owner.Job)
+			intern(b, &a.Owner.Group)
 		}))
 	case row.Attachment != nil:
 		attachments.put(b.tx, changed(row.Attachment, func(a *structs.Attachment) {
-			b.shareCommon(&a.Volume, &a.Node, &a.Capability)
-			share(b, &a.Plugin)
-			share(b, &a.CSINode)
-			share(b, &a.ExternalID)
-			share(b, &a.State)
+			b.internCommon(&a.Volume, &a.Node, &a.Capability)
+			intern(b, &a.Plugin)
+			intern(b, &a.CSINode)
+			intern(b, &a.ExternalID)
+			intern(b, &a.State)
 		}))
 	case row.Claim != nil:
 		return b.addClaim(changed(row.Claim, func(c *structs.Claim) {
-			b.shareCommon(&c.Volume, &c.Node, &c.Capability)
-			share(b, &c.Name)
-			share(b, &c.State)
+			b.internCommon(&c.Volume, &c.Node, &c.Capability)
+			intern(b, &c.Name)
+			intern(b, &c.State)
 		}))
 	case row.Sweep != nil:
-		sweeps.put(b.tx, row.Sweep)
+		repeatDetaches.put(b.tx, row.Sweep)
 	case row.Event != nil:
 		b.events = append(b.events, *row.Event)
 	case row.Receipt != nil:
@@ -206,22 +206,22 @@ func (b *builder) add(row Row) error {
 }
 
 func (b *builder) addAllocation(a *structs.Allocation) error {
-	if n := len(b.holdings); n > 0 && b.holdings[n-1].allocation.Owner.ID >= a.Owner.ID {
+	if n := len(b.allocationRows); n > 0 && b.allocationRows[n-1].allocation.Owner.ID >= a.Owner.ID {
 		return fmt.Errorf("allocation %q is out of order", a.Owner.ID)
 	}
-	b.holdings = append(b.holdings, &holding{allocation: a})
+	b.allocationRows = append(b.allocationRows, &allocationRow{allocation: a})
 	return nil
 }
 
 // addClaim relies on claims and allocations both coming by owner ID.
 func (b *builder) addClaim(c *structs.Claim) error {
-	for b.next < len(b.holdings) && b.holdings[b.next].allocation.Owner.ID < c.Owner {
+	for b.next < len(b.allocationRows) && b.allocationRows[b.next].allocation.Owner.ID < c.Owner {
 		b.next++
 	}
-	if b.next == len(b.holdings) || b.holdings[b.next].allocation.Owner.ID != c.Owner {
+	if b.next == len(b.allocationRows) || b.allocationRows[b.next].allocation.Owner.ID != c.Owner {
 		return fmt.Errorf("claim %q of %q has no allocation, or is out of order", c.Name, c.Owner)
 	}
-	h := b.holdings[b.next]
+	h := b.allocationRows[b.next]
 	if at, _ := h.find(c.Name); at < len(h.claims) {
 		return fmt.Errorf("claim %q of %q is out of order", c.Name, c.Owner)
 	}

@@ -16,22 +16,22 @@ type table[Row any] string
 // Each name begins with a letter of its own, which keeps memdb's tree of tables
 // flat: every commit copies a path in it for each table that was written.
 const (
-	classes   table[structs.Class]          = "class"
-	nodes     table[structs.Node]           = "node"
-	volumes   table[structs.Volume]         = "volume"
-	snapshots table[structs.VolumeSnapshot] = "snapshot"
-	sweeps    table[structs.Attachment]     = "detached"
+	classes         table[structs.Class]          = "class"
+	nodes           table[structs.Node]           = "node"
+	volumes         table[structs.Volume]         = "volume"
+	volumeSnapshots table[structs.VolumeSnapshot] = "snapshot"
+	repeatDetaches  table[structs.Attachment]     = "detached"
 )
 
 // Nearly every command writes both of these, and memdb has a high price for each
 // table that a transaction writes. So they share one, and their keys begin differently.
 const (
-	heldTable = "held"
+	sharedTable = "held"
 
-	holdings    table[holding]            = heldTable
-	attachments table[structs.Attachment] = heldTable
+	allocationRows table[allocationRow]      = sharedTable
+	attachments    table[structs.Attachment] = sharedTable
 
-	holdingPrefix, attachmentPrefix = "h", "a"
+	allocationPrefix, attachmentPrefix = "h", "a"
 )
 
 // A radix entry costs about 400 bytes, so that big table has no index but byID.
@@ -67,19 +67,19 @@ func keyOf(parts ...string) key {
 
 func volumeKey(k structs.VolumeKey) key { return keyOf(string(k.Namespace.OrDefault()), string(k.ID)) }
 
-func snapshotKey(k structs.SnapshotKey) key {
+func volumeSnapshotKey(k structs.SnapshotKey) key {
 	return keyOf(string(k.Namespace.OrDefault()), string(k.ID))
 }
 
-func holdingKey(owner structs.OwnerID) key { return keyOf(holdingPrefix, string(owner)) }
+func allocationKey(owner structs.OwnerID) key { return keyOf(allocationPrefix, string(owner)) }
 
 func attachmentKey(k structs.AttachmentKey) key {
 	return keyOf(attachmentPrefix, string(k.Volume.Namespace.OrDefault()), string(k.Volume.ID), string(k.Node))
 }
 
-func heldKey(row any) key {
-	if h, ok := row.(*holding); ok {
-		return holdingKey(h.allocation.Owner.ID)
+func sharedTableKey(row any) key {
+	if h, ok := row.(*allocationRow); ok {
+		return allocationKey(h.allocation.Owner.ID)
 	}
 	return attachmentKey(row.(*structs.Attachment).Key())
 }
@@ -88,18 +88,18 @@ func generationKey(g structs.Generation) key { return binary.BigEndian.AppendUin
 
 // diskKey is the same for all volumes that are one disk.
 func diskKey(v *structs.Volume) key {
-	return keyOf(string(v.Spec.Plugin), string(v.Status.ExternalID), string(homeOf(v)))
+	return keyOf(string(v.Spec.Plugin), string(v.Status.ExternalID), string(localNodeOf(v)))
 }
 
-// homeOf returns the node of a node-local volume.
-func homeOf(v *structs.Volume) structs.NodeID {
+// localNodeOf returns the node of a node-local volume.
+func localNodeOf(v *structs.Volume) structs.NodeID {
 	if v.Status.NodeLocal {
 		return v.Status.Node
 	}
 	return ""
 }
 
-func unsettledSnapshotKey(s *structs.VolumeSnapshot) key {
+func unsettledVolumeSnapshotKey(s *structs.VolumeSnapshot) key {
 	if s.State == structs.SnapshotReady {
 		return nil
 	}
@@ -144,10 +144,10 @@ func newDB() *memdb.MemDB {
 		classes.schema(func(c *structs.Class) key { return keyOf(string(c.ID)) }, nil),
 		nodes.schema(func(n *structs.Node) key { return keyOf(string(n.ID)) }, nil),
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
-		snapshots.schema(func(s *structs.VolumeSnapshot) key { return snapshotKey(s.Key) },
-			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledSnapshotKey}),
-		{Name: heldTable, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: keyFunc(heldKey)}}},
-		sweeps.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) }, nil),
+		volumeSnapshots.schema(func(s *structs.VolumeSnapshot) key { return volumeSnapshotKey(s.Key) },
+			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledVolumeSnapshotKey}),
+		{Name: sharedTable, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: keyFunc(sharedTableKey)}}},
+		repeatDetaches.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) }, nil),
 	} {
 		schema.Tables[t.Name] = t
 	}

@@ -17,7 +17,7 @@ type Snapshot struct {
 	// tx reads db, and within a transaction writes it too.
 	tx      *memdb.Txn
 	unsaved unsaved
-	edition edition
+	txnID   txnID
 
 	index structs.Index
 	epoch structs.Epoch
@@ -49,7 +49,7 @@ func (s *Snapshot) With(command structs.Command) (*Snapshot, error) {
 		return nil, err
 	}
 	t := s.begin()
-	t.quiet, t.level = true, s.Level()
+	t.dryRun, t.level = true, s.Level()
 	if err := t.run(entry); err != nil {
 		return nil, err
 	}
@@ -97,11 +97,13 @@ func (s *Snapshot) Usage(k structs.VolumeKey) structs.Usage {
 
 // VolumeSnapshot returns a volume snapshot.
 func (s *Snapshot) VolumeSnapshot(k structs.SnapshotKey) *structs.VolumeSnapshot {
-	return snapshots.get(s.tx, snapshotKey(k))
+	return volumeSnapshots.get(s.tx, volumeSnapshotKey(k))
 }
 
 // VolumeSnapshots yields all volume snapshots, by namespace and ID.
-func (s *Snapshot) VolumeSnapshots() iter.Seq[*structs.VolumeSnapshot] { return snapshots.all(s.tx) }
+func (s *Snapshot) VolumeSnapshots() iter.Seq[*structs.VolumeSnapshot] {
+	return volumeSnapshots.all(s.tx)
+}
 
 func (s *Snapshot) node(id structs.NodeID) *structs.Node { return nodes.get(s.tx, keyOf(string(id))) }
 
@@ -132,7 +134,7 @@ func (s *Snapshot) claimsFrom(v *structs.Volume, skipWriters bool) iter.Seq[*str
 		if v == nil {
 			return
 		}
-		for e := range s.holders.from(holderEntry{volume: v.Status.Generation, reader: skipWriters}) {
+		for e := range s.claimsByVolume.from(claimEntry{volume: v.Status.Generation, reader: skipWriters}) {
 			if e.volume != v.Status.Generation || !yield(e.claim) {
 				return
 			}
@@ -161,7 +163,7 @@ func (s *Snapshot) AttachmentsOfVolume(k structs.VolumeKey) iter.Seq[*structs.At
 
 func (s *Snapshot) allocationsOn(node *structs.Node) []*structs.Allocation {
 	var found []*structs.Allocation
-	for e := range s.residents.from(residentEntry{node: node.Generation}) {
+	for e := range s.allocationsByNode.from(allocationEntry{node: node.Generation}) {
 		if e.node != node.Generation {
 			break
 		}
@@ -197,14 +199,14 @@ func (s *Snapshot) UnsettledVolumes() iter.Seq[*structs.Volume] {
 
 // UnsettledSnapshots yields the volume snapshots that aren't ready, by namespace and ID.
 func (s *Snapshot) UnsettledSnapshots() iter.Seq[*structs.VolumeSnapshot] {
-	return snapshots.scan(s.tx, byUnsettled, nil)
+	return volumeSnapshots.scan(s.tx, byUnsettled, nil)
 }
 
 // UnsettledAttachments yields the attachments that aren't attached, oldest first.
 func (s *Snapshot) UnsettledAttachments() iter.Seq[*structs.Attachment] {
-	return s.attachWork.items.Scan
+	return s.unsettledAttachments.items.Scan
 }
 
 // Sweeps yields the detached attachments that are to be detached once more,
 // oldest first; see [structs.Attachment.Unsure]. Since is when each was detached.
-func (s *Snapshot) Sweeps() iter.Seq[*structs.Attachment] { return sweeps.all(s.tx) }
+func (s *Snapshot) Sweeps() iter.Seq[*structs.Attachment] { return repeatDetaches.all(s.tx) }

@@ -95,7 +95,7 @@ func (s *Store) applyLocked(entries []Entry, fromLog bool) []structs.Result {
 			result = resultOf(entry, s.batch.apply(entry))
 			receipt := Receipt{entry.ID, result}
 			if s.batch.state().shortensReceipts() {
-				receipt.Result = gistOf(result)
+				receipt.Result = truncateResult(result)
 			}
 			s.results[entry.ID] = receipt.Result
 			delete(s.results, past.addReceipt(receipt))

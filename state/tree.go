@@ -7,14 +7,14 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// edition numbers the transactions that led to a snapshot.
-type edition uint64
+// txnID numbers the transactions that led to a snapshot.
+type txnID uint64
 
 // tree is a B-tree that snapshots share. A transaction copies the paths that it
 // changes, and nothing else.
 type tree[T any] struct {
 	items *btree.BTreeG[T]
-	owner edition
+	owner txnID
 }
 
 // A small degree keeps those copies small.
@@ -25,7 +25,7 @@ func newTree[T any](less func(a, b T) bool) tree[T] {
 }
 
 // edit returns a tree that only the transaction e can see.
-func (t *tree[T]) edit(e edition) *btree.BTreeG[T] {
+func (t *tree[T]) edit(e txnID) *btree.BTreeG[T] {
 	if t.owner != e {
 		// Copy writes to its receiver, which other goroutines are reading.
 		header := *t.items

@@ -13,11 +13,11 @@ import (
 type txn struct {
 	*Snapshot
 	effects
-	// quiet means that nobody will hear of the effects.
-	quiet bool
-	entry Entry
-	// thinned lists the owners that the entry took a claim from, and may have none left.
-	thinned []structs.OwnerID
+	// dryRun means that nobody will hear of the effects.
+	dryRun bool
+	entry  Entry
+	// ownersLosingClaims lists the owners that the entry took a claim from, and may have none left.
+	ownersLosingClaims []structs.OwnerID
 }
 
 // effects are what a store announces once it has committed.
@@ -28,7 +28,7 @@ type effects struct {
 
 func (s *Snapshot) begin() *txn {
 	next := *s
-	next.edition++
+	next.txnID++
 	// A memdb snapshot can be written, and tracks no watches while it is.
 	next.db = s.db.Snapshot()
 	next.tx = next.db.Txn(true)
@@ -37,7 +37,7 @@ func (s *Snapshot) begin() *txn {
 
 // run applies a valid entry.
 func (t *txn) run(entry Entry) error {
-	t.entry, t.thinned = entry, t.thinned[:0]
+	t.entry, t.ownersLosingClaims = entry, t.ownersLosingClaims[:0]
 	if err := level.Require(level.Of(entry.Command), t.Level()); err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (t *txn) run(entry Entry) error {
 }
 
 func (t *txn) commit() *Snapshot {
-	t.unsaved.holdings.save(t.tx, holdings)
+	t.unsaved.allocationRows.save(t.tx, allocationRows)
 	t.unsaved.attachments.save(t.tx, attachments)
 	t.tx.Commit()
 	t.tx, t.unsaved = t.db.Txn(false), unsaved{}
@@ -70,7 +70,7 @@ func (t *txn) createName(prefix string, generation structs.Generation) string {
 
 func (t *txn) emit(event structs.Event) {
 	event.Index, event.Time = t.entry.Index, t.entry.Time
-	if !t.quiet {
+	if !t.dryRun {
 		t.newEvents = append(t.newEvents, event)
 	}
 }
@@ -87,7 +87,7 @@ func (t *txn) failed(previous *structs.Failure, failure structs.Failure, about s
 }
 
 func (t *txn) wake(topics ...Topic) {
-	if !t.quiet {
+	if !t.dryRun {
 		t.topics = append(t.topics, topics...)
 	}
 }

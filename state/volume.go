@@ -30,10 +30,10 @@ func (t *txn) unusedVolume(k structs.VolumeKey) (*structs.Volume, error) {
 	if t.usageOf(v) != (structs.Usage{}) {
 		return nil, structs.Errorf(structs.ErrInUse, "volume %s is %s", k, t.describeUse(v))
 	}
-	if clone := t.beingFilledFrom(v.Spec.Namespace, structs.ContentSource{Volume: v.Spec.ID}); clone != nil {
+	if clone := t.beingCreatedFrom(v.Spec.Namespace, structs.ContentSource{Volume: v.Spec.ID}); clone != nil {
 		return nil, structs.Errorf(structs.ErrInUse, "volume %s is being cloned to volume %s", k, clone.Key())
 	}
-	for s := range snapshots.scan(t.tx, byID, keyOf(string(v.Spec.Namespace))) {
+	for s := range volumeSnapshots.scan(t.tx, byID, keyOf(string(v.Spec.Namespace))) {
 		if s.Volume == v.Spec.ID && s.ExternalID == "" && (s.Failure == nil || !s.Failure.Final) {
 			return nil, structs.Errorf(structs.ErrInUse, "snapshot %s is being taken of volume %s", s.Key, k)
 		}
@@ -50,8 +50,8 @@ func (t *txn) describeUse(v *structs.Volume) string {
 	return use
 }
 
-// volumeAt returns the volume that ref means, unless it is gone.
-func (t *txn) volumeAt(ref structs.VolumeRef) *structs.Volume {
+// volumeByRef returns the volume that ref means, unless it is gone.
+func (t *txn) volumeByRef(ref structs.VolumeRef) *structs.Volume {
 	if v := t.Volume(ref.Key); v != nil && v.Status.Generation == ref.Generation {
 		return v
 	}
@@ -78,37 +78,37 @@ func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
 	if twins := t.Twins(v); len(twins) > 0 && destroys(v, c.Destroy) {
 		return structs.Errorf(structs.ErrInUse, "volume %s has the same disk as volume %s", c.Volume, twins[0].Key())
 	}
-	t.discard(v, c.Destroy)
+	t.endVolume(v, c.Destroy)
 	return nil
 }
 
 // destroys reports whether deleting v deletes a disk. One that was never ready
 // holds no data, so retain doesn't keep it.
-func destroys(v *structs.Volume, outright bool) bool {
+func destroys(v *structs.Volume, destroy bool) bool {
 	if v.Status.State != structs.VolumeReady {
 		return v.Status.State != structs.VolumePending
 	}
-	return outright || v.Status.CreateName != "" && v.Spec.Reclaim != structs.ReclaimRetain
+	return destroy || v.Status.CreateName != "" && v.Spec.Reclaim != structs.ReclaimRetain
 }
 
-// discard ends an unclaimed volume. Repeating it retries a delete that failed for good.
-func (t *txn) discard(v *structs.Volume, outright bool) {
+// endVolume ends an unclaimed volume. Repeating it retries a delete that failed for good.
+func (t *txn) endVolume(v *structs.Volume, destroy bool) {
 	switch {
-	case !destroys(v, outright) || len(t.Twins(v)) > 0:
+	case !destroys(v, destroy) || len(t.Twins(v)) > 0:
 		t.dropVolume(v)
 	case v.Status.State != structs.VolumeDeleting || v.Status.Failure != nil && v.Status.Failure.Final:
-		next := t.volumeIn(v, structs.VolumeDeleting)
+		next := t.volumeInState(v, structs.VolumeDeleting)
 		next.Status.Validation, next.Status.ExpandTo = "", structs.CapacityRange{}
 		t.putVolume(next)
 	}
 }
 
 func (t *txn) finishDelete(c *structs.FinishDelete) {
-	v := t.volumeAt(c.Volume)
+	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.State != structs.VolumeDeleting {
 		return
 	}
-	t.dropSweeps(func(a *structs.Attachment) bool { return a.Volume == v.Key() && a.ExternalID == v.Status.ExternalID })
+	t.dropRepeatDetaches(func(a *structs.Attachment) bool { return a.Volume == v.Key() && a.ExternalID == v.Status.ExternalID })
 	t.dropVolume(v)
 	t.emit(structs.Event{Kind: structs.EventDeleted, Volume: v.Key()})
 }
@@ -121,13 +121,13 @@ func (t *txn) pauseVolume(c *structs.PauseVolume) error {
 	return err
 }
 
-// volumeIn returns v at the start of a new step.
-func (t *txn) volumeIn(v *structs.Volume, state structs.VolumeState) *structs.Volume {
+// volumeInState returns v at the start of a new step.
+func (t *txn) volumeInState(v *structs.Volume, state structs.VolumeState) *structs.Volume {
 	return changed(v, func(v *structs.Volume) { v.Status.State, v.Status.Since, v.Status.Failure = state, t.entry.Time, nil })
 }
 
 func (t *txn) putVolume(v *structs.Volume) {
-	t.recordVolume(v)
+	t.putVolumeQuietly(v)
 	status := &v.Status
 	// A request gains nothing from the steps of a creation, unless that fails for good.
 	underWay := status.State == structs.VolumeCreating || status.State == structs.VolumeDeleting
@@ -139,8 +139,8 @@ func (t *txn) putVolume(v *structs.Volume) {
 	}
 }
 
-// recordVolume stores a change that can't help a refused request.
-func (t *txn) recordVolume(v *structs.Volume) {
+// putVolumeQuietly stores a change that can't help a refused request.
+func (t *txn) putVolumeQuietly(v *structs.Volume) {
 	volumes.put(t.tx, v)
 	t.wake(VolumeTopic(v.Key()), WorkTopic())
 }

@@ -17,23 +17,23 @@ func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
 			return structs.Errorf(structs.ErrConflict, "snapshot %s exists already, of volume %q, and is %s", k, old.Volume, old.State)
 		}
 		if old.Failure != nil && old.Failure.Final {
-			t.putSnapshot(changed(old, func(s *structs.VolumeSnapshot) {
+			t.putVolumeSnapshot(changed(old, func(s *structs.VolumeSnapshot) {
 				s.Parameters, s.Secrets, s.Failure = maps.Clone(c.Parameters), v.Spec.Secrets, nil
 			}))
 		}
 		return nil
 	}
 	generation := t.nextGeneration()
-	t.putSnapshot(&structs.VolumeSnapshot{
+	t.putVolumeSnapshot(&structs.VolumeSnapshot{
 		Key: k, Generation: generation, State: structs.SnapshotCreating, Since: t.entry.Time,
 		Volume: v.Spec.ID, VolumeExternalID: v.Status.ExternalID, Plugin: v.Spec.Plugin,
-		Node: homeOf(v), Topologies: v.Status.Topologies, Parameters: maps.Clone(c.Parameters), Secrets: v.Spec.Secrets,
+		Node: localNodeOf(v), Topologies: v.Status.Topologies, Parameters: maps.Clone(c.Parameters), Secrets: v.Spec.Secrets,
 		CreateName: t.createName("volclaim-snapshot", generation), Term: t.entry.Term,
 	})
 	return nil
 }
 
-func (t *txn) existingSnapshot(k structs.SnapshotKey) (*structs.VolumeSnapshot, error) {
+func (t *txn) existingVolumeSnapshot(k structs.SnapshotKey) (*structs.VolumeSnapshot, error) {
 	if s := t.VolumeSnapshot(k); s != nil {
 		return s, nil
 	}
@@ -41,21 +41,21 @@ func (t *txn) existingSnapshot(k structs.SnapshotKey) (*structs.VolumeSnapshot, 
 }
 
 func (t *txn) deleteSnapshot(c *structs.DeleteSnapshot) error {
-	s, err := t.existingSnapshot(c.Snapshot)
+	s, err := t.existingVolumeSnapshot(c.Snapshot)
 	if err != nil {
 		return err
 	}
-	if v := t.beingFilledFrom(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID}); v != nil {
+	if v := t.beingCreatedFrom(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID}); v != nil {
 		return structs.Errorf(structs.ErrInUse, "volume %s is being restored from snapshot %s", v.Key(), s.Key)
 	}
-	t.putSnapshot(changed(s, func(s *structs.VolumeSnapshot) {
+	t.putVolumeSnapshot(changed(s, func(s *structs.VolumeSnapshot) {
 		s.State, s.Since, s.Failure = structs.SnapshotDeleting, t.entry.Time, nil
 	}))
 	return nil
 }
 
-// snapshotAt returns the snapshot that ref means, unless it is gone.
-func (t *txn) snapshotAt(ref structs.SnapshotRef) *structs.VolumeSnapshot {
+// volumeSnapshotByRef returns the snapshot that ref means, unless it is gone.
+func (t *txn) volumeSnapshotByRef(ref structs.SnapshotRef) *structs.VolumeSnapshot {
 	if s := t.VolumeSnapshot(ref.Key); s != nil && s.Generation == ref.Generation {
 		return s
 	}
@@ -63,7 +63,7 @@ func (t *txn) snapshotAt(ref structs.SnapshotRef) *structs.VolumeSnapshot {
 }
 
 func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
-	s := t.snapshotAt(c.Snapshot)
+	s := t.volumeSnapshotByRef(c.Snapshot)
 	if s == nil || s.State == structs.SnapshotReady {
 		return
 	}
@@ -80,29 +80,29 @@ func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
 		next.State, next.Since = structs.SnapshotReady, t.entry.Time
 		t.wakeCopiesOf(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID})
 	}
-	t.putSnapshot(next)
+	t.putVolumeSnapshot(next)
 }
 
 func (t *txn) finishSnapshotDelete(c *structs.FinishSnapshotDelete) {
-	if s := t.snapshotAt(c.Snapshot); s != nil && s.State == structs.SnapshotDeleting {
-		t.dropSnapshot(s)
+	if s := t.volumeSnapshotByRef(c.Snapshot); s != nil && s.State == structs.SnapshotDeleting {
+		t.dropVolumeSnapshot(s)
 	}
 }
 
 func (t *txn) failSnapshot(c *structs.FailSnapshot) {
-	if s := t.snapshotAt(c.Snapshot); s != nil && s.State == c.State {
+	if s := t.volumeSnapshotByRef(c.Snapshot); s != nil && s.State == c.State {
 		failure := t.failed(s.Failure, c.Failure, structs.Event{Volume: volumeOf(s)})
-		t.putSnapshot(changed(s, func(s *structs.VolumeSnapshot) { s.Failure = failure }))
+		t.putVolumeSnapshot(changed(s, func(s *structs.VolumeSnapshot) { s.Failure = failure }))
 	}
 }
 
-func (t *txn) putSnapshot(s *structs.VolumeSnapshot) {
-	snapshots.put(t.tx, s)
+func (t *txn) putVolumeSnapshot(s *structs.VolumeSnapshot) {
+	volumeSnapshots.put(t.tx, s)
 	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
 }
 
-func (t *txn) dropSnapshot(s *structs.VolumeSnapshot) {
-	snapshots.drop(t.tx, s)
+func (t *txn) dropVolumeSnapshot(s *structs.VolumeSnapshot) {
+	volumeSnapshots.drop(t.tx, s)
 	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
 }
 

@@ -78,7 +78,7 @@ type Watch struct {
 	topics  []Topic
 	watches *watches
 	// note, if set, is called with watches.mu held before each signal.
-	note func()
+	onFire func()
 }
 
 // Watch subscribes to topics until the watch is closed. A commit costs only the
@@ -160,8 +160,8 @@ func (ws *watches) wakeAll() {
 
 func signalAll(set map[*Watch]struct{}) {
 	for w := range set {
-		if w.note != nil {
-			w.note()
+		if w.onFire != nil {
+			w.onFire()
 		}
 		select {
 		case w.signal <- struct{}{}:

@@ -19,19 +19,19 @@ type AdmitOptions struct {
 type Admission struct {
 	facts   Facts
 	owner   Owner
-	demands []demand
+	demands []volumeDemand
 	// nodeLevel is the lowest level that a node's agent may have.
 	nodeLevel Level
-	// everywhere is an objection that no node can overcome.
-	everywhere Verdict
+	// onAllNodes is an objection that no node can overcome.
+	onAllNodes Verdict
 }
 
-// demand is all that a request asks of one volume.
-type demand struct {
+// volumeDemand is all that a request asks of one volume.
+type volumeDemand struct {
 	// These are read for each node.
 	generation Generation
-	outline
-	places, full []segments
+	demandKey
+	topologies, fullTopologies []segments
 
 	key VolumeKey
 	VolumeFacts
@@ -40,19 +40,19 @@ type demand struct {
 	attachment Attachment
 }
 
-// outline is the part of a demand that compares with ==.
-type outline struct {
-	plugin unique.Handle[PluginID]
-	terms  unique.Handle[terms]
-	// ifFresh and ifShared are the objections on a node without and with an
+// demandKey is the part of a demand that compares with ==.
+type demandKey struct {
+	plugin   unique.Handle[PluginID]
+	settings unique.Handle[attachSettings]
+	// ifUnattached and ifAttached are the objections on a node without and with an
 	// attachment of the volume.
-	ifFresh, ifShared cause
-	controller        cause
-	writes, avoids    bool
-	uncreated         bool
-	onlyNode          NodeID
-	// peers counts the earlier demands on the same plugin.
-	peers int
+	ifUnattached, ifAttached cause
+	controller               cause
+	writes, avoidsWriter     bool
+	uncreated                bool
+	onlyNode                 NodeID
+	// earlierOnPlugin counts the earlier demands on the same plugin.
+	earlierOnPlugin int
 }
 
 // Admit is the one function that decides whether a valid request fits. The
@@ -60,29 +60,29 @@ type outline struct {
 // It does the work that depends on the volumes, and leaves to [Admission.Check]
 // the little that depends on the node.
 func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
-	a := &Admission{facts: facts, owner: request.Owner, demands: make([]demand, 0, len(request.Volumes))}
+	a := &Admission{facts: facts, owner: request.Owner, demands: make([]volumeDemand, 0, len(request.Volumes))}
 	if request.NodeLevel > 1 {
 		a.nodeLevel = request.NodeLevel
 	}
 	for i := range request.Volumes {
 		v := &request.Volumes[i]
 		key := v.VolumeKey(request.Owner)
-		at := slices.IndexFunc(a.demands, func(d demand) bool { return d.key == key })
+		at := slices.IndexFunc(a.demands, func(d volumeDemand) bool { return d.key == key })
 		if at < 0 {
 			at = len(a.demands)
-			a.demands = append(a.demands, demand{key: key, VolumeFacts: facts.Volume(key)})
+			a.demands = append(a.demands, volumeDemand{key: key, VolumeFacts: facts.Volume(key)})
 		}
 		d := &a.demands[at]
-		objection := d.readiness(request.Owner.ID, options)
+		objection := d.checkReady(request.Owner.ID, options)
 		if objection == fits {
 			objection = d.addClaim(request.Owner.ID, v)
 		}
-		a.everywhere.object(objection, at)
+		a.onAllNodes.addObjection(objection, at)
 	}
 	if options.Releasing {
-		a.everywhere.object(ownerReleasing, 0)
+		a.onAllNodes.addObjection(ownerReleasing, 0)
 	}
-	if a.everywhere.Fits() {
+	if a.onAllNodes.Fits() {
 		for i := range a.demands {
 			a.demands[i].prepare(a.demands[:i])
 		}
@@ -90,8 +90,8 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	return a
 }
 
-// readiness says why the volume takes no claim at all.
-func (d *demand) readiness(owner OwnerID, options AdmitOptions) cause {
+// checkReady says why the volume takes no claim at all.
+func (d *volumeDemand) checkReady(owner OwnerID, options AdmitOptions) cause {
 	if d.Volume == nil {
 		return notFound
 	}
@@ -125,7 +125,7 @@ func (d *demand) readiness(owner OwnerID, options AdmitOptions) cause {
 
 // addClaim counts one more claim against the volume's usage, which then
 // includes the request's own earlier claims.
-func (d *demand) addClaim(owner OwnerID, v *VolumeRequest) cause {
+func (d *volumeDemand) addClaim(owner OwnerID, v *VolumeRequest) cause {
 	spec := &d.Volume.Spec
 	capability, objection := chooseCapability(spec.Capabilities, v)
 	if objection != fits {
@@ -147,12 +147,12 @@ func (d *demand) addClaim(owner OwnerID, v *VolumeRequest) cause {
 
 	var mount MountOptions
 	if capability.AttachmentMode == FileSystem {
-		mount = v.Mount.over(spec.Mount)
+		mount = v.Mount.withDefaults(spec.Mount)
 	}
 	if len(d.claims) == 0 {
 		d.attachment = Attachment{Volume: d.key, Capability: capability, Mount: mount, Plugin: spec.Plugin}
 	} else if d.attachment.Capability != capability || !d.attachment.Mount.Equal(mount) {
-		d.ifFresh, d.ifShared = termsDiffer, termsDiffer
+		d.ifUnattached, d.ifAttached = settingsDiffer, settingsDiffer
 	}
 	d.claims = append(d.claims, claim)
 	d.writes = d.writes || !claim.ReadOnly
@@ -198,16 +198,16 @@ func (u *Usage) admitNodes() cause {
 }
 
 // prepare works out all that Check needs and the node doesn't change.
-func (d *demand) prepare(earlier []demand) {
+func (d *volumeDemand) prepare(earlier []volumeDemand) {
 	status := &d.Volume.Status
 	d.attachment.Features = d.Plugin.Features & controllerFeatures
 	d.attachment.ReadOnly = d.attachment.ReadOnlyFor(d.writes)
-	d.generation, d.plugin, d.terms = status.Generation, unique.Make(d.attachment.Plugin), termsOf(&d.attachment)
-	d.avoids = !d.writes && d.attachment.Capability.AccessMode == MultiNodeSingleWriter
+	d.generation, d.plugin, d.settings = status.Generation, unique.Make(d.attachment.Plugin), settingsOf(&d.attachment)
+	d.avoidsWriter = !d.writes && d.attachment.Capability.AccessMode == MultiNodeSingleWriter
 
 	withOneMore := d.Usage
 	withOneMore.CountAttachment(&d.attachment, 1)
-	d.ifShared, d.ifFresh = d.ifShared.or(d.Usage.admitNodes()), d.ifFresh.or(withOneMore.admitNodes())
+	d.ifAttached, d.ifUnattached = d.ifAttached.or(d.Usage.admitNodes()), d.ifUnattached.or(withOneMore.admitNodes())
 
 	switch {
 	case d.Plugin.Controllers == 0:
@@ -216,7 +216,7 @@ func (d *demand) prepare(earlier []demand) {
 		d.controller = controllerUnhealthy
 	}
 	for _, topology := range status.Topologies {
-		d.places = append(d.places, topology.segments())
+		d.topologies = append(d.topologies, topology.segments())
 	}
 	if status.NodeLocal {
 		d.onlyNode = status.Node
@@ -224,12 +224,12 @@ func (d *demand) prepare(earlier []demand) {
 	if d.uncreated = d.Volume.AwaitsNode(d.Plugin); d.uncreated {
 		d.onlyNode = d.SourceNode
 		for _, site := range status.NoRoom {
-			d.full = append(d.full, site.Topology.segments())
+			d.fullTopologies = append(d.fullTopologies, site.Topology.segments())
 		}
 	}
 	for i := range earlier {
 		if earlier[i].plugin == d.plugin {
-			d.peers++
+			d.earlierOnPlugin++
 		}
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"unique"
 )
 
-// attached is a node's attachment as admission sees it.
-type attached struct {
-	volume                         Generation
-	terms                          unique.Handle[terms]
-	readOnly, exclusive, multiNode bool
+// attachmentFacts is a node's attachment as admission sees it.
+type attachmentFacts struct {
+	volume                                Generation
+	settings                              unique.Handle[attachSettings]
+	readOnly, countsAsWritable, multiNode bool
 }
 
 // attachedSet is an immutable set of a node's attachments. Its summary answers most
@@ -19,7 +19,7 @@ type attachedSet struct {
 	// present has the two bits of each volume in the list.
 	present [2]uint64
 	// shared repeats a multi-node attachment: only those are found on many nodes.
-	shared attached
+	shared attachmentFacts
 }
 
 func bitsOf(volume Generation) (word int, bits uint64) {
@@ -28,7 +28,7 @@ func bitsOf(volume Generation) (word int, bits uint64) {
 	return int(hash >> 63), 1<<(hash>>57&63) | 1<<(hash>>51&63)
 }
 
-func (s *attachedSet) find(volume Generation) *attached {
+func (s *attachedSet) find(volume Generation) *attachmentFacts {
 	if s.shared.volume == volume && s.shared.multiNode {
 		return &s.shared
 	}
@@ -38,7 +38,7 @@ func (s *attachedSet) find(volume Generation) *attached {
 	return s.list.find(volume)
 }
 
-func (s attachedSet) with(a attached) attachedSet {
+func (s attachedSet) with(a attachmentFacts) attachedSet {
 	s.list = s.list.with(a)
 	s.summarise(a)
 	return s
@@ -52,16 +52,16 @@ func (s attachedSet) without(volume Generation) attachedSet {
 	return next
 }
 
-func (s *attachedSet) summarise(a attached) {
+func (s *attachedSet) summarise(a attachmentFacts) {
 	word, bits := bitsOf(a.volume)
 	if s.present[word] |= bits; a.multiNode {
 		s.shared = a
 	}
 }
 
-func (s *attachedSet) all(yield func(attached) bool) {
-	for _, run := range s.list {
-		for _, a := range run {
+func (s *attachedSet) all(yield func(attachmentFacts) bool) {
+	for _, chunk := range s.list {
+		for _, a := range chunk {
 			if !yield(a) {
 				return
 			}
@@ -71,20 +71,20 @@ func (s *attachedSet) all(yield func(attached) bool) {
 
 // attachedList is immutable, and sorted by volume. It is cut into runs, none of
 // them empty, so that a change copies little even on a node with thousands.
-type attachedList [][]attached
+type attachedList [][]attachmentFacts
 
-const maxRun = 32
+const maxChunk = 32
 
 // locate returns the run and the position where the volume is, or belongs.
-func (s attachedList) locate(volume Generation) (run, at int) {
-	for high := len(s) - 1; run < high; {
-		if mid := (run + high + 1) / 2; s[mid][0].volume <= volume {
-			run = mid
+func (s attachedList) locate(volume Generation) (chunk, at int) {
+	for high := len(s) - 1; chunk < high; {
+		if mid := (chunk + high + 1) / 2; s[mid][0].volume <= volume {
+			chunk = mid
 		} else {
 			high = mid - 1
 		}
 	}
-	items := s[run]
+	items := s[chunk]
 	for high := len(items); at < high; {
 		if mid := (at + high) / 2; items[mid].volume < volume {
 			at = mid + 1
@@ -92,42 +92,42 @@ func (s attachedList) locate(volume Generation) (run, at int) {
 			high = mid
 		}
 	}
-	return run, at
+	return chunk, at
 }
 
-func (s attachedList) find(volume Generation) *attached {
+func (s attachedList) find(volume Generation) *attachmentFacts {
 	if len(s) == 0 {
 		return nil
 	}
-	if run, at := s.locate(volume); at < len(s[run]) && s[run][at].volume == volume {
-		return &s[run][at]
+	if chunk, at := s.locate(volume); at < len(s[chunk]) && s[chunk][at].volume == volume {
+		return &s[chunk][at]
 	}
 	return nil
 }
 
-func (s attachedList) with(a attached) attachedList {
+func (s attachedList) with(a attachmentFacts) attachedList {
 	if len(s) == 0 {
 		return attachedList{{a}}
 	}
-	run, at := s.locate(a.volume)
-	items := slices.Concat(s[run][:at], []attached{a}, s[run][at:])
-	if len(items) > maxRun {
-		return s.replace(run, items[:maxRun/2], items[maxRun/2:])
+	chunk, at := s.locate(a.volume)
+	items := slices.Concat(s[chunk][:at], []attachmentFacts{a}, s[chunk][at:])
+	if len(items) > maxChunk {
+		return s.replace(chunk, items[:maxChunk/2], items[maxChunk/2:])
 	}
-	return s.replace(run, items)
+	return s.replace(chunk, items)
 }
 
 func (s attachedList) without(volume Generation) attachedList {
 	if s.find(volume) == nil {
 		return s
 	}
-	run, at := s.locate(volume)
-	if len(s[run]) == 1 {
-		return s.replace(run)
+	chunk, at := s.locate(volume)
+	if len(s[chunk]) == 1 {
+		return s.replace(chunk)
 	}
-	return s.replace(run, slices.Concat(s[run][:at], s[run][at+1:]))
+	return s.replace(chunk, slices.Concat(s[chunk][:at], s[chunk][at+1:]))
 }
 
-func (s attachedList) replace(run int, runs ...[]attached) attachedList {
-	return slices.Concat(s[:run], runs, s[run+1:])
+func (s attachedList) replace(chunk int, chunks ...[]attachmentFacts) attachedList {
+	return slices.Concat(s[:chunk], chunks, s[chunk+1:])
 }

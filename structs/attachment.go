@@ -74,9 +74,11 @@ func (a *Attachment) Key() AttachmentKey { return AttachmentKey{a.Volume, a.Node
 // Ref returns a reference to this generation of the attachment.
 func (a *Attachment) Ref() AttachmentRef { return AttachmentRef{a.Key(), a.Generation} }
 
-// exclusive reports whether the attachment counts as the one read-write node of
+// countsAsWritable reports whether the attachment counts as the one read-write node of
 // a single-writer volume. It can't where the plugin attaches nothing read-only.
-func (a *Attachment) exclusive() bool { return !a.ReadOnly && a.Features.Has(FeatureAttachReadOnly) }
+func (a *Attachment) countsAsWritable() bool {
+	return !a.ReadOnly && a.Features.Has(FeatureAttachReadOnly)
+}
 
 // ReadOnlyFor reports whether an attachment with a's capability and features
 // is made read-only, given whether one of its first claims writes.

@@ -3,8 +3,8 @@ package structs
 // Check judges one node. It allocates nothing, and ignores [Request.Node]. A nil
 // node is one that has not reported, and never fits.
 func (a *Admission) Check(node *NodeFacts) Verdict {
-	if !a.everywhere.Fits() {
-		return a.everywhere
+	if !a.onAllNodes.Fits() {
+		return a.onAllNodes
 	}
 	if node == nil {
 		return Verdict{cause: pluginMissing}
@@ -14,41 +14,41 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 	for i := range a.demands {
 		d := &a.demands[i]
 		existing := node.attached.find(d.generation)
-		objection := d.sharing(existing)
+		objection := d.checkAttachment(existing)
 		if objection == fits {
-			objection = a.reach(i, node, existing != nil)
+			objection = a.checkPlugin(i, node, existing != nil)
 		}
-		verdict.object(objection, i)
-		avoid = avoid || d.avoids && existing != nil && existing.exclusive
+		verdict.addObjection(objection, i)
+		avoid = avoid || d.avoidsWriter && existing != nil && existing.countsAsWritable
 	}
 	if node.closed {
-		verdict.object(nodeClosed, 0)
+		verdict.addObjection(nodeClosed, 0)
 	}
 	if node.level < a.nodeLevel {
-		verdict.object(nodeOutdated, 0)
+		verdict.addObjection(nodeOutdated, 0)
 	}
 	verdict.avoid = avoid && verdict.Fits()
 	return verdict
 }
 
-// sharing judges the claims beside the node's attachment, which may be nil. One
+// checkAttachment judges the claims beside the node's attachment, which may be nil. One
 // that is detaching counts like any other: its successor takes the same terms.
-func (d *demand) sharing(existing *attached) cause {
+func (d *volumeDemand) checkAttachment(existing *attachmentFacts) cause {
 	switch {
 	case existing == nil:
-		return d.ifFresh
-	case d.ifShared != fits:
-		return d.ifShared
-	case existing.terms != d.terms:
-		return termsDiffer
+		return d.ifUnattached
+	case d.ifAttached != fits:
+		return d.ifAttached
+	case existing.settings != d.settings:
+		return settingsDiffer
 	case existing.readOnly && d.writes:
 		return attachedReadOnly
 	}
 	return fits
 }
 
-// reach judges whether the node's plugin can get at the i-th volume.
-func (a *Admission) reach(i int, node *NodeFacts, attached bool) cause {
+// checkPlugin judges whether the node's plugin can get at the i-th volume.
+func (a *Admission) checkPlugin(i int, node *NodeFacts, attached bool) cause {
 	d := &a.demands[i]
 	p := node.plugin(d.plugin)
 	if p == nil || !p.reported {
@@ -64,30 +64,30 @@ func (a *Admission) reach(i int, node *NodeFacts, attached bool) cause {
 	switch {
 	case objection != fits:
 		return objection
-	case !p.reaches(d.places):
+	case !p.reaches(d.topologies):
 		return outOfReach
 	case d.onlyNode != "" && d.onlyNode != node.node.ID:
 		return livesElsewhere
 	case d.uncreated && !d.hasRoom(node, p):
 		return noRoom
-	case !attached && p.limit > 0 && p.used+d.peers >= p.limit && p.used+a.newBefore(i, node) >= p.limit:
+	case !attached && p.limit > 0 && p.used+d.earlierOnPlugin >= p.limit && p.used+a.slotsTakenBefore(i, node) >= p.limit:
 		return attachLimit
 	}
 	return fits
 }
 
-func (p *pluginFacts) reaches(places []segments) bool {
-	for _, place := range places {
+func (p *pluginFacts) reaches(topologies []segments) bool {
+	for _, place := range topologies {
 		if place.within(p.topology) {
 			return true
 		}
 	}
-	return len(places) == 0 || p.reachesAll
+	return len(topologies) == 0 || p.reachesAll
 }
 
-func (d *demand) hasRoom(node *NodeFacts, p *pluginFacts) bool {
+func (d *volumeDemand) hasRoom(node *NodeFacts, p *pluginFacts) bool {
 	for i, site := range d.Volume.Status.NoRoom {
-		if site.Node == node.node.ID || site.Node == "" && d.full[i].within(p.topology) {
+		if site.Node == node.node.ID || site.Node == "" && d.fullTopologies[i].within(p.topology) {
 			return false
 		}
 	}
@@ -100,9 +100,9 @@ func (d *demand) hasRoom(node *NodeFacts, p *pluginFacts) bool {
 	return true
 }
 
-// newBefore counts the slots of the i-th volume's plugin that the request's
+// slotsTakenBefore counts the slots of the i-th volume's plugin that the request's
 // earlier volumes take on the node.
-func (a *Admission) newBefore(i int, node *NodeFacts) int {
+func (a *Admission) slotsTakenBefore(i int, node *NodeFacts) int {
 	count := 0
 	for j := range a.demands[:i] {
 		if d := &a.demands[j]; d.plugin == a.demands[i].plugin && node.attached.find(d.generation) == nil {

@@ -71,7 +71,7 @@ func (c *Class) Validate() error {
 func (c *Class) Clone() *Class {
 	n := *c
 	n.Parameters, n.Secrets, n.Topologies = maps.Clone(c.Parameters), c.Secrets.clone(), cloneTopologies(c.Topologies)
-	n.Mount = c.Mount.over(MountOptions{})
+	n.Mount = c.Mount.withDefaults(MountOptions{})
 	return &n
 }
 
@@ -79,7 +79,7 @@ func (c *Class) Clone() *Class {
 func (c *Class) Fill(spec VolumeSpec) VolumeSpec {
 	spec.Class, spec.Plugin = c.ID, cmp.Or(spec.Plugin, c.Plugin)
 	spec.Binding, spec.Reclaim = cmp.Or(spec.Binding, c.Binding), cmp.Or(spec.Reclaim, c.Reclaim)
-	spec.Mount = spec.Mount.over(c.Mount)
+	spec.Mount = spec.Mount.withDefaults(c.Mount)
 	if len(spec.Topologies) == 0 {
 		spec.Topologies = c.Topologies
 	}

@@ -29,7 +29,7 @@ func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
 		}
 		reason := &refusal.Reasons[at]
 		reason.Nodes += count
-		if seen && (verdict.cause == termsDiffer || verdict.cause == attachedReadOnly) && len(reason.Holders) < MaxHolders {
+		if seen && (verdict.cause == settingsDiffer || verdict.cause == attachedReadOnly) && len(reason.Holders) < MaxHolders {
 			reason.Holders = append(reason.Holders, a.facts.Holders(reason.Volume, HolderFilter{Node: node.node.ID})...)
 		}
 	}
@@ -47,7 +47,7 @@ func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
 
 func (a *Admission) explainNoNodes() Reason {
 	if a.Hopeless() {
-		return a.explain(a.everywhere, nil)
+		return a.explain(a.onAllNodes, nil)
 	}
 	reason := Reason{Code: CodePluginMissing, Message: "no node to choose from has reported", Fix: "add a node"}
 	if len(a.demands) > 0 {

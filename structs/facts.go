@@ -38,10 +38,10 @@ type HolderFilter struct {
 // NodeFacts is all that admission needs to know of a node, laid out so that a
 // check looks nothing up. It is immutable: each With method returns a copy.
 type NodeFacts struct {
-	node        *Node
-	allocations int
-	kind        NodeKind
-	specimen    *NodeFacts
+	node           *Node
+	allocations    int
+	kind           NodeKind
+	representative *NodeFacts
 	// What a check reads comes last, next to what packed appends.
 	attached attachedSet
 	closed   bool
@@ -59,20 +59,20 @@ type pluginFacts struct {
 	used, limit         int
 }
 
-// terms is what the claims on one attachment must agree on.
-type terms struct {
+// attachSettings is what the claims on one attachment must agree on.
+type attachSettings struct {
 	plugin               unique.Handle[PluginID]
 	capability           Capability
 	fsType, flags, group string
 }
 
-func termsOf(a *Attachment) unique.Handle[terms] {
+func settingsOf(a *Attachment) unique.Handle[attachSettings] {
 	var flags strings.Builder
 	for _, flag := range a.Mount.Flags {
 		flags.WriteString(flag.Reveal())
 		flags.WriteByte(0)
 	}
-	return unique.Make(terms{unique.Make(a.Plugin), a.Capability, a.Mount.FSType, flags.String(), a.Mount.Group})
+	return unique.Make(attachSettings{unique.Make(a.Plugin), a.Capability, a.Mount.FSType, flags.String(), a.Mount.Group})
 }
 
 // Node returns the node's row.
@@ -138,9 +138,9 @@ func (n *NodeFacts) WithAttachment(a *Attachment, volume Generation, delta int) 
 	} else {
 		row := a.Capability.AccessMode.row()
 		multiNode := row >= 0 && !modeRules[row].nodes.Bounded
-		next.attached = n.attached.with(attached{volume, termsOf(a), a.ReadOnly, a.exclusive(), multiNode})
+		next.attached = n.attached.with(attachmentFacts{volume, settingsOf(a), a.ReadOnly, a.countsAsWritable(), multiNode})
 	}
-	if p := n.plugin(plugin); p != nil && (p.crowded() || next.plugin(plugin).crowded()) {
+	if p := n.plugin(plugin); p != nil && (p.nearLimit() || next.plugin(plugin).nearLimit()) {
 		next.classify()
 	}
 	return next.packed()

@@ -14,7 +14,7 @@ type Grant struct {
 }
 
 // Hopeless reports whether every node is refused for one and the same reason.
-func (a *Admission) Hopeless() bool { return !a.everywhere.Fits() }
+func (a *Admission) Hopeless() bool { return !a.onAllNodes.Fits() }
 
 // AwaitingNode lists the volumes that need a [SelectNode] before the request
 // can be reserved.

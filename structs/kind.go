@@ -25,7 +25,9 @@ func (k NodeKind) Compare(other NodeKind) int {
 // would move a node to another kind with each attachment.
 const fewSlots = 4
 
-func (p *pluginFacts) crowded() bool { return p.reported && p.limit > 0 && p.limit-p.used <= fewSlots }
+func (p *pluginFacts) nearLimit() bool {
+	return p.reported && p.limit > 0 && p.limit-p.used <= fewSlots
+}
 
 // Kind returns the node's kind.
 func (n *NodeFacts) Kind() NodeKind { return n.kind }
@@ -34,22 +36,22 @@ func (n *NodeFacts) Kind() NodeKind { return n.kind }
 // name, no attachment and room for anything.
 func (n *NodeFacts) classify() {
 	// No ID holds a NUL.
-	specimen := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed, level: n.level}
+	representative := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed, level: n.level}
 	name := fmt.Appendf(nil, "%t %t %d", n.closed, len(n.node.Room) > 0, n.level)
 	for i, report := range n.node.Plugins {
 		p := n.plugins[i]
-		if !p.crowded() {
+		if !p.nearLimit() {
 			p.used, p.limit = 0, 0
 		}
 		// A segment such as a host name would make each node a kind of its own.
 		p.topology = slices.DeleteFunc(slices.Clone(p.topology), func(s unique.Handle[segment]) bool {
 			return s.Value().value == string(n.node.ID)
 		})
-		specimen.plugins = append(specimen.plugins, p)
+		representative.plugins = append(representative.plugins, p)
 		name = fmt.Appendf(name, " %q %t %t %t %t %t %d %q", report.ID, p.reported, p.healthy, p.reachesAll,
 			p.features.Has(FeatureNeedsController), p.limit > 0, p.limit-p.used, p.topology.sorted())
 	}
-	n.kind, n.specimen = NodeKind{unique.Make(string(name))}, specimen
+	n.kind, n.representative = NodeKind{unique.Make(string(name))}, representative
 }
 
 func (s segments) sorted() []string {
@@ -65,11 +67,11 @@ func (s segments) sorted() []string {
 // a plugin with few slots left. The result changes only when the kind does.
 func (n *NodeFacts) Crowded() iter.Seq[Generation] {
 	return func(yield func(Generation) bool) {
-		if !slices.ContainsFunc(n.plugins, func(p pluginFacts) bool { return p.crowded() }) {
+		if !slices.ContainsFunc(n.plugins, func(p pluginFacts) bool { return p.nearLimit() }) {
 			return
 		}
 		for a := range n.attached.all {
-			if a.multiNode && n.plugin(a.terms.Value().plugin).crowded() && !yield(a.volume) {
+			if a.multiNode && n.plugin(a.settings.Value().plugin).nearLimit() && !yield(a.volume) {
 				return
 			}
 		}
@@ -87,12 +89,12 @@ func (a *Admission) Exceptions() (inUse []VolumeFacts, named []NodeID) {
 		if d.onlyNode != "" {
 			named = append(named, d.onlyNode)
 		}
-		for _, place := range slices.Concat(d.places, d.full) {
+		for _, place := range slices.Concat(d.topologies, d.fullTopologies) {
 			for _, part := range place {
 				named = append(named, NodeID(part.Value().value))
 			}
 		}
-		for j := range d.full {
+		for j := range d.fullTopologies {
 			named = append(named, d.Volume.Status.NoRoom[j].Node)
 		}
 	}
@@ -114,24 +116,24 @@ type KindVerdict struct {
 
 // CheckKind judges the kind of a node.
 func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
-	verdict := KindVerdict{Verdict: a.Check(node.specimen), Exact: true}
+	verdict := KindVerdict{Verdict: a.Check(node.representative), Exact: true}
 	if a.Hopeless() {
 		return verdict
 	}
 	for i := range a.demands {
 		d := &a.demands[i]
-		if d.peers >= fewSlots || d.uncreated && len(node.node.Room) > 0 {
+		if d.earlierOnPlugin >= fewSlots || d.uncreated && len(node.node.Room) > 0 {
 			verdict.Exact = false
 		}
 	}
 	if c := verdict.cause; c != fits && (c < pluginMissing || c == attachLimit) {
-		luckiest := *node.specimen
+		withVolumes := *node.representative
 		for i := range a.demands {
 			if d := &a.demands[i]; d.Usage.Nodes > 0 {
-				luckiest.attached = luckiest.attached.with(attached{volume: d.generation, terms: d.terms})
+				withVolumes.attached = withVolumes.attached.with(attachmentFacts{volume: d.generation, settings: d.settings})
 			}
 		}
-		verdict.FitsIfAttached, verdict.Volume = a.Check(&luckiest).Fits(), a.demands[verdict.volume].key
+		verdict.FitsIfAttached, verdict.Volume = a.Check(&withVolumes).Fits(), a.demands[verdict.volume].key
 	}
 	return verdict
 }
@@ -139,7 +141,7 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 // Alike reports whether both admissions give the same verdict on each node that is
 // the same in the facts of both.
 func (a *Admission) Alike(other *Admission) bool {
-	if a.everywhere != other.everywhere || a.nodeLevel != other.nodeLevel || len(a.demands) != len(other.demands) {
+	if a.onAllNodes != other.onAllNodes || a.nodeLevel != other.nodeLevel || len(a.demands) != len(other.demands) {
 		return false
 	}
 	for i := 0; i < len(a.demands) && !a.Hopeless(); i++ {
@@ -150,10 +152,10 @@ func (a *Admission) Alike(other *Admission) bool {
 	return true
 }
 
-func (d *demand) alike(other *demand) bool {
+func (d *volumeDemand) alike(other *volumeDemand) bool {
 	sameSegments := func(x, y segments) bool { return x.within(y) && y.within(x) }
 	spec, otherSpec := &d.Volume.Spec, &other.Volume.Spec
-	return (d.generation == other.generation || d.Usage.Nodes+other.Usage.Nodes == 0) && d.outline == other.outline &&
-		slices.EqualFunc(d.places, other.places, sameSegments) && len(d.full)+len(other.full) == 0 &&
+	return (d.generation == other.generation || d.Usage.Nodes+other.Usage.Nodes == 0) && d.demandKey == other.demandKey &&
+		slices.EqualFunc(d.topologies, other.topologies, sameSegments) && len(d.fullTopologies)+len(other.fullTopologies) == 0 &&
 		(!d.uncreated || spec.Class == otherSpec.Class && spec.Capacity == otherSpec.Capacity)
 }

@@ -22,16 +22,18 @@ func (l Limit) String() string {
 	return strconv.Itoa(l.Max)
 }
 
-func (l Limit) below(other Limit) bool { return l.Bounded && (!other.Bounded || l.Max < other.Max) }
+func (l Limit) stricterThan(other Limit) bool {
+	return l.Bounded && (!other.Bounded || l.Max < other.Max)
+}
 
-func (l Limit) lower(other Limit) Limit {
-	if other.below(l) {
+func (l Limit) stricterOf(other Limit) Limit {
+	if other.stricterThan(l) {
 		return other
 	}
 	return l
 }
 
-func (l Limit) less(used int) Limit {
+func (l Limit) minus(used int) Limit {
 	if !l.Bounded {
 		return Limit{}
 	}

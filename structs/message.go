@@ -11,7 +11,7 @@ import (
 type explanation struct {
 	Reason
 	facts Facts
-	d     *demand
+	d     *volumeDemand
 	node  *NodeFacts
 }
 
@@ -106,7 +106,7 @@ func (e *explanation) aboutHolders(c cause) {
 			cmp.Or(e.d.asked.AccessMode, e.d.attachment.Capability.AccessMode), e.holders(HolderFilter{}))
 	case otherNode:
 		e.sayOfVolume("place the allocation on that node, or stop them", "allows one node, and is held by %s", e.holders(HolderFilter{}))
-	case termsDiffer:
+	case settingsDiffer:
 		e.sayOfVolume("ask for the same modes and mount options, or use another node",
 			"is attached with other modes or mount options for %s", e.holders(HolderFilter{Node: e.node.node.ID}))
 	case attachedReadOnly:

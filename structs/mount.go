@@ -20,8 +20,8 @@ func (m MountOptions) Equal(other MountOptions) bool {
 	return m.FSType == other.FSType && m.Group == other.Group && slices.Equal(m.Flags, other.Flags)
 }
 
-// over returns m, with base's value for each field that m leaves out.
-func (m MountOptions) over(base MountOptions) MountOptions {
+// withDefaults returns m, with base's value for each field that m leaves out.
+func (m MountOptions) withDefaults(base MountOptions) MountOptions {
 	flags := base.Flags
 	if len(m.Flags) > 0 {
 		flags = slices.Clone(m.Flags)

@@ -25,7 +25,7 @@ func (u *Usage) CountClaim(c *Claim, n int) {
 // CountAttachment adds an attachment to the counts, or with n = -1 takes it out.
 func (u *Usage) CountAttachment(a *Attachment, n int) {
 	u.Nodes += n
-	if a.exclusive() {
+	if a.countsAsWritable() {
 		u.writableNodes += n
 	}
 }
@@ -33,15 +33,15 @@ func (u *Usage) CountAttachment(a *Attachment, n int) {
 // FreeWriters returns how many more writers the held modes admit, or the widest
 // declared mode if none is held.
 func (u Usage) FreeWriters(spec *VolumeSpec) Limit {
-	return spec.MaxWriters.less(u.Writers).lower(u.free(spec, func(r *modeRule) Limit {
-		return r.writers.less(u.Writers).lower(r.claims.less(u.claims()))
+	return spec.MaxWriters.minus(u.Writers).stricterOf(u.free(spec, func(r *modeRule) Limit {
+		return r.writers.minus(u.Writers).stricterOf(r.claims.minus(u.claims()))
 	}))
 }
 
 // FreeReaders is like [Usage.FreeWriters], for readers.
 func (u Usage) FreeReaders(spec *VolumeSpec) Limit {
-	return spec.MaxReaders.less(u.Readers).lower(u.free(spec, func(r *modeRule) Limit {
-		return r.claims.less(u.claims())
+	return spec.MaxReaders.minus(u.Readers).stricterOf(u.free(spec, func(r *modeRule) Limit {
+		return r.claims.minus(u.claims())
 	}))
 }
 
@@ -49,7 +49,7 @@ func (u *Usage) free(spec *VolumeSpec, under func(*modeRule) Limit) Limit {
 	if u.claims() == 0 {
 		widest := none
 		for _, c := range spec.Capabilities {
-			if row := c.AccessMode.row(); row >= 0 && widest.below(under(&modeRules[row])) {
+			if row := c.AccessMode.row(); row >= 0 && widest.stricterThan(under(&modeRules[row])) {
 				widest = under(&modeRules[row])
 			}
 		}
@@ -58,7 +58,7 @@ func (u *Usage) free(spec *VolumeSpec, under func(*modeRule) Limit) Limit {
 	var tightest Limit
 	for row, held := range u.claimsByMode {
 		if held > 0 {
-			tightest = tightest.lower(under(&modeRules[row]))
+			tightest = tightest.stricterOf(under(&modeRules[row]))
 		}
 	}
 	return tightest

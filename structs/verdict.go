@@ -26,7 +26,7 @@ const (
 	readersExhausted
 	modeConflict
 	otherNode
-	termsDiffer
+	settingsDiffer
 	attachedReadOnly
 	writableElsewhere
 	pluginMissing
@@ -49,7 +49,7 @@ var causeCodes = [...]Code{
 	undeclared: CodeCapabilityUnsupported, ambiguous: CodeCapabilityUnsupported, rejectedByPlugin: CodeCapabilityUnsupported,
 	readOnlyVolume: CodeReadOnlyVolume, writersExhausted: CodeWritersExhausted, readersExhausted: CodeReadersExhausted,
 	modeConflict: CodeModeConflict, otherNode: CodeOtherNode,
-	termsDiffer: CodeAttachmentConflict, attachedReadOnly: CodeAttachmentConflict, writableElsewhere: CodeAttachmentConflict,
+	settingsDiffer: CodeAttachmentConflict, attachedReadOnly: CodeAttachmentConflict, writableElsewhere: CodeAttachmentConflict,
 	pluginMissing: CodePluginMissing, controllerMissing: CodePluginMissing,
 	pluginUnhealthy: CodePluginUnhealthy, controllerUnhealthy: CodePluginUnhealthy,
 	outOfReach: CodeTopologyMismatch, livesElsewhere: CodeTopologyMismatch, noRoom: CodeTopologyMismatch,
@@ -82,8 +82,8 @@ func (v Verdict) Code() Code { return causeCodes[v.cause] }
 // the writer's node would keep it attached read-write after the writer has left.
 func (v Verdict) Avoid() bool { return v.avoid }
 
-// object keeps the first objection by code, and then by the request's order.
-func (v *Verdict) object(c cause, volume int) {
+// addObjection keeps the first objection by code, and then by the request's order.
+func (v *Verdict) addObjection(c cause, volume int) {
 	if c != fits && (v.cause == fits || c < v.cause && causeCodes[c] != causeCodes[v.cause]) {
 		*v = Verdict{cause: c, volume: uint16(volume)}
 	}

@@ -130,7 +130,7 @@ func (s *VolumeSpec) Normalized() VolumeSpec {
 			n.Capabilities = append(n.Capabilities, c)
 		}
 	}
-	n.Mount = s.Mount.over(MountOptions{})
+	n.Mount = s.Mount.withDefaults(MountOptions{})
 	n.Parameters, n.Context, n.Secrets = maps.Clone(s.Parameters), maps.Clone(s.Context), s.Secrets.clone()
 	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
 	return n

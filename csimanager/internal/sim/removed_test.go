@@ -25,7 +25,7 @@ var removals = []removal{
 	{"a detach waits for the unstage", "state/attachment.go",
 		"case a.Staging != 0 || a.State ==", "case a.State =="},
 	{"a call of unknown result is undone once more", "state/attachment.go",
-		"sweep.Unsure || cmd.Unsure {", "false {"},
+		"repeat.Unsure || cmd.Unsure {", "false {"},
 	{"a fence frees nothing that no detach cuts off", "state/fence.go",
 		"if c.Reason == structs.FenceOff || a.Staging == 0 ||", "if true ||"},
 	{"a restored state waits for its nodes", "state/fence.go",

@@ -7,18 +7,18 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// run is what a plan remembers of consecutive requests that nodes judge alike, as
+// series is what a plan remembers of consecutive requests that nodes judge alike, as
 // they do the replicas of a group. Each changes one node at most, so what was found
 // out about the others still holds.
-type run struct {
+type series struct {
 	last   *Prepared
 	length int
 	// leaders has the nodes that fit, once the run is long enough to pay for ranking
 	// them all. The state's index is slower where loads are very uneven.
 	leaders *leaders
-	// tally and refusal are set if no node fitted the last request.
-	tally   tally
-	refusal *structs.Refusal
+	// verdictCounts and refusal are set if no node fitted the last request.
+	verdictCounts verdictCounts
+	refusal       *structs.Refusal
 }
 
 // nodesPerRequest is how many nodes take as long to rank as one request to plan.
@@ -26,18 +26,18 @@ const nodesPerRequest = 64
 
 // choose returns the best node or else the refusal, as [Prepared.Best] and
 // [Prepared.Explain] would. The plan must reserve the node, or forget the run.
-func (r *run) choose(p *Prepared, filter Filter) (*structs.NodeFacts, *structs.Refusal) {
+func (r *series) choose(p *Prepared, filter Filter) (*structs.NodeFacts, *structs.Refusal) {
 	last := r.last
 	switch {
 	case filter != nil || p.request.Node != "":
 		// The next request may get another answer from the filter, so nothing carries over.
-		*r = run{}
+		*r = series{}
 		if best := p.Best(filter); best != nil {
 			return best, nil
 		}
 		return nil, p.Explain(filter)
 	case last == nil || !last.admission.Alike(p.admission):
-		*r = run{}
+		*r = series{}
 	case !sameGroup(last.request.Owner, p.request.Owner):
 		r.length, r.leaders = 0, nil
 	}
@@ -46,15 +46,15 @@ func (r *run) choose(p *Prepared, filter Filter) (*structs.NodeFacts, *structs.R
 		if best := r.best(p); best != nil {
 			return best, nil
 		}
-		r.tally = tallyOf(p, p.snapshot.Census(p.admission))
+		r.verdictCounts = countVerdicts(p, p.snapshot.Census(p.admission))
 	} else if sameWording(last, p) {
 		return nil, &structs.Refusal{Owner: p.request.Owner, Reasons: r.refusal.Reasons}
 	}
-	r.refusal = p.refuse(r.tally)
+	r.refusal = p.refuse(r.verdictCounts)
 	return nil, r.refusal
 }
 
-func (r *run) best(p *Prepared) *structs.NodeFacts {
+func (r *series) best(p *Prepared) *structs.NodeFacts {
 	r.length++
 	switch {
 	case r.leaders != nil:
