@@ -52,6 +52,7 @@ linters:
             - github.com/volclaim/volclaim/scheduler
             - github.com/volclaim/volclaim/internal/limits
             - github.com/volclaim/volclaim/internal/placed
+            - github.com/volclaim/volclaim/internal/retry
         raftfsm:
           list-mode: lax
           files: ['!$test', '${base-path}/raftfsm/**']
@@ -62,6 +63,7 @@ linters:
             - github.com/volclaim/volclaim/raftfsm
             - github.com/volclaim/volclaim/internal/boltcheck
             - github.com/volclaim/volclaim/internal/durable
+            - github.com/volclaim/volclaim/internal/retry
             - github.com/volclaim/volclaim/internal/voter
             - github.com/volclaim/volclaim/internal/wire
             - github.com/volclaim/volclaim/internal/level
@@ -76,6 +78,7 @@ linters:
             - github.com/volclaim/volclaim/csimanager
             - github.com/volclaim/volclaim/internal/boltcheck
             - github.com/volclaim/volclaim/internal/durable
+            - github.com/volclaim/volclaim/internal/retry
             - github.com/volclaim/volclaim/internal/wire
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
@@ -100,6 +103,7 @@ linters:
             - github.com/volclaim/volclaim/raftfsm
             - github.com/volclaim/volclaim/csimanager$
             - github.com/volclaim/volclaim/internal/placed
+            - github.com/volclaim/volclaim/internal/retry
             - github.com/volclaim/volclaim/internal/wire
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
@@ -115,6 +119,7 @@ linters:
             - github.com/volclaim/volclaim/csimanager$
             - github.com/volclaim/volclaim/transport
             - github.com/volclaim/volclaim/internal/placed
+            - github.com/volclaim/volclaim/internal/retry
         # The command and the examples show the library at work, so they use only what a host can.
         public-only:
           list-mode: lax

@@ -45,7 +45,7 @@ func (c *Cluster) Propose(ctx context.Context, command structs.Command) (structs
 		return c.proposeReport(ctx, command)
 	}
 	index, err := c.raft.Propose(ctx, command)
-	if refusal, ok := errors.AsType[*structs.Refusal](err); ok && c.leader.reign.Load() != nil {
+	if refusal, ok := errors.AsType[*structs.Refusal](err); ok && c.leader.leadership.Load() != nil {
 		c.leader.count(refusal)
 	}
 	return index, err

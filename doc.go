@@ -1,13 +1,18 @@
-// Package volclaim gives a cluster scheduler correct CSI volumes. It wires the
-// module's other packages together, for hosts that want one import.
+// Package volclaim gives a cluster scheduler correct CSI volumes. It wires the module's
+// other packages together, for an orchestrator that wants one import.
 //
-// [Open] starts a replicated, durable store of volumes and claims with its placer
-// and its CSI controller. By default that is one server on a local directory; with
-// a [Network] it is one of three or five. The host registers volumes, asks
-// [Cluster.Place] where a workload may run, has a [csimanager.Node] mount its
-// volumes there, and calls [Cluster.Release] once the workload has exited.
+// Most orchestrators need only these:
 //
-// A host that has a log of its own uses packages state, scheduler, raftfsm and
+//   - [Open] starts a server from a [Config]: alone on a directory, or with a [Network]
+//     as one of three or five.
+//   - [Cluster.RegisterVolume] adds a volume, and [Cluster.Propose] makes any other change.
+//   - [Cluster.Place] chooses a node for a workload and reserves its volumes.
+//   - [Cluster.Attend] lets the leader call the plugins of a [csimanager.Node], which
+//     mounts the volumes.
+//   - [Cluster.Release] gives the volumes up once the workload has exited.
+//   - [Cluster.Snapshot] reads the state, and [Cluster.Problems] what an operator should know.
+//
+// An orchestrator that has a log of its own uses packages state, scheduler, raftfsm and
 // csimanager directly.
 //
 // # Invariants

@@ -3,7 +3,6 @@ package volclaim
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -13,6 +12,7 @@ import (
 	"github.com/hashicorp/go-metrics"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/raftfsm"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
@@ -27,19 +27,19 @@ type leader struct {
 	metrics metrics.MetricSink
 	placer  *scheduler.Placer
 
-	// equip sets these before the first reign. The controller may be nil.
+	// connect sets these before the first term. The controller may be nil.
 	controller *csimanager.Controller
 	gates      csimanager.Gates
 	nodes      nodes
 
-	reign atomic.Pointer[reign]
-	// hasLed is closed when the first reign begins.
-	hasLed chan struct{}
-	once   sync.Once
+	leadership atomic.Pointer[leadership]
+	// firstElected is closed when the first term begins.
+	firstElected chan struct{}
+	once         sync.Once
 }
 
-// reign is one term of leadership. Its context ends with it.
-type reign struct {
+// leadership is one term in which the server leads. Its context ends with it.
+type leadership struct {
 	ctx   context.Context
 	since time.Time
 }
@@ -51,13 +51,13 @@ type nodes interface {
 }
 
 func newLeader(server *raftfsm.Server, config Config) *leader {
-	l := &leader{Server: server, alone: config.Network == nil, metrics: config.Metrics, hasLed: make(chan struct{})}
+	l := &leader{Server: server, alone: config.Network == nil, metrics: config.Metrics, firstElected: make(chan struct{})}
 	l.placer = scheduler.NewPlacer(server.Store(), l)
 	return l
 }
 
-// equip connects the leader to the agents: those that attend remote, unless that is nil.
-func (l *leader) equip(config Config, local *agents, remote *transport.Server) (err error) {
+// connect connects the leader to the agents: those that attend remote, unless that is nil.
+func (l *leader) connect(config Config, local *agents, remote *transport.Server) (err error) {
 	c := config.Controller
 	if l.nodes = local; remote != nil {
 		if l.nodes = remote; c.LastHeard == nil {
@@ -74,9 +74,9 @@ func (l *leader) equip(config Config, local *agents, remote *transport.Server) (
 }
 
 func (l *leader) lead(ctx context.Context, term structs.Term) {
-	l.reign.Store(&reign{ctx, time.Now()})
-	defer l.reign.Store(nil)
-	l.once.Do(func() { close(l.hasLed) })
+	l.leadership.Store(&leadership{ctx, time.Now()})
+	defer l.leadership.Store(nil)
+	l.once.Do(func() { close(l.firstElected) })
 	if l.controller != nil {
 		l.controller.Run(ctx, term)
 	}
@@ -84,19 +84,19 @@ func (l *leader) lead(ctx context.Context, term structs.Term) {
 }
 
 func (l *leader) Leading() (since time.Time, leads bool) {
-	if r := l.reign.Load(); r != nil && r.ctx.Err() == nil {
+	if r := l.leadership.Load(); r != nil && r.ctx.Err() == nil {
 		return r.since, true
 	}
 	return time.Time{}, false
 }
 
-// during runs work with a context that also ends with the current reign.
-func (l *leader) during(ctx context.Context, work func(context.Context) error) error {
-	r := l.reign.Load()
+// whileLeading runs work with a context that also ends with the current term.
+func (l *leader) whileLeading(ctx context.Context, work func(context.Context) error) error {
+	r := l.leadership.Load()
 	if r == nil {
 		return l.notLeader()
 	}
-	ctx, release := until(ctx, r.ctx)
+	ctx, release := retry.Within(ctx, r.ctx)
 	defer release()
 	err := work(ctx)
 	if err != nil && r.ctx.Err() != nil && !errors.Is(err, structs.ErrUnknownResult) {
@@ -113,12 +113,9 @@ func (l *leader) notLeader() error {
 }
 
 // Propose serves the placer and the controller. One attempt is enough for them,
-// since it fails only when their reign or their context has ended.
+// since it fails only when their term or their context has ended.
 func (l *leader) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
-	result, err := l.Server.Submit(ctx, structs.Proposal{
-		ID: structs.RequestID(rand.Text()), Seen: l.Store().Snapshot().Index(), Time: structs.TimestampOf(time.Now()), Command: command,
-	})
-	return result.Index, cmp.Or(err, result.Err())
+	return retry.Outcome(l.Server.Submit(ctx, retry.NewProposal(command, l.Store().Snapshot().Index())))
 }
 
 func (l *leader) Submit(ctx context.Context, proposal structs.Proposal) (structs.Result, error) {
@@ -129,7 +126,7 @@ func (l *leader) Submit(ctx context.Context, proposal structs.Proposal) (structs
 
 func (l *leader) PlaceAll(ctx context.Context, requests []structs.Request, options scheduler.Options) ([]scheduler.Outcome, error) {
 	outcomes := make([]scheduler.Outcome, len(requests))
-	err := l.during(ctx, func(ctx context.Context) (err error) {
+	err := l.whileLeading(ctx, func(ctx context.Context) (err error) {
 		// A refusal commits nothing, so a deposed leader could give one from old state.
 		if !l.alone {
 			if _, err := l.Read(ctx); err != nil {
@@ -153,7 +150,7 @@ func (l *leader) PlaceAll(ctx context.Context, requests []structs.Request, optio
 }
 
 func (l *leader) Audit(ctx context.Context) (findings []csimanager.Finding, err error) {
-	err = l.during(ctx, func(ctx context.Context) error {
+	err = l.whileLeading(ctx, func(ctx context.Context) error {
 		_, err := l.Read(ctx)
 		if err == nil {
 			findings, err = csimanager.Audit(ctx, csimanager.AuditConfig{Store: l.Store(), Gates: l.gates, Journal: l.nodes.ReadJournal})
@@ -165,8 +162,8 @@ func (l *leader) Audit(ctx context.Context) (findings []csimanager.Finding, err 
 
 // problems returns those of the servers and of the controller.
 func (l *leader) problems() []structs.Problem {
-	// equip is done once a reign has begun.
-	if l.reign.Load() == nil || l.controller == nil {
+	// connect is done once a term has begun.
+	if l.leadership.Load() == nil || l.controller == nil {
 		return l.Problems()
 	}
 	return append(l.Problems(), l.controller.Problems()...)
@@ -181,15 +178,5 @@ func (l *leader) count(refusal *structs.Refusal) {
 		if i == 0 || reason.Code != refusal.Reasons[i-1].Code {
 			l.metrics.IncrCounterWithLabels([]string{"volclaim", "refusals"}, 1, []metrics.Label{{Name: "code", Value: string(reason.Code)}})
 		}
-	}
-}
-
-// until returns a child of ctx that also ends with limit.
-func until(ctx, limit context.Context) (_ context.Context, release func()) {
-	child, cancel := context.WithCancelCause(ctx)
-	unlink := context.AfterFunc(limit, func() { cancel(context.Cause(limit)) })
-	return child, func() {
-		unlink()
-		cancel(nil)
 	}
 }

@@ -17,7 +17,7 @@ func (c *Cluster) Address() string {
 }
 
 // Lead calls run once in each term in which this server leads, for work that only
-// one server may do, such as the host's own scheduling. The context that run gets
+// one server may do, such as the orchestrator's own scheduling. The context that run gets
 // ends with the leadership. Lead returns when ctx ends or the server stops, and says which.
 func (c *Cluster) Lead(ctx context.Context, run func(ctx context.Context, term structs.Term)) error {
 	return c.raft.Lead(ctx, run)

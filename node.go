@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/transport"
 )
@@ -12,7 +13,7 @@ import (
 // NodeView makes the cluster the [csimanager.Link] of nodes in this process. Nodes
 // elsewhere use a [transport.Client].
 func (c *Cluster) NodeView(ctx context.Context, node structs.NodeID, epoch structs.Epoch, after structs.Index) (*structs.NodeView, error) {
-	ctx, release := until(ctx, c.life)
+	ctx, release := retry.Within(ctx, c.life)
 	defer release()
 	return c.link.NodeView(ctx, node, epoch, after)
 }

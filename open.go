@@ -70,13 +70,13 @@ func open(ctx context.Context, config Config, openRaft func(context.Context, raf
 			Listener: c.listener, Backend: c.leader, ControllerNodes: config.Network.ControllerNodes, Problems: c.leader.problems,
 		})
 	}
-	if err := c.leader.equip(config, &c.agents, c.server); err != nil {
+	if err := c.leader.connect(config, &c.agents, c.server); err != nil {
 		return nil, err
 	}
 	c.running.Go(func() { c.end(c.raft.Lead(c.life, c.leader.lead)) })
 	if config.Network == nil {
 		select {
-		case <-c.leader.hasLed:
+		case <-c.leader.firstElected:
 		case <-c.life.Done():
 			return nil, c.Err()
 		}

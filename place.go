@@ -3,9 +3,9 @@ package volclaim
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/volclaim/volclaim/internal/placed"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -23,21 +23,19 @@ func (c *Cluster) PlaceWith(ctx context.Context, request structs.Request, option
 	return placed.Result(outcomes[0].Placement, outcomes[0].Refusal, err)
 }
 
-// PlaceAll places a batch with few commits, as [scheduler.Placer.PlaceAll] does.
+// PlaceAll places a batch with few commits. It only takes the requests to the leader,
+// where [scheduler.Placer.PlaceAll] does the work.
 //
 // Waiting requests queue on the leader, and anew when that changes. A filter can't
 // be sent there, so on a follower, requests with one have a queue of their own.
 func (c *Cluster) PlaceAll(ctx context.Context, requests []structs.Request, options scheduler.Options) ([]scheduler.Outcome, error) {
-	outcomes, first := c.leader.PlaceAll(ctx, requests, options)
-	unsure := errors.Is(first, structs.ErrUnknownResult)
-	if c.client == nil || ctx.Err() != nil || !unsure && !errors.Is(first, structs.ErrNotLeader) {
-		return outcomes, first
+	outcomes, err := c.leader.PlaceAll(ctx, requests, options)
+	unsure := errors.Is(err, structs.ErrUnknownResult)
+	if deposed := unsure || errors.Is(err, structs.ErrNotLeader); !deposed || c.client == nil || ctx.Err() != nil {
+		return outcomes, err
 	}
-	outcomes, err := c.placeAsFollower(ctx, requests, options)
-	if unsure && err != nil {
-		err = fmt.Errorf("%w: %w", first, err)
-	}
-	return outcomes, err
+	outcomes, err = c.placeAsFollower(ctx, requests, options)
+	return outcomes, retry.UnknownIf(unsure, err)
 }
 
 func (c *Cluster) placeAsFollower(ctx context.Context, requests []structs.Request, options scheduler.Options) ([]scheduler.Outcome, error) {
@@ -52,7 +50,7 @@ func (c *Cluster) placeAsFollower(ctx context.Context, requests []structs.Reques
 	if _, err := c.Snapshot(ctx); err != nil {
 		return make([]scheduler.Outcome, len(requests)), err
 	}
-	ctx, release := until(ctx, c.life)
+	ctx, release := retry.Within(ctx, c.life)
 	defer release()
 	outcomes, err := c.placer.PlaceAll(ctx, requests, options)
 	for _, outcome := range outcomes {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -17,7 +18,26 @@ import (
 // under one request ID until ctx ends. After a [structs.ErrUnknownResult] the
 // command may yet be applied; after any other error it won't be.
 func (s *Server) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
-	return s.fsm.propose(ctx, structs.RequestID(rand.Text()), command, s.attempt)
+	return s.fsm.propose(ctx, retry.NewProposal(command, 0), s.attempt)
+}
+
+// propose retries until the FSM stops. An attempt returns a result only once that is
+// applied to the local store.
+func (f *FSM) propose(ctx context.Context, proposal structs.Proposal, attempt retry.Attempt) (structs.Index, error) {
+	seen := func() structs.Index { return f.store.Snapshot().Index() }
+	return retry.Outcome(retry.Submit(ctx, proposal, seen, func(ctx context.Context, proposal structs.Proposal) (structs.Result, error) {
+		if err := f.Err(); err != nil {
+			return structs.Result{}, err
+		}
+		return attempt(ctx, proposal)
+	}))
+}
+
+// unknownUnlessTyped is for the errors of an orchestrator's functions: only a typed one
+// tells what happened.
+func unknownUnlessTyped(err error) error {
+	_, typed := errors.AsType[structs.ErrorKind](err)
+	return retry.UnknownIf(!typed, err)
 }
 
 func (s *Server) attempt(ctx context.Context, proposal structs.Proposal) (result structs.Result, err error) {
@@ -29,36 +49,29 @@ func (s *Server) attempt(ctx context.Context, proposal structs.Proposal) (result
 	switch {
 	case err != nil:
 		return result, err
-	case v.reign != nil:
-		result, err = s.commitCommand(ctx, v.reign, proposal, data)
+	case v.leadership != nil:
+		result, err = s.commitCommand(ctx, v.leadership, proposal, data)
 	case s.config.Forward != nil:
 		result, err = s.forward(ctx, v, proposal)
 	default:
 		return result, s.notLeader()
 	}
-	if errors.Is(err, structs.ErrNotLeader) || errors.Is(err, structs.ErrClosed) {
-		if !errors.Is(err, structs.ErrUnknownResult) {
-			err = errNotTaken
-		}
-	}
-	return result, err
+	return result, retry.NotTakenIfNoLeader(err)
 }
 
-func (s *Server) forward(ctx context.Context, v *view, proposal structs.Proposal) (structs.Result, error) {
+func (s *Server) forward(ctx context.Context, v *leaderView, proposal structs.Proposal) (structs.Result, error) {
 	if err := s.checkLeaderLevel(proposal.Command, v.leader.ID); err != nil {
 		return structs.Result{}, err
 	}
 	// A leader that is cut off never answers, so give up on it with the view.
-	call, release := endWithEither(ctx, v.current)
+	call, release := retry.Within(ctx, v.current)
 	defer release()
 	result, err := s.config.Forward(call, v.leader, proposal)
 	if err != nil {
 		return result, unknownUnlessTyped(err)
 	}
-	if _, err := s.WaitIndex(ctx, result.Index); err != nil {
-		return result, unknownResult(err)
-	}
-	return result, nil
+	_, err = s.WaitIndex(ctx, result.Index)
+	return result, retry.UnknownIf(true, err)
 }
 
 // Submit makes one attempt to commit another process's proposal, which needs an
@@ -73,7 +86,7 @@ func (s *Server) Submit(ctx context.Context, proposal structs.Proposal) (structs
 	if err != nil {
 		return structs.Result{}, err
 	}
-	r, err := s.awaitReign(ctx)
+	r, err := s.awaitLeadership(ctx)
 	if err != nil {
 		return structs.Result{}, err
 	}
@@ -86,18 +99,18 @@ func (s *Server) encode(proposal structs.Proposal) ([]byte, error) {
 	return Encode(proposal)
 }
 
-func (s *Server) commitCommand(ctx context.Context, r *reign, proposal structs.Proposal, data []byte) (structs.Result, error) {
+func (s *Server) commitCommand(ctx context.Context, r *leadership, proposal structs.Proposal, data []byte) (structs.Result, error) {
 	if err := s.checkLevel(proposal.Command); err != nil {
 		return structs.Result{}, err
 	}
 	if result, answered := s.answerReport(ctx, r, proposal.Command); answered {
 		return result, nil
 	}
-	o, sent, err := s.commit(ctx, r.lasting, proposal.ID, raft.Log{Data: data})
+	o, sent, err := s.commit(ctx, r.ctx, proposal.ID, raft.Log{Data: data})
 	if !sent && errors.Is(err, errDeposed) {
 		err = s.notLeader()
 	}
-	return o.Result, unknownIf(sent && err != nil, err)
+	return o.Result, retry.UnknownIf(sent, err)
 }
 
 // Read returns a state that holds every command acknowledged before the call, by
@@ -106,9 +119,9 @@ func (s *Server) commitCommand(ctx context.Context, r *reign, proposal structs.P
 func (s *Server) Read(ctx context.Context) (*state.Snapshot, error) {
 	// Raft's VerifyLeader would spare the write, but it counts replies to
 	// heartbeats from before the call, which a paused leader can find waiting.
-	r, err := s.awaitReign(ctx)
+	r, err := s.awaitLeadership(ctx)
 	if err == nil {
-		_, err = s.barrier(ctx, r.lasting)
+		_, err = s.barrier(ctx, r.ctx)
 	}
 	switch {
 	case errors.Is(err, errDeposed):
@@ -122,34 +135,34 @@ func (s *Server) Read(ctx context.Context) (*state.Snapshot, error) {
 // WaitIndex returns the local state once it has reached the index of a result or
 // of another server's state.
 func (s *Server) WaitIndex(ctx context.Context, index structs.Index) (*state.Snapshot, error) {
-	ctx, release := endWithEither(ctx, s.fsm.running)
+	ctx, release := retry.Within(ctx, s.fsm.running)
 	defer release()
 	return s.Store().WaitFor(ctx, func(s *state.Snapshot) bool { return s.Index() >= index }, state.AnyTopic())
 }
 
 // barrier returns the current term once all earlier entries are applied.
-func (s *Server) barrier(ctx, lasting context.Context) (structs.Term, error) {
+func (s *Server) barrier(ctx, leading context.Context) (structs.Term, error) {
 	id := structs.RequestID(rand.Text())
-	o, _, err := s.commit(ctx, lasting, id, newBarrier(id))
+	o, _, err := s.commit(ctx, leading, id, newBarrier(id))
 	return o.term, err
 }
 
 // commit waits until the FSM has applied an entry. It needs no future of raft's:
-// an entry fails only if the reign ends.
-func (s *Server) commit(ctx, lasting context.Context, id structs.RequestID, log raft.Log) (_ outcome, sent bool, _ error) {
+// an entry fails only if the leadership ends.
+func (s *Server) commit(ctx, leading context.Context, id structs.RequestID, log raft.Log) (_ outcome, sent bool, _ error) {
 	applied := s.fsm.waiters.add(id)
 	defer s.fsm.waiters.remove(id, applied)
-	for outbox := s.outbox; ctx.Err() == nil && lasting.Err() == nil; {
+	for outbox := s.outbox; ctx.Err() == nil && leading.Err() == nil; {
 		select {
 		case outbox <- log:
 			outbox, sent = nil, true
 		case o := <-applied:
 			return o, true, nil
-		case <-lasting.Done():
+		case <-leading.Done():
 		case <-ctx.Done():
 		}
 	}
-	return outcome{}, sent, cmp.Or(context.Cause(ctx), context.Cause(lasting))
+	return outcome{}, sent, cmp.Or(context.Cause(ctx), context.Cause(leading))
 }
 
 // feedLog is the one goroutine that blocks while raft is busy, so that callers

@@ -1,16 +1,15 @@
 // Package raftfsm replicates a [state.Store] through a log.
 //
-// # On the host's own log
+// On an orchestrator's own log, which may be any that is ordered and durable:
 //
-// Any ordered, durable log serves. The host appends the bytes that a [Proposer]
-// gives it, and hands each committed entry of ours to [FSM.Apply] with its index
-// and term. Its snapshots hold one section of ours, which [WriteSnapshot] writes
-// and [FSM.Restore] reads. [FSM.Raft] does all this for hashicorp/raft.
+//   - [New] returns an [FSM] for a store.
+//   - [FSM.Proposer] turns commands into bytes for the log, and waits for their results.
+//   - [FSM.Apply] takes each committed [Entry] of volclaim's.
+//   - [WriteSnapshot] writes volclaim's section of a raft snapshot, and [FSM.Restore] reads it.
+//   - [FSM.Raft] does the last two steps for hashicorp/raft.
 //
-// # On a ready-made log
-//
-// [Open] runs hashicorp/raft on a directory: alone by default, or with other
-// servers over a raft.StreamLayer.
+// For a ready-made log, [Open] runs hashicorp/raft on a directory, and returns a
+// [Server]. Package volclaim does that, so its users need only [Peer] from here.
 //
 // # Invariants
 //
@@ -27,6 +26,6 @@
 // All types are safe for concurrent use. Entries, snapshots and backups hold
 // inline secrets unencrypted.
 //
-// The package imports structs, state, internal/wire and hashicorp/raft with its
-// bbolt store; never gRPC, HCL or YAML.
+// The package imports structs, state and hashicorp/raft with its bbolt store,
+// and never gRPC, HCL or YAML.
 package raftfsm

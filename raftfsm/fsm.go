@@ -30,7 +30,7 @@ type Entry struct {
 }
 
 // Encode returns a proposal as the data of an entry, or a [structs.ErrInvalid] if it
-// is invalid or beyond a limit. A [Proposer] does this by itself.
+// is invalid or beyond a limit. Hosts don't need this: a [Proposer] does it by itself.
 func Encode(proposal structs.Proposal) ([]byte, error) {
 	if err := limits.Check(proposal.Command); err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func New(store *state.Store) *FSM {
 //
 // A refused command is a result. An error is an entry that can't be read, with
 // [ErrUnknownFormat] or [ErrDamaged]: those before it are applied, and from then
-// on the FSM returns this error and nothing else. The host should stop too.
+// on the FSM returns this error and nothing else. The orchestrator should stop too.
 func (f *FSM) Apply(entries ...Entry) ([]structs.Result, error) {
 	f.applying.Lock()
 	defer f.applying.Unlock()
@@ -110,7 +110,7 @@ func decodeEntries(entries []Entry) ([]state.Entry, error) {
 func (f *FSM) Err() error { return context.Cause(f.running) }
 
 // Snapshot returns the state for [WriteSnapshot], at once and without a copy. It
-// fails if the FSM has stopped, so that the host can't compact away entries that
+// fails if the FSM has stopped, so that the orchestrator can't compact away entries that
 // were never applied.
 func (f *FSM) Snapshot() (*state.Snapshot, error) {
 	if err := f.Err(); err != nil {

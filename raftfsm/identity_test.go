@@ -48,7 +48,7 @@ func (c *cluster) requireNoLeader(members ...*member) {
 	defer cancel()
 	_ = members[0].server.Load().poll(ctx, func() bool {
 		for _, m := range members {
-			if m.server.Load().view.Load().reign != nil {
+			if m.server.Load().view.Load().leadership != nil {
 				c.t.Fatalf("%s leads", m.ID)
 			}
 		}

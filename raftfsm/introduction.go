@@ -28,20 +28,20 @@ func (s *Server) introduce(grant *voter.Grant) []byte {
 // knownPeers is what this server knows of the others.
 type knownPeers struct {
 	mu    sync.Mutex
-	heard map[ServerID]heard
+	heard map[ServerID]contact
 	// grants holds the admissions that this server has given as the leader.
 	grants map[ServerID]*voter.Grant
 }
 
-// heard is a server's last introduction. Both fields are zero if there has been none.
-type heard struct {
+// contact is a server's last introduction. Both fields are zero if there has been none.
+type contact struct {
 	voter.Introduction
 	at time.Time
 }
 
 // hear reads and keeps the introduction that came from a server. Fields of later releases are skipped.
 func (s *Server) hear(from ServerID, field []byte) *voter.Introduction {
-	h := heard{at: time.Now()}
+	h := contact{at: time.Now()}
 	if data, ok := bytes.CutPrefix(field, []byte(introductionPrefix)); ok && wire.Unmarshal(data, &h.Introduction) != nil {
 		h.Introduction = voter.Introduction{}
 	}
@@ -55,7 +55,7 @@ func (s *Server) hear(from ServerID, field []byte) *voter.Introduction {
 	return &h.Introduction
 }
 
-func (s *Server) lastHeard(from ServerID) heard {
+func (s *Server) lastContact(from ServerID) contact {
 	s.known.mu.Lock()
 	defer s.known.mu.Unlock()
 	return s.known.heard[from]

@@ -81,18 +81,18 @@ func (s *Server) found() {
 	})
 }
 
-// admitEmptyServers runs for as long as a reign. It gives each empty directory a grant,
+// admitEmptyServers runs for as long as the server leads. It gives each empty directory a grant,
 // which the next heartbeat delivers. The server refuses all entries until then, so the
 // barrier commits without it.
-func (s *Server) admitEmptyServers(r *reign) {
+func (s *Server) admitEmptyServers(r *leadership) {
 	term := uint64(r.term)
-	_ = s.poll(r.lasting, func() bool {
+	_ = s.poll(r.ctx, func() bool {
 		for _, peer := range s.servers() {
-			last, grant := s.lastHeard(peer.ID), s.grantFor(peer.ID, term)
+			last, grant := s.lastContact(peer.ID), s.grantFor(peer.ID, term)
 			if last.Standing != voter.Empty || peer.ID == s.self.ID || grant != nil && grant.Directory == last.Directory {
 				continue
 			}
-			if _, err := s.barrier(r.lasting, r.lasting); err != nil {
+			if _, err := s.barrier(r.ctx, r.ctx); err != nil {
 				return true
 			}
 			s.known.mu.Lock()

@@ -6,31 +6,32 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
 var errDeposed = errors.New("the server has lost its leadership")
 
-// reign is one period in which this server leads.
-type reign struct {
-	// lasting ends with the reign.
-	lasting context.Context
-	term    structs.Term
+// leadership is one period in which this server leads.
+type leadership struct {
+	// ctx ends with the leadership.
+	ctx  context.Context
+	term structs.Term
 }
 
-// view is what the server knows about leadership.
-type view struct {
+// leaderView is what the server knows about leadership.
+type leaderView struct {
 	// current ends when there is a newer view, or the server stops.
 	current context.Context
 	outdate context.CancelFunc
 	leader  Peer
-	// reign is set if this server leads, and has applied all earlier terms.
-	reign *reign
+	// leadership is set if this server leads, and has applied all earlier terms.
+	leadership *leadership
 }
 
 // setView has one caller at a time.
-func (s *Server) setView(r *reign) {
-	v := &view{reign: r}
+func (s *Server) setView(r *leadership) {
+	v := &leaderView{leadership: r}
 	v.leader, _ = s.Leader()
 	v.current, v.outdate = context.WithCancel(s.fsm.running)
 	if old := s.view.Swap(v); old != nil {
@@ -38,7 +39,7 @@ func (s *Server) setView(r *reign) {
 	}
 }
 
-func (s *Server) awaitView(ctx context.Context, wanted func(*view) bool) (*view, error) {
+func (s *Server) awaitView(ctx context.Context, wanted func(*leaderView) bool) (*leaderView, error) {
 	for s.Err() == nil {
 		v := s.view.Load()
 		if wanted(v) {
@@ -61,11 +62,11 @@ func (s *Server) followLeadership(leading <-chan bool) {
 		_, isLeader := o.Data.(raft.LeaderObservation)
 		return isLeader
 	}))
-	var current *reign
-	begun := make(chan *reign)
+	var current *leadership
+	begun := make(chan *leadership)
 	end := func(error) {}
 	for {
-		if current != nil && current.lasting.Err() != nil {
+		if current != nil && current.ctx.Err() != nil {
 			current = nil
 		}
 		s.setView(current)
@@ -74,7 +75,7 @@ func (s *Server) followLeadership(leading <-chan bool) {
 		case current = <-begun:
 		case leads := <-leading:
 			if end(errDeposed); leads {
-				end = s.beginReign(begun)
+				end = s.beginLeadership(begun)
 			}
 		case <-s.fsm.running.Done():
 			return
@@ -82,23 +83,23 @@ func (s *Server) followLeadership(leading <-chan bool) {
 	}
 }
 
-// beginReign sends the reign once a barrier has passed, unless it is ended first. The
+// beginLeadership sends the leadership once a barrier has passed, unless it is ended first. The
 // level rises before that if it can, so that a new cluster's first command is at the newest.
-func (s *Server) beginReign(begun chan<- *reign) context.CancelCauseFunc {
-	lasting, end := context.WithCancelCause(s.fsm.running)
+func (s *Server) beginLeadership(begun chan<- *leadership) context.CancelCauseFunc {
+	ctx, end := context.WithCancelCause(s.fsm.running)
 	s.workers.Go(func() {
-		term, err := s.barrier(lasting, lasting)
-		if err != nil || s.raiseLevel(lasting) != nil {
+		term, err := s.barrier(ctx, ctx)
+		if err != nil || s.raiseLevel(ctx) != nil {
 			return
 		}
-		r := &reign{lasting, term}
+		r := &leadership{ctx, term}
 		select {
 		case begun <- r:
 			s.workers.Go(func() { s.keepRaisingLevel(r) })
 			if s.config.Stream != nil {
 				s.admitEmptyServers(r)
 			}
-		case <-lasting.Done():
+		case <-ctx.Done():
 		}
 	})
 	return end
@@ -110,14 +111,14 @@ func (s *Server) beginReign(begun chan<- *reign) context.CancelCauseFunc {
 //
 // Lead returns when ctx ends or the server stops, and says which.
 func (s *Server) Lead(ctx context.Context, run func(ctx context.Context, term structs.Term)) error {
-	var last *reign
+	var last *leadership
 	for ctx.Err() == nil {
-		v, err := s.awaitView(ctx, func(v *view) bool { return v.reign != nil && v.reign != last })
+		v, err := s.awaitView(ctx, func(v *leaderView) bool { return v.leadership != nil && v.leadership != last })
 		if err != nil {
 			return err
 		}
-		last = v.reign
-		leading, release := endWithEither(ctx, last.lasting)
+		last = v.leadership
+		leading, release := retry.Within(ctx, last.ctx)
 		run(leading, last.term)
 		release()
 	}
@@ -140,26 +141,26 @@ func (s *Server) WaitLeader(ctx context.Context) (Peer, error) {
 	switch {
 	case err != nil:
 		return Peer{}, err
-	case v.reign != nil:
+	case v.leadership != nil:
 		return s.self, nil
 	}
 	return v.leader, nil
 }
 
-func (s *Server) hasLeader(v *view) bool {
-	return v.reign != nil || v.leader.ID != "" && v.leader.ID != s.self.ID
+func (s *Server) hasLeader(v *leaderView) bool {
+	return v.leadership != nil || v.leader.ID != "" && v.leader.ID != s.self.ID
 }
 
-// awaitReign waits only if this server has just been elected.
-func (s *Server) awaitReign(ctx context.Context) (*reign, error) {
-	v, err := s.awaitView(ctx, func(v *view) bool { return v.reign != nil || v.leader.ID != s.self.ID })
+// awaitLeadership waits only if this server has just been elected.
+func (s *Server) awaitLeadership(ctx context.Context) (*leadership, error) {
+	v, err := s.awaitView(ctx, func(v *leaderView) bool { return v.leadership != nil || v.leader.ID != s.self.ID })
 	switch {
 	case err != nil:
 		return nil, err
-	case v.reign == nil:
+	case v.leadership == nil:
 		return nil, s.notLeader()
 	}
-	return v.reign, nil
+	return v.leadership, nil
 }
 
 func (s *Server) notLeader() error {
@@ -167,14 +168,4 @@ func (s *Server) notLeader() error {
 		return structs.Errorf(structs.ErrNotLeader, "server %q doesn't lead; %q at %s does", s.self.ID, leader.ID, leader.Address)
 	}
 	return structs.Errorf(structs.ErrNotLeader, "server %q doesn't lead, and knows of no leader", s.self.ID)
-}
-
-// endWithEither returns a child of ctx that also ends with other.
-func endWithEither(ctx, other context.Context) (_ context.Context, release func()) {
-	child, cancel := context.WithCancelCause(ctx)
-	unlink := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
-	return child, func() {
-		unlink()
-		cancel(nil)
-	}
 }

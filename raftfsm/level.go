@@ -2,7 +2,6 @@ package raftfsm
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"strings"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -27,7 +27,7 @@ func (s *Server) level() structs.Level { return levelInLog(s.Store().Snapshot())
 
 // allowedBy returns the highest level that a server lets the cluster rise to, and why no higher.
 func (s *Server) allowedBy(id ServerID) (allows structs.Level, why string) {
-	switch last := s.lastHeard(id); {
+	switch last := s.lastContact(id); {
 	case id == s.self.ID:
 		return s.config.HoldLevel, fmt.Sprintf("holds it at %d", s.config.HoldLevel)
 	case time.Since(last.at) > s.config.ElectionTimeout:
@@ -76,7 +76,7 @@ func (s *Server) checkLevel(command structs.Command) error {
 
 // checkLeaderLevel keeps a follower from forwarding what its leader's build can't read.
 func (s *Server) checkLeaderLevel(command structs.Command, leader ServerID) error {
-	if supports := max(s.lastHeard(leader).Supports, level.First); level.Of(command) > supports {
+	if supports := max(s.lastContact(leader).Supports, level.First); level.Of(command) > supports {
 		return structs.Errorf(structs.ErrOutdated, "this needs level %d, and server %q, the leader, supports only level %d", level.Of(command), leader, supports)
 	}
 	return nil
@@ -84,7 +84,7 @@ func (s *Server) checkLeaderLevel(command structs.Command, leader ServerID) erro
 
 // raiseLevel takes the state to the highest level that all servers allow. They have all
 // agreed to the one that the group was founded at, whether or not they answer now.
-func (s *Server) raiseLevel(lasting context.Context) error {
+func (s *Server) raiseLevel(leading context.Context) error {
 	to := structs.NewestLevel()
 	for _, peer := range s.servers() {
 		allows, _ := s.allowedBy(peer.ID)
@@ -93,13 +93,10 @@ func (s *Server) raiseLevel(lasting context.Context) error {
 	if to = max(to, s.identity.Load().Group.FoundedAt); to <= s.level() {
 		return nil
 	}
-	proposal := structs.Proposal{
-		ID: structs.RequestID(rand.Text()), Seen: s.Store().Snapshot().Index(), Time: structs.TimestampOf(time.Now()),
-		Command: &structs.RaiseLevel{To: to},
-	}
+	proposal := retry.NewProposal(&structs.RaiseLevel{To: to}, s.Store().Snapshot().Index())
 	data, err := Encode(proposal)
 	if err == nil {
-		_, _, err = s.commit(lasting, lasting, proposal.ID, raft.Log{Data: data})
+		_, _, err = s.commit(leading, leading, proposal.ID, raft.Log{Data: data})
 	}
 	if err == nil && proposal.Seen > 0 {
 		s.config.Logger.Info("the cluster's level has risen, and older builds can't open its data any more", "level", to)
@@ -107,12 +104,12 @@ func (s *Server) raiseLevel(lasting context.Context) error {
 	return err
 }
 
-// keepRaisingLevel runs until the state is at this build's level, or the reign ends.
-func (s *Server) keepRaisingLevel(r *reign) {
-	_ = s.poll(r.lasting, func() bool {
+// keepRaisingLevel runs until the state is at this build's level, or the leadership ends.
+func (s *Server) keepRaisingLevel(r *leadership) {
+	_ = s.poll(r.ctx, func() bool {
 		// No server may be added between the look at all servers and the commit.
 		s.changingPeers.Lock()
 		defer s.changingPeers.Unlock()
-		return s.raiseLevel(r.lasting) != nil || s.level() >= s.config.HoldLevel
+		return s.raiseLevel(r.ctx) != nil || s.level() >= s.config.HoldLevel
 	})
 }

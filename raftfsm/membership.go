@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/internal/voter"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -23,7 +24,7 @@ func (s *Server) AddServer(ctx context.Context, peer Peer) error {
 	if s.config.Stream == nil {
 		return structs.Errorf(structs.ErrInvalid, "a server without a stream can't have peers")
 	}
-	return s.changePeers(ctx, peer.ID, func(r *reign, others []Peer, votes bool) error {
+	return s.changePeers(ctx, peer.ID, func(r *leadership, others []Peer, votes bool) error {
 		if err := validatePeers(append(others, peer)); err != nil {
 			return err
 		}
@@ -66,11 +67,11 @@ func (s *Server) checkNewServer(peer Peer) (probeAnswer, error) {
 
 // catchUp sends a server the log until it is ready to vote. A quorum that needed it
 // before then could never elect the leader that it would catch up from.
-func (s *Server) catchUp(ctx context.Context, r *reign, peer Peer) error {
+func (s *Server) catchUp(ctx context.Context, r *leadership, peer Peer) error {
 	if err := s.raft.AddNonvoter(raft.ServerID(peer.ID), raft.ServerAddress(peer.Address), 0, 0).Error(); err != nil {
 		return err
 	}
-	ctx, release := endWithEither(ctx, r.lasting)
+	ctx, release := retry.Within(ctx, r.ctx)
 	defer release()
 	var failure error
 	err := s.poll(ctx, func() bool {
@@ -92,7 +93,7 @@ func (s *Server) addVoter(peer Peer) error {
 // remove itself. Removing one that isn't there succeeds. It fails with
 // [structs.ErrConflict] unless a majority of those that would remain answers and votes.
 func (s *Server) RemoveServer(ctx context.Context, id ServerID) error {
-	return s.changePeers(ctx, id, func(_ *reign, others []Peer, votes bool) error {
+	return s.changePeers(ctx, id, func(_ *leadership, others []Peer, votes bool) error {
 		if votes && !s.majority(s.fsm.running, others, func(probeAnswer) bool { return true }) {
 			return structs.Errorf(structs.ErrConflict, "without server %q, too few servers answer to elect a leader", id)
 		}
@@ -101,8 +102,8 @@ func (s *Server) RemoveServer(ctx context.Context, id ServerID) error {
 }
 
 // changePeers runs change on the leader, and tells it the voters other than id, and whether id is one.
-func (s *Server) changePeers(ctx context.Context, id ServerID, change func(r *reign, others []Peer, votes bool) error) error {
-	r, err := s.awaitReign(ctx)
+func (s *Server) changePeers(ctx context.Context, id ServerID, change func(r *leadership, others []Peer, votes bool) error) error {
+	r, err := s.awaitLeadership(ctx)
 	if err != nil {
 		return err
 	}

@@ -20,8 +20,8 @@ type peerTransport struct {
 
 func (t *peerTransport) Consumer() <-chan raft.RPC { return t.allowed }
 
-// screen passes requests on to raft until the server stops.
-func (t *peerTransport) screen() {
+// filter passes requests on to raft until the server stops.
+func (t *peerTransport) filter() {
 	s := t.server
 	for {
 		select {
@@ -99,7 +99,7 @@ func (t *peerTransport) check(rpc raft.RPC) error {
 func (t *peerTransport) introduceTo(id raft.ServerID, target raft.ServerAddress, term uint64) ([]byte, error) {
 	<-t.ready
 	s, peer := t.server, Peer{ServerID(id), string(target)}
-	if last := s.lastHeard(peer.ID); s.identity.Load().Foreign(&last.Introduction) {
+	if last := s.lastContact(peer.ID); s.identity.Load().Foreign(&last.Introduction) {
 		answer, err := s.probe(peer)
 		if err != nil {
 			return nil, err

@@ -10,12 +10,12 @@ import (
 // Problems lists the servers that have no vote yet, belong to another cluster, or keep
 // the level from rising. Only the leader hears from all, so any other server lists none.
 func (s *Server) Problems() (problems []structs.Problem) {
-	if s.view.Load().reign == nil {
+	if s.view.Load().leadership == nil {
 		return nil
 	}
 	for _, peer := range s.servers() {
 		problem := structs.Problem{Server: string(peer.ID)}
-		switch last := s.lastHeard(peer.ID); {
+		switch last := s.lastContact(peer.ID); {
 		case peer.ID == s.self.ID || last.at.IsZero():
 			continue
 		case s.identity.Load().Foreign(&last.Introduction):

@@ -2,16 +2,16 @@ package raftfsm
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
-// AppendFunc offers data to the host's log as one entry. It may return before
+// AppendFunc offers data to the orchestrator's log as one entry. It may return before
 // the entry is committed, and the log may lose it.
 //
 // A [*structs.Error], such as one of kind ErrNotLeader, says that the entry
@@ -22,7 +22,7 @@ type AppendFunc func(ctx context.Context, data []byte) error
 // resendAfter is how long an entry may take before it counts as lost.
 const resendAfter = 2 * time.Second
 
-// Proposer writes to a store through the host's log.
+// Proposer writes to a store through the orchestrator's log.
 type Proposer struct {
 	fsm    *FSM
 	append AppendFunc
@@ -36,15 +36,15 @@ func (f *FSM) Proposer(appendEntry AppendFunc) *Proposer { return &Proposer{f, a
 // a [structs.ErrUnknownResult] the command may yet be applied; after any other
 // error it won't be.
 //
-// A new log begins at the newest level. Any other keeps its level until the host
+// A new log begins at the newest level. Any other keeps its level until the orchestrator
 // proposes [structs.RaiseLevel], and a command that needs more fails with
 // [structs.ErrOutdated].
 func (p *Proposer) Propose(ctx context.Context, command structs.Command) (structs.Index, error) {
-	id := structs.RequestID(rand.Text())
+	proposal := retry.NewProposal(command, 0)
 	if p.fsm.store.Snapshot().Index() == 0 {
-		id = structs.RequestID(fmt.Sprintf(openingID, structs.NewestLevel(), id))
+		proposal.ID = structs.RequestID(fmt.Sprintf(openingID, structs.NewestLevel(), proposal.ID))
 	}
-	return p.fsm.propose(ctx, id, command, p.attempt)
+	return p.fsm.propose(ctx, proposal, p.attempt)
 }
 
 // openingID is the form of a request ID from a replica whose store is empty. That replica
@@ -80,10 +80,11 @@ func (p *Proposer) attempt(ctx context.Context, proposal structs.Proposal) (stru
 	case o := <-applied:
 		return o.Result, nil
 	case <-time.After(resendAfter):
-		return structs.Result{}, unknownResult(errors.New("the log has not committed it"))
+		err = errors.New("the log has not committed it")
 	case <-p.fsm.running.Done():
-		return structs.Result{}, unknownResult(p.fsm.Err())
+		err = p.fsm.Err()
 	case <-ctx.Done():
-		return structs.Result{}, unknownResult(context.Cause(ctx))
+		err = context.Cause(ctx)
 	}
+	return structs.Result{}, retry.UnknownIf(true, err)
 }

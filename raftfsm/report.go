@@ -10,7 +10,7 @@ import (
 
 // answerReport gives the result of a node's report without a write, if it would change
 // nothing. Every agent reports when it starts, and a refused one goes on reporting.
-func (s *Server) answerReport(ctx context.Context, r *reign, command structs.Command) (_ structs.Result, answered bool) {
+func (s *Server) answerReport(ctx context.Context, r *leadership, command structs.Command) (_ structs.Result, answered bool) {
 	report, ok := command.(*structs.ReportNodes)
 	before := s.Store().Snapshot()
 	if !ok || slices.ContainsFunc(report.Nodes, func(n structs.NodeReport) bool { return before.Node(n.ID) == nil }) {

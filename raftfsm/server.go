@@ -32,7 +32,7 @@ type Server struct {
 	transport transport
 	// outbox takes entries for the log.
 	outbox chan raft.Log
-	view   atomic.Pointer[view]
+	view   atomic.Pointer[leaderView]
 
 	// changingPeers keeps a change of peers together with the checks before it.
 	changingPeers sync.Mutex
@@ -81,7 +81,7 @@ func open(ctx context.Context, config Config, prepare func(*Server) error) (*Ser
 // newServer opens the transport and the files, and starts no raft.
 func newServer(config Config) (*Server, error) {
 	s := &Server{config: config.withDefaults(), fsm: New(state.NewStore()), outbox: make(chan raft.Log), done: make(chan struct{})}
-	s.known.heard, s.known.grants = make(map[ServerID]heard), make(map[ServerID]*voter.Grant)
+	s.known.heard, s.known.grants = make(map[ServerID]contact), make(map[ServerID]*voter.Grant)
 	if config.Stream == nil {
 		_, s.transport = raft.NewInmemTransport(localName)
 	} else {
@@ -132,7 +132,7 @@ func (s *Server) start() error {
 	}
 	s.setView(nil)
 	close(peers.ready)
-	s.workers.Go(peers.screen)
+	s.workers.Go(peers.filter)
 	s.workers.Go(func() { s.followLeadership(leading) })
 	s.workers.Go(s.feedLog)
 	s.workers.Go(s.compactLargeLog)
@@ -194,7 +194,7 @@ func (s *Server) leadIfAlone(ctx context.Context) error {
 	if err := s.raft.ReloadConfig(timeouts); err != nil {
 		return err
 	}
-	_, err := s.awaitView(ctx, func(v *view) bool { return v.reign != nil })
+	_, err := s.awaitView(ctx, func(v *leaderView) bool { return v.leadership != nil })
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -64,7 +65,7 @@ func (c *Client) Attend(agent Agent) (leave func(), err error) {
 			if ctx.Err() == nil {
 				c.config.Logger.Warn("can't reach the leader", "node", agent.Node, "error", err)
 			}
-			_ = pause(ctx, pingInterval)
+			retry.Sleep(ctx, pingInterval)
 		}
 		c.update(func() { delete(c.nodes, agent.Node) })
 	})

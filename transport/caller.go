@@ -75,7 +75,7 @@ func (c *Client) noteReport(s *session, command structs.Command) {
 	node := report.Nodes[0]
 	if c.agents[node.ID] != node.Agent {
 		c.agents[node.ID] = node.Agent
-		s.doubt()
+		s.pingSoon()
 	}
 	c.home = *s.last.Load()
 }

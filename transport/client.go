@@ -3,9 +3,7 @@ package transport
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/volclaim/volclaim/csimanager"
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -101,37 +100,27 @@ func (c *Client) Propose(ctx context.Context, command structs.Command) (structs.
 	if _, err := c.session(ctx); err != nil {
 		return 0, err
 	}
-	result, err := c.Submit(ctx, structs.Proposal{
-		ID: structs.RequestID(rand.Text()), Seen: structs.Index(c.seen.Load()), Time: structs.TimestampOf(time.Now()), Command: command,
-	})
-	return result.Index, cmp.Or(err, result.Err())
+	return retry.Outcome(c.Submit(ctx, retry.NewProposal(command, structs.Index(c.seen.Load()))))
 }
 
 // Submit is like [Client.Propose] for a proposal that has its ID already, as when
 // a server forwards one. The command's own refusal or error is in the result.
-func (c *Client) Submit(ctx context.Context, proposal structs.Proposal) (result structs.Result, err error) {
+func (c *Client) Submit(ctx context.Context, proposal structs.Proposal) (structs.Result, error) {
 	data, err := wire.EncodeProposal(proposal)
 	if err != nil {
-		return result, err
+		return structs.Result{}, err
 	}
-	unsure, err := c.onLeader(ctx, func(s *session) (err error) {
-		if err := s.requireLevel(level.Of(proposal.Command)); err != nil {
+	return retry.Submit(ctx, proposal, nil, func(ctx context.Context, _ structs.Proposal) (result structs.Result, err error) {
+		err = c.attempt(ctx, func(s *session) error {
+			if err := s.requireLevel(level.Of(proposal.Command)); err != nil {
+				return err
+			}
+			c.noteReport(s, proposal.Command)
+			result, err = submitCall.invoke(ctx, s, data)
 			return err
-		}
-		c.noteReport(s, proposal.Command)
-		result, err = submitCall.invoke(ctx, s, data)
-		return err
+		})
+		return result, err
 	})
-	if unsure && errors.Is(result.Err(), structs.ErrExpired) {
-		return structs.Result{}, unknownResult(result.Err())
-	} else if unsure && err != nil {
-		err = unknownResult(err)
-	}
-	return result, err
-}
-
-func unknownResult(cause error) error {
-	return fmt.Errorf("%w: %w", structs.Errorf(structs.ErrUnknownResult, "the change may or may not be made"), cause)
 }
 
 // NodeView implements [csimanager.Link].
@@ -139,26 +128,22 @@ func (c *Client) NodeView(ctx context.Context, node structs.NodeID, epoch struct
 	return nodeViewCall.read(ctx, c, viewRequest{node, epoch, after})
 }
 
-// onLeader repeats an attempt until a leader has answered it. Unsure says that an
-// attempt without an answer may have taken effect.
-func (c *Client) onLeader(ctx context.Context, attempt func(*session) error) (unsure bool, err error) {
-	for wait := firstRetry; ; wait = min(2*wait, pingInterval) {
-		if err := context.Cause(ctx); err != nil {
-			return unsure, err
-		}
-		s, err := c.session(ctx)
-		if err != nil {
-			return unsure, err
-		}
-		switch err = attempt(s); {
-		case errors.Is(err, structs.ErrUnknownResult):
-			unsure = true
-		case !errors.Is(err, structs.ErrNotLeader) && !errors.Is(err, structs.ErrClosed):
-			return unsure, err
-		}
-		s.doubt()
-		_ = pause(ctx, wait)
+// attempt makes a call once on the leader. If it is to be repeated, the client looks at
+// once whether that server still leads.
+func (c *Client) attempt(ctx context.Context, call func(*session) error) error {
+	s, err := c.session(ctx)
+	if err != nil {
+		return err
 	}
+	if err = retry.NotTakenIfNoLeader(call(s)); errors.Is(err, retry.ErrNotTaken) || errors.Is(err, structs.ErrUnknownResult) {
+		s.pingSoon()
+	}
+	return err
+}
+
+// onLeader repeats a call until a leader has answered it; see [retry.Do].
+func (c *Client) onLeader(ctx context.Context, call func(*session) error) (unsure bool, err error) {
+	return retry.Do(ctx, func(bool) error { return c.attempt(ctx, call) })
 }
 
 // read makes a call that changes nothing.
@@ -172,12 +157,8 @@ func (m call[In, Out]) read(ctx context.Context, c *Client, in In) (out Out, err
 
 // write makes a call that does no harm if it is repeated.
 func (m call[In, Out]) write(ctx context.Context, c *Client, in In) error {
-	unsure, err := c.onLeader(ctx, func(s *session) error {
+	return retry.UnknownIf(c.onLeader(ctx, func(s *session) error {
 		_, err := m.invoke(ctx, s, in)
 		return err
-	})
-	if unsure && err != nil {
-		return unknownResult(err)
-	}
-	return err
+	}))
 }

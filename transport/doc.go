@@ -1,5 +1,19 @@
 // Package transport connects volclaim's servers, nodes and operators.
 //
+// With package volclaim on the servers, an orchestrator needs only these:
+//
+//   - [LoadCredentials] and [Security] say who a process is. [WriteTrialCertificates]
+//     makes certificates to try that out.
+//   - [NewClient] returns a [Client], from a [ClientConfig].
+//   - On a node, the client is the link of a [csimanager.Node], and [Client.Attend] offers
+//     the node's [Agent] to the leader.
+//   - For an operator it has the methods of volclaim.Cluster, such as [Client.Place].
+//
+// [Listen], [Serve] and [Backend] are the server's side, which volclaim.Open sets up.
+// Hosts don't need them unless they run a [raftfsm.Server] by themselves.
+//
+// # How it works
+//
 // A server has one port. A [Listener] authenticates each connection and hands it
 // to raft or to a [Server], which speaks gRPC with msgpack messages. A [Client]
 // finds the leader among several addresses and follows it. Nodes don't listen:

@@ -36,8 +36,8 @@ func (l Limits) withDefaults() (Limits, error) {
 	}, nil
 }
 
-// census counts open connections against the limits.
-type census struct {
+// connCounter counts open connections against the limits.
+type connCounter struct {
 	limits Limits
 
 	mu         sync.Mutex
@@ -46,7 +46,7 @@ type census struct {
 }
 
 // admit counts a connection until leave is called, which may be more than once.
-func (c *census) admit(peer Identity) (leave func(), err error) {
+func (c *connCounter) admit(peer Identity) (leave func(), err error) {
 	client := 1
 	if peer.Role == RoleServer {
 		client = 0

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -30,11 +31,11 @@ type ListenConfig struct {
 
 // Listener is a server's one port. It is safe for concurrent use.
 type Listener struct {
-	config ListenConfig
-	socket net.Listener
-	census census
+	config      ListenConfig
+	socket      net.Listener
+	connCounter connCounter
 	// Nodes have a queue of their own, since their limits are tighter.
-	raft, nodes, trusted *queue
+	raft, nodes, trusted *connQueue
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -69,8 +70,8 @@ func Listen(config ListenConfig) (*Listener, error) {
 
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Listener{config: config, socket: socket, stop: stop}
-	l.census.limits, l.census.byIdentity = config.Limits, make(map[Identity]int)
-	l.raft, l.nodes, l.trusted = newQueue(ctx, config.Advertise), newQueue(ctx, config.Advertise), newQueue(ctx, config.Advertise)
+	l.connCounter.limits, l.connCounter.byIdentity = config.Limits, make(map[Identity]int)
+	l.raft, l.nodes, l.trusted = newConnQueue(ctx, config.Advertise), newConnQueue(ctx, config.Advertise), newConnQueue(ctx, config.Advertise)
 	l.running.Go(func() { l.acceptAll(ctx) })
 	return l, nil
 }
@@ -111,7 +112,7 @@ func (l *Listener) acceptAll(ctx context.Context) {
 			if ctx.Err() == nil {
 				l.config.Logger.Error("can't accept a connection", "error", err)
 			}
-			_ = pause(ctx, 100*time.Millisecond) // Most likely, no file descriptor is left.
+			retry.Sleep(ctx, 100*time.Millisecond) // Most likely, no file descriptor is left.
 			continue
 		}
 		l.running.Go(func() {
@@ -138,7 +139,7 @@ func (l *Listener) route(ctx context.Context, raw net.Conn) error {
 	} else if err != nil {
 		return err
 	}
-	var q *queue
+	var q *connQueue
 	switch {
 	case c.protocol == protocolRaft:
 		q = l.raft
@@ -149,7 +150,7 @@ func (l *Listener) route(ctx context.Context, raw net.Conn) error {
 	default:
 		q = l.trusted
 	}
-	if c.closed, err = l.census.admit(c.peer); err != nil {
+	if c.closed, err = l.connCounter.admit(c.peer); err != nil {
 		return err
 	}
 	select {
@@ -161,20 +162,20 @@ func (l *Listener) route(ctx context.Context, raw net.Conn) error {
 	}
 }
 
-// queue is a net.Listener for connections that have been authenticated.
-type queue struct {
+// connQueue is a net.Listener for connections that have been authenticated.
+type connQueue struct {
 	conns   chan net.Conn
 	address advertised
 	open    context.Context
 	stop    context.CancelFunc
 }
 
-func newQueue(ctx context.Context, address string) *queue {
+func newConnQueue(ctx context.Context, address string) *connQueue {
 	ctx, stop := context.WithCancel(ctx)
-	return &queue{conns: make(chan net.Conn), address: advertised(address), open: ctx, stop: stop}
+	return &connQueue{conns: make(chan net.Conn), address: advertised(address), open: ctx, stop: stop}
 }
 
-func (q *queue) Accept() (net.Conn, error) {
+func (q *connQueue) Accept() (net.Conn, error) {
 	select {
 	case c := <-q.conns:
 		return c, nil
@@ -183,9 +184,9 @@ func (q *queue) Accept() (net.Conn, error) {
 	}
 }
 
-func (q *queue) Addr() net.Addr { return q.address }
+func (q *connQueue) Addr() net.Addr { return q.address }
 
-func (q *queue) Close() error {
+func (q *connQueue) Close() error {
 	q.stop()
 	return nil
 }
@@ -197,7 +198,7 @@ func (advertised) Network() string  { return "tcp" }
 func (a advertised) String() string { return string(a) }
 
 type raftLayer struct {
-	*queue
+	*connQueue
 	security Security
 }
 
@@ -205,13 +206,4 @@ func (r raftLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.
 	ctx, cancel := context.WithTimeout(r.open, timeout)
 	defer cancel()
 	return r.security.dial(ctx, string(address), protocolRaft)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -61,7 +61,7 @@ func listen(t *testing.T, security Security, limits Limits) *Listener {
 
 // greet answers each connection of the listener with the name of its queue.
 func greet(l *Listener) {
-	for name, q := range map[string]*queue{"raft": l.raft, "node": l.nodes, "full": l.trusted} {
+	for name, q := range map[string]*connQueue{"raft": l.raft, "node": l.nodes, "full": l.trusted} {
 		go func() {
 			for c, err := q.Accept(); err == nil; c, err = q.Accept() {
 				go func() {

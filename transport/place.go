@@ -10,6 +10,7 @@ import (
 	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/internal/placed"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -51,10 +52,7 @@ func (c *Client) PlaceAll(ctx context.Context, requests []structs.Request, optio
 		}
 		return err
 	})
-	if unsure && err != nil {
-		err = unknownResult(err)
-	}
-	return outcomes, err
+	return outcomes, retry.UnknownIf(unsure, err)
 }
 
 // place outlasts ctx for a moment, to learn what was placed and why the rest wasn't.
@@ -68,7 +66,7 @@ func place(ctx context.Context, s *session, request *placeRequest) ([]outcome, e
 	_ = stream.SendMsg(request) // RecvMsg reports a failure, and with its cause.
 	defer context.AfterFunc(ctx, func() {
 		_ = stream.CloseSend()
-		_ = pause(lasting, pingTimeout)
+		retry.Sleep(lasting, pingTimeout)
 		cancel()
 	})()
 	var r reply[[]outcome]

@@ -23,9 +23,9 @@ func operatorMay(command structs.Command) bool {
 	return false
 }
 
-// subjects lists a node's commands, and returns the nodes that one concerns. That
+// nodesOf lists a node's commands, and returns the nodes that one concerns. That
 // is none if it names a generation that the snapshot doesn't have.
-func subjects(snapshot *state.Snapshot, command structs.Command) (nodes []structs.NodeID, listed bool) {
+func nodesOf(snapshot *state.Snapshot, command structs.Command) (nodes []structs.NodeID, listed bool) {
 	ofClaim := func(ref structs.ClaimRef) []structs.NodeID {
 		if c := snapshot.Claim(ref.Key); c != nil && c.Generation == ref.Generation {
 			return []structs.NodeID{c.Node}
@@ -65,7 +65,7 @@ func subjects(snapshot *state.Snapshot, command structs.Command) (nodes []struct
 // A node's command about a claim that the snapshot lacks is void. It must stay out
 // of the log, where it could meet another node's claim by a guessed generation.
 func authorize(caller Identity, snapshot *state.Snapshot, command structs.Command) (void bool, err error) {
-	switch nodes, listed := subjects(snapshot, command); {
+	switch nodes, listed := nodesOf(snapshot, command); {
 	case caller.Role == RoleServer, caller.Role == RoleOperator && operatorMay(command):
 		return false, nil
 	case caller.Role != RoleNode || !listed:

@@ -132,7 +132,7 @@ func (r *agentRegistry) checkFirst(node structs.NodeID, from caller, named struc
 		// The first has only arrived earlier, and the caller's next ping says who it is.
 		return nil
 	case own == nil && (named == "" || first.agent == "" || named == first.agent):
-		// A host may send a node's commands over another client than its stream.
+		// An orchestrator may send a node's commands over another client than its stream.
 		return nil
 	}
 	return structs.Errorf(structs.ErrConflict, "node %q has an agent already, at %s", node, first.conn.RemoteAddr())

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/volclaim/volclaim/csimanager"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
 func (r *rig) await(what string, done func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); _ = pause(r.t.Context(), 5*time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !done(); retry.Sleep(r.t.Context(), 5*time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("timed out waiting for %s", what)
 		}

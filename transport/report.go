@@ -2,11 +2,10 @@ package transport
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
-	"time"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -32,7 +31,7 @@ func (s *Server) dropControllers(node *structs.NodeReport) (changed bool) {
 
 // checkAgent refuses the commands of a node's second agent.
 func (s *Server) checkAgent(ctx context.Context, from caller, command structs.Command) error {
-	nodes, _ := subjects(s.backend.Store().Snapshot(), command)
+	nodes, _ := nodesOf(s.backend.Store().Snapshot(), command)
 	for i, node := range nodes {
 		var named structs.AgentID
 		if report, ok := command.(*structs.ReportNodes); ok {
@@ -64,9 +63,6 @@ func (s *Server) correctReport(ctx context.Context, node structs.NodeID, support
 		return nil
 	}
 	report.Level = level.Stored(report.Level)
-	_, err := s.backend.Submit(ctx, structs.Proposal{
-		ID: structs.RequestID(rand.Text()), Seen: snapshot.Index(), Time: structs.TimestampOf(time.Now()),
-		Command: &structs.ReportNodes{Nodes: []structs.NodeReport{report}},
-	})
+	_, err := s.backend.Submit(ctx, retry.NewProposal(&structs.ReportNodes{Nodes: []structs.NodeReport{report}}, snapshot.Index()))
 	return err
 }

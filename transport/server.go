@@ -73,7 +73,7 @@ func Serve(config ServerConfig) *Server {
 	return s
 }
 
-func (s *Server) serve(q *queue, options ...grpc.ServerOption) {
+func (s *Server) serve(q *connQueue, options ...grpc.ServerOption) {
 	server := grpc.NewServer(append(options,
 		grpc.ForceServerCodec(codec{}), grpc.WaitForHandlers(true), grpc.MaxHeaderListSize(16<<10), grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 15 * time.Second, Timeout: 15 * time.Second}))...)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -23,8 +23,7 @@ import (
 const (
 	pingInterval = time.Second
 	pingTimeout  = 3 * time.Second
-	// A server that doesn't lead is asked again after firstRetry, then ever more
-	// slowly, up to pingInterval.
+	// A server that doesn't lead is asked again after firstRetry, then ever more slowly.
 	firstRetry = 25 * time.Millisecond
 )
 
@@ -36,13 +35,13 @@ type session struct {
 	last atomic.Pointer[pong]
 	ctx  context.Context
 	end  context.CancelCauseFunc
-	// doubted asks for a ping ahead of time.
-	doubted chan struct{}
+	// earlyPing asks for a ping ahead of time.
+	earlyPing chan struct{}
 }
 
-func (s *session) doubt() {
+func (s *session) pingSoon() {
 	select {
-	case s.doubted <- struct{}{}:
+	case s.earlyPing <- struct{}{}:
 	default:
 	}
 }
@@ -68,7 +67,7 @@ func (c *Client) connect(ctx context.Context, address string) (*session, error) 
 	if err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
-	s := &session{ClientConn: conn, address: address, doubted: make(chan struct{}, 1)}
+	s := &session{ClientConn: conn, address: address, earlyPing: make(chan struct{}, 1)}
 	s.ctx, s.end = context.WithCancelCause(c.ctx)
 	c.running.Go(func() {
 		<-s.ctx.Done()
@@ -95,14 +94,14 @@ func (c *Client) follow() {
 			c.update(func() { c.learned = pong.Servers })
 			select {
 			case <-time.After(pingInterval):
-			case <-s.doubted:
+			case <-s.earlyPing:
 			case <-s.ctx.Done():
 			}
 		}
 		if c.ctx.Err() == nil {
 			c.config.Logger.Info("looking for the leader again", "reason", context.Cause(s.ctx))
 		}
-		_ = pause(c.ctx, firstRetry)
+		retry.Sleep(c.ctx, firstRetry)
 	}
 }
 
@@ -161,7 +160,7 @@ func (c *Client) search() *session {
 func (c *Client) pingUntilLeader(ctx context.Context, address string, learn func([]string), found chan<- *session) {
 	var s *session
 	var err error
-	for wait := firstRetry; ctx.Err() == nil; wait = min(wait*3/2, pingInterval) {
+	for pauses := retry.NewBackoff(firstRetry, pingInterval/2); ctx.Err() == nil; pauses.Wait(ctx) {
 		if s == nil || s.ctx.Err() != nil {
 			s, err = c.connect(ctx, address)
 		}
@@ -182,7 +181,6 @@ func (c *Client) pingUntilLeader(ctx context.Context, address string, learn func
 		if ctx.Err() == nil {
 			c.update(func() { c.failures[address] = err })
 		}
-		_ = pause(ctx, wait/2+rand.N(wait/2))
 	}
 	if s != nil {
 		s.end(nil)
