@@ -5,7 +5,7 @@ import (
 	"unique"
 )
 
-// AdmitOptions adjust [Admit].
+// AdmitOptions adjust [Admit]. Hosts don't need this.
 type AdmitOptions struct {
 	// Early is [Reserve.Early].
 	Early bool
@@ -16,6 +16,8 @@ type AdmitOptions struct {
 
 // Admission is a request that has been judged as far as its volumes decide.
 // It is safe for concurrent use, and holds for the facts that it was made from.
+//
+// Hosts don't need this. The scheduler's Prepared wraps it.
 type Admission struct {
 	facts   Facts
 	owner   Owner
@@ -26,32 +28,43 @@ type Admission struct {
 	onAllNodes Verdict
 }
 
-// volumeDemand is all that a request asks of one volume.
+// volumeDemand is all that a request asks of one volume, which it may claim under several
+// names.
 type volumeDemand struct {
-	// These are read for each node.
+	// Check reads these first fields for each node, so they lie together in memory.
 	generation Generation
 	demandKey
+	// A node must be in one of topologies, if there are any, and in none of
+	// fullTopologies, where creating the volume has failed for lack of room.
 	topologies, fullTopologies []segments
 
 	key VolumeKey
 	VolumeFacts
-	asked      Capability
+	// asked is the capability that was refused, for the message.
+	asked Capability
+	// claims and attachment are drafts of the rows to add, which lack only the node.
 	claims     []Claim
 	attachment Attachment
 }
 
-// demandKey is the part of a demand that compares with ==.
+// demandKey is the part of a demand that compares with ==, which is how [Admission.Alike]
+// compares it. A new field that Check reads belongs here, or in alike.
 type demandKey struct {
 	plugin   unique.Handle[PluginID]
 	settings unique.Handle[attachSettings]
 	// ifUnattached and ifAttached are the objections on a node without and with an
 	// attachment of the volume.
 	ifUnattached, ifAttached cause
-	controller               cause
-	writes, avoidsWriter     bool
-	uncreated                bool
-	onlyNode                 NodeID
-	// earlierOnPlugin counts the earlier demands on the same plugin.
+	// controller is the objection on a node whose plugin needs a controller.
+	controller cause
+	// writes says that one of the claims writes. For avoidsWriter, see [Verdict.Avoid].
+	writes, avoidsWriter bool
+	// uncreated says that the volume will be created for whichever node is chosen.
+	uncreated bool
+	// onlyNode is where a node-local volume, or the source of a new one, lives.
+	onlyNode NodeID
+	// earlierOnPlugin counts the request's earlier volumes of the same plugin, each of
+	// which may take one of the node's attach slots.
 	earlierOnPlugin int
 }
 
@@ -59,8 +72,11 @@ type demandKey struct {
 // scheduler calls it to filter nodes, and the state calls it again at commit.
 // It does the work that depends on the volumes, and leaves to [Admission.Check]
 // the little that depends on the node.
+//
+// Hosts don't need this. They call the scheduler's Plan.Prepare.
 func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	a := &Admission{facts: facts, owner: request.Owner, demands: make([]volumeDemand, 0, len(request.Volumes))}
+	// Level 1 is stored as 0, and every agent supports it.
 	if request.NodeLevel > 1 {
 		a.nodeLevel = request.NodeLevel
 	}
@@ -101,6 +117,8 @@ func (d *volumeDemand) checkReady(owner OwnerID, options AdmitOptions) cause {
 		return beingDeleted
 	case spec.Unavailable != "":
 		return unavailable
+	case spec.Plugin == "" && spec.Class == "":
+		return noDefaultClass
 	case spec.Plugin == "":
 		return classMissing
 	case status.Paused:
@@ -119,6 +137,8 @@ func (d *volumeDemand) checkReady(owner OwnerID, options AdmitOptions) cause {
 		return createFailed
 	case d.Volume.AwaitsNode(d.Plugin) && !d.SourceBusy:
 		return fits
+	case d.Plugin.HealthyControllers == 0:
+		return noCreator
 	}
 	return beingCreated
 }
@@ -140,7 +160,7 @@ func (d *volumeDemand) addClaim(owner OwnerID, v *VolumeRequest) cause {
 		Owner: owner, Name: v.ClaimName(), Volume: d.key, Capability: capability,
 		ReadOnly: cannotWrite || v.Intent == IntentRead, Root: v.Root.clone(), State: ClaimReserved,
 	}
-	if objection := d.Usage.admitClaim(spec, &claim); objection != fits {
+	if objection := d.Usage.checkClaim(spec, &claim); objection != fits {
 		d.asked = capability
 		return objection
 	}
@@ -160,43 +180,6 @@ func (d *volumeDemand) addClaim(owner OwnerID, v *VolumeRequest) cause {
 	return fits
 }
 
-// admitClaim applies the maximums on claims. A slot is exhausted when the
-// claim's own kind has used it up, and anything else is a clash of modes.
-func (u *Usage) admitClaim(spec *VolumeSpec, claim *Claim) cause {
-	after := *u
-	after.CountClaim(claim, 1)
-	exhausted, withinSpec := writersExhausted, spec.MaxWriters.Allows(after.Writers)
-	if claim.ReadOnly {
-		exhausted, withinSpec = readersExhausted, spec.MaxReaders.Allows(after.Readers)
-	}
-	own := claim.Capability.AccessMode.row()
-	if !withinSpec || u.claimsByMode[own] > 0 && !modeRules[own].allowsClaims(&after) {
-		return exhausted
-	}
-	for row, held := range after.claimsByMode {
-		if held > 0 && !modeRules[row].allowsClaims(&after) {
-			return modeConflict
-		}
-	}
-	return fits
-}
-
-// admitNodes applies the maximums on nodes to counts that include the request.
-func (u *Usage) admitNodes() cause {
-	for row, held := range u.claimsByMode {
-		switch rule := &modeRules[row]; {
-		case held == 0 || rule.allowsNodes(u):
-		case int(held) != u.claims():
-			return modeConflict
-		case !rule.nodes.Allows(u.Nodes):
-			return otherNode
-		default:
-			return writableElsewhere
-		}
-	}
-	return fits
-}
-
 // prepare works out all that Check needs and the node doesn't change.
 func (d *volumeDemand) prepare(earlier []volumeDemand) {
 	status := &d.Volume.Status
@@ -204,10 +187,7 @@ func (d *volumeDemand) prepare(earlier []volumeDemand) {
 	d.attachment.ReadOnly = d.attachment.ReadOnlyFor(d.writes)
 	d.generation, d.plugin, d.settings = status.Generation, unique.Make(d.attachment.Plugin), settingsOf(&d.attachment)
 	d.avoidsWriter = !d.writes && d.attachment.Capability.AccessMode == MultiNodeSingleWriter
-
-	withOneMore := d.Usage
-	withOneMore.CountAttachment(&d.attachment, 1)
-	d.ifAttached, d.ifUnattached = d.ifAttached.or(d.Usage.admitNodes()), d.ifUnattached.or(withOneMore.admitNodes())
+	d.prepareSharing()
 
 	switch {
 	case d.Plugin.Controllers == 0:

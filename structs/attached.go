@@ -2,6 +2,7 @@ package structs
 
 import (
 	"slices"
+	"sort"
 	"unique"
 )
 
@@ -12,16 +13,19 @@ type attachmentFacts struct {
 	readOnly, countsAsWritable, multiNode bool
 }
 
-// attachedSet is an immutable set of a node's attachments. Its summary answers most
-// searches, which then don't wait for the list to load from memory.
+// attachedSet is an immutable set of a node's attachments. A check asks thousands of nodes
+// whether they have a volume, and would spend its time waiting for their lists to load
+// from memory. So the set carries a summary that answers most such questions.
 type attachedSet struct {
 	list attachedList
-	// present has the two bits of each volume in the list.
+	// present is a Bloom filter of the list's volumes, which proves most others absent.
 	present [2]uint64
-	// shared repeats a multi-node attachment: only those are found on many nodes.
+	// shared is a copy of one multi-node attachment. Only such a volume is found on many
+	// nodes, and this copy usually finds it without a look at the list.
 	shared attachmentFacts
 }
 
+// bitsOf returns a volume's two bits in the Bloom filter, and the word that they are in.
 func bitsOf(volume Generation) (word int, bits uint64) {
 	// Generations rise in regular steps, which Fibonacci hashing spreads well.
 	hash := uint64(volume) * 0x9e3779b97f4a7c15
@@ -69,30 +73,18 @@ func (s *attachedSet) all(yield func(attachmentFacts) bool) {
 	}
 }
 
-// attachedList is immutable, and sorted by volume. It is cut into runs, none of
-// them empty, so that a change copies little even on a node with thousands.
+// attachedList is immutable, and sorted by volume. It is cut into chunks, none of them
+// empty, so that a change copies little even on a node with thousands of attachments.
 type attachedList [][]attachmentFacts
 
 const maxChunk = 32
 
-// locate returns the run and the position where the volume is, or belongs.
+// locate returns the chunk and the position in it where the volume is, or belongs. The
+// list must not be empty.
 func (s attachedList) locate(volume Generation) (chunk, at int) {
-	for high := len(s) - 1; chunk < high; {
-		if mid := (chunk + high + 1) / 2; s[mid][0].volume <= volume {
-			chunk = mid
-		} else {
-			high = mid - 1
-		}
-	}
+	chunk = sort.Search(len(s)-1, func(i int) bool { return s[i+1][0].volume > volume })
 	items := s[chunk]
-	for high := len(items); at < high; {
-		if mid := (at + high) / 2; items[mid].volume < volume {
-			at = mid + 1
-		} else {
-			high = mid
-		}
-	}
-	return chunk, at
+	return chunk, sort.Search(len(items), func(i int) bool { return items[i].volume >= volume })
 }
 
 func (s attachedList) find(volume Generation) *attachmentFacts {

@@ -58,10 +58,11 @@ type Attachment struct {
 	Staging Generation `json:"staging,omitempty"`
 	// Fence says why the node's unmount was waived, if it was.
 	Fence FenceReason `json:"fence,omitempty"`
-	// Unsure means that a controller call had an unknown result and may yet take
-	// effect. Such an attachment leaves a sweep: a row of this type that holds no
-	// slot, and asks for one more detach after a settle time, or for one more
-	// attach if the disk is in use there again by then.
+	// Unsure means that a controller call had an unknown result and may yet take effect.
+	// When such an attachment is detached, a copy of it is kept, which the API calls a
+	// sweep. The copy holds no slot. It asks the controller to repeat the detach once the
+	// late call must have landed, or to repeat the attach if the disk is in use on that
+	// node again by then.
 	Unsure bool `json:"unsure,omitempty"`
 	// ExpandBytes is the size that the node has yet to grow the file system to.
 	ExpandBytes int64    `json:"expand_bytes,omitempty"`
@@ -82,6 +83,8 @@ func (a *Attachment) countsAsWritable() bool {
 
 // ReadOnlyFor reports whether an attachment with a's capability and features
 // is made read-only, given whether one of its first claims writes.
+//
+// Hosts don't need this.
 func (a *Attachment) ReadOnlyFor(writes bool) bool {
 	mode := a.Capability.AccessMode
 	return mode.ReaderOnly() || mode == MultiNodeSingleWriter && !writes && a.Features.Has(FeatureAttachReadOnly)

@@ -32,8 +32,9 @@ func serves(declared, asked Capability) bool {
 	return declared.covers(asked)
 }
 
-// preference ranks by whether the mode serves the intent, then a directory
-// before a device, and then by width.
+// preference scores a capability, and the highest is chosen. What counts most is whether
+// the mode serves the intent, then that a directory comes before a device, and last how
+// much sharing the mode allows.
 func preference(c Capability, intent Intent) int {
 	rank := modeRules[c.AccessMode.row()].width
 	if c.AttachmentMode == FileSystem {

@@ -1,5 +1,7 @@
 package structs
 
+import "slices"
+
 // Check judges one node. It allocates nothing, and ignores [Request.Node]. A nil
 // node is one that has not reported, and never fits.
 func (a *Admission) Check(node *NodeFacts) Verdict {
@@ -31,23 +33,8 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 	return verdict
 }
 
-// checkAttachment judges the claims beside the node's attachment, which may be nil. One
-// that is detaching counts like any other: its successor takes the same terms.
-func (d *volumeDemand) checkAttachment(existing *attachmentFacts) cause {
-	switch {
-	case existing == nil:
-		return d.ifUnattached
-	case d.ifAttached != fits:
-		return d.ifAttached
-	case existing.settings != d.settings:
-		return settingsDiffer
-	case existing.readOnly && d.writes:
-		return attachedReadOnly
-	}
-	return fits
-}
-
-// checkPlugin judges whether the node's plugin can get at the i-th volume.
+// checkPlugin judges whether the node's plugin can serve the i-th volume: it must run and
+// be healthy, reach the volume or have room to create it, and have an attach slot.
 func (a *Admission) checkPlugin(i int, node *NodeFacts, attached bool) cause {
 	d := &a.demands[i]
 	p := node.plugin(d.plugin)
@@ -71,20 +58,19 @@ func (a *Admission) checkPlugin(i int, node *NodeFacts, attached bool) cause {
 	case d.uncreated && !d.hasRoom(node, p):
 		return noRoom
 	case !attached && p.limit > 0 && p.used+d.earlierOnPlugin >= p.limit && p.used+a.slotsTakenBefore(i, node) >= p.limit:
+		// Adding earlierOnPlugin gives a cheap upper bound, which spares most nodes the
+		// exact count.
 		return attachLimit
 	}
 	return fits
 }
 
 func (p *pluginFacts) reaches(topologies []segments) bool {
-	for _, place := range topologies {
-		if place.within(p.topology) {
-			return true
-		}
-	}
-	return len(topologies) == 0 || p.reachesAll
+	return len(topologies) == 0 || p.reachesAll || slices.ContainsFunc(topologies, func(t segments) bool { return t.within(p.topology) })
 }
 
+// hasRoom reports whether the volume may be created for the node. If no controller has
+// reported the node's free space, it is taken to be enough.
 func (d *volumeDemand) hasRoom(node *NodeFacts, p *pluginFacts) bool {
 	for i, site := range d.Volume.Status.NoRoom {
 		if site.Node == node.node.ID || site.Node == "" && d.fullTopologies[i].within(p.topology) {

@@ -73,6 +73,8 @@ type Placement struct {
 }
 
 // Satisfies reports whether the claim is one that v could have become.
+//
+// Hosts don't need this.
 func (c *Claim) Satisfies(owner Owner, v *VolumeRequest) bool {
 	return c.Volume == v.VolumeKey(owner) && serves(c.Capability, v.Capability) &&
 		(v.Intent == "" || c.ReadOnly == (v.Intent == IntentRead))

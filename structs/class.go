@@ -76,6 +76,8 @@ func (c *Class) Clone() *Class {
 }
 
 // Fill returns spec with the class's value for each field that it leaves out.
+//
+// Hosts don't need this.
 func (c *Class) Fill(spec VolumeSpec) VolumeSpec {
 	spec.Class, spec.Plugin = c.ID, cmp.Or(spec.Plugin, c.Plugin)
 	spec.Binding, spec.Reclaim = cmp.Or(spec.Binding, c.Binding), cmp.Or(spec.Reclaim, c.Reclaim)

@@ -1,6 +1,9 @@
 package structs
 
-import "reflect"
+import (
+	"cmp"
+	"reflect"
+)
 
 // Command is one change to the state, applied whole or not at all. The commands
 // are the pointer types of this package that implement it.
@@ -35,7 +38,7 @@ func (p Proposal) Validate() error {
 	if c := reflect.ValueOf(p.Command); !c.IsValid() || c.Kind() == reflect.Pointer && c.IsNil() {
 		return Errorf(ErrInvalid, "the proposal has no command")
 	}
-	return firstError(checkText("the request ID", p.ID), p.Level.validate(), p.Command.validate())
+	return cmp.Or(checkText("the request ID", p.ID), p.Level.validate(), p.Command.validate())
 }
 
 // Result is the outcome of a proposal. At most one of Refusal and Error is set.

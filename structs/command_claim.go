@@ -1,5 +1,7 @@
 package structs
 
+import "cmp"
+
 // Reserve admits each request on its Node, in order, and reserves all their
 // claims or none. It fails with a [*Refusal] for the first that doesn't fit.
 // For an owner that is placed already, it adds only the claims that are missing.
@@ -23,9 +25,9 @@ type Release struct {
 	Owners []OwnerID `json:"owners"`
 }
 
-// ReleaseOrphans releases every owner that was reserved at or before AsOf and
-// isn't in Alive. It cleans up after a host that died between our commit and
-// its own.
+// ReleaseOrphans releases every owner that was reserved at or before AsOf and isn't in
+// Alive. It cleans up after an orchestrator that crashed when it had reserved claims, but
+// had not yet recorded the allocation itself.
 type ReleaseOrphans struct {
 	Alive []OwnerID `json:"alive,omitempty"`
 	AsOf  Index     `json:"as_of"`
@@ -33,7 +35,7 @@ type ReleaseOrphans struct {
 
 func (c *Reserve) validate() error {
 	return validateEach(c.Requests, func(r *Request) error {
-		return firstError(r.Validate(), checkID("the node to reserve on", r.Node))
+		return cmp.Or(r.Validate(), checkID("the node to reserve on", r.Node))
 	})
 }
 

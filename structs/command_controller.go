@@ -30,7 +30,8 @@ type FailAttachment struct {
 	Unsure     bool            `json:"unsure,omitempty"`
 }
 
-// FinishSweep records the extra call for an unsure attachment.
+// FinishSweep records the repeated call for a detached attachment; see
+// [Attachment.Unsure].
 type FinishSweep struct {
 	Attachment AttachmentRef `json:"attachment"`
 	// Successor is set if the disk was in use there again, so that the call was an

@@ -1,5 +1,7 @@
 package structs
 
+import "cmp"
+
 // DrainNode makes a node refuse new claims, or take them again.
 type DrainNode struct {
 	Node     NodeID `json:"node"`
@@ -65,10 +67,10 @@ func (*ForgetSnapshot) validate() error   { return nil }
 
 // Generations go on from the epoch, so it must leave them room.
 func (c *MarkRestored) validate() error {
-	return firstError(require(c.Epoch > 0, "the epoch is missing"), require(c.Epoch < 1<<63, "the epoch is too large"))
+	return cmp.Or(require(c.Epoch > 0, "the epoch is missing"), require(c.Epoch < 1<<63, "the epoch is too large"))
 }
 
 func (c *FenceNode) validate() error {
-	return firstError(checkID("the fence's reason", c.Reason),
+	return cmp.Or(checkID("the fence's reason", c.Reason),
 		checkOneOf("the fence's reason", c.Reason, FenceOff, FenceOperator, FenceTimeout))
 }

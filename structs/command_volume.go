@@ -1,5 +1,7 @@
 package structs
 
+import "cmp"
+
 // RegisterVolumes adds volumes or updates their specs. An update keeps claims
 // and status, and fails with [ErrInUse] where it would invalidate a claim. A
 // larger minimum capacity expands the volume.
@@ -49,7 +51,8 @@ type DeregisterClass struct {
 	Class ClassID `json:"class"`
 }
 
-// CreateSnapshot asks for a snapshot of a ready volume, in the same namespace.
+// CreateSnapshot asks the plugin for a [VolumeSnapshot] of a ready volume, in the same
+// namespace.
 type CreateSnapshot struct {
 	Volume     VolumeKey         `json:"volume"`
 	ID         SnapshotID        `json:"id"`
@@ -71,5 +74,5 @@ func (c *CreateSnapshot) validate() error  { return checkID("the snapshot's ID",
 func (*DeleteSnapshot) validate() error    { return nil }
 
 func (c *ExpandVolume) validate() error {
-	return firstError(require(c.Capacity.MinBytes > 0, "the new size is missing"), c.Capacity.validate())
+	return cmp.Or(require(c.Capacity.MinBytes > 0, "the new size is missing"), c.Capacity.validate())
 }

@@ -1,6 +1,10 @@
 package structs
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
 
 // ErrorKind classifies an [Error]. Test for one with [errors.Is].
 type ErrorKind string
@@ -54,17 +58,8 @@ func (e *Error) Unwrap() error { return e.Kind }
 
 // invalidIn says where the first of errs arose, if there is one.
 func invalidIn(noun string, name fmt.Stringer, errs ...error) error {
-	if err := firstError(errs...); err != nil {
+	if err := cmp.Or(errs...); err != nil {
 		return Errorf(ErrInvalid, "%s %s: %v", noun, name, err)
-	}
-	return nil
-}
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }
@@ -79,13 +74,9 @@ func require(ok bool, message string) error {
 
 // checkOneOf accepts the allowed values and the empty one.
 func checkOneOf[T ~string](field string, value T, allowed ...T) error {
-	for _, a := range allowed {
-		if value == a {
-			return nil
-		}
-	}
-	if value == "" {
+	if value == "" || slices.Contains(allowed, value) {
 		return nil
 	}
+	// The copy lets the caller keep its list on the stack.
 	return Errorf(ErrInvalid, "%s %q is not one of %q", field, value, append([]T(nil), allowed...))
 }

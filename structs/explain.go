@@ -6,29 +6,33 @@ import (
 	"slices"
 )
 
-// Refuse explains why nodes don't fit. Each node comes with the number of nodes
-// that it stands for, and counts under its first objection; one that fits is
-// skipped. Messages are built here and nowhere else, so checks stay cheap.
+// Refuse explains why nodes don't fit. Each node comes with the number of nodes that it
+// stands for, and counts under its first objection; one that fits is skipped. A [Verdict]
+// carries no text, so messages cost nothing until this is called.
+//
+// Hosts don't need this. They call the scheduler's Prepared.Explain, which adds what only
+// a scheduler knows, such as a filter that leaves no node.
 func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
-	type topic struct {
+	type reasonKey struct {
 		code   Code
 		volume uint16
 	}
 	refusal := &Refusal{Owner: a.owner}
-	position := make(map[topic]int)
+	position := make(map[reasonKey]int)
 	for node, count := range nodes {
 		verdict := a.Check(node)
 		if verdict.Fits() {
 			continue
 		}
-		at, seen := position[topic{verdict.Code(), verdict.volume}]
+		key := reasonKey{verdict.Code(), verdict.volume}
+		at, seen := position[key]
 		if !seen {
-			at = len(refusal.Reasons)
-			position[topic{verdict.Code(), verdict.volume}] = at
+			at, position[key] = len(refusal.Reasons), len(refusal.Reasons)
 			refusal.Reasons = append(refusal.Reasons, a.explain(verdict, node))
 		}
 		reason := &refusal.Reasons[at]
 		reason.Nodes += count
+		// These two causes have other holders on each node, so each node adds its own.
 		if seen && (verdict.cause == settingsDiffer || verdict.cause == attachedReadOnly) && len(reason.Holders) < MaxHolders {
 			reason.Holders = append(reason.Holders, a.facts.Holders(reason.Volume, HolderFilter{Node: node.node.ID})...)
 		}
@@ -45,6 +49,7 @@ func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
 	return refusal
 }
 
+// explainNoNodes gives the one reason of a refusal for which no node was looked at.
 func (a *Admission) explainNoNodes() Reason {
 	if a.Hopeless() {
 		return a.explain(a.onAllNodes, nil)
@@ -54,34 +59,4 @@ func (a *Admission) explainNoNodes() Reason {
 		reason.Volume = a.demands[0].key
 	}
 	return reason
-}
-
-func sortHolders(holders []Holder) []Holder {
-	slices.SortFunc(holders, func(x, y Holder) int { return x.Owner.Compare(y.Owner) })
-	holders = slices.CompactFunc(holders, func(x, y Holder) bool { return x.Owner.ID == y.Owner.ID })
-	return holders[:min(len(holders), MaxHolders)]
-}
-
-// explain words one objection. The node is nil only if it plays no part.
-func (a *Admission) explain(verdict Verdict, node *NodeFacts) Reason {
-	e := explanation{Reason: Reason{Code: verdict.Code()}, facts: a.facts, node: node}
-	if len(a.demands) > 0 && verdict.cause < nodeClosed {
-		e.d = &a.demands[verdict.volume]
-		e.Volume = e.d.key
-	}
-	switch c := verdict.cause; {
-	case c == ownerReleasing:
-		e.Passing = true
-		e.say("wait until it has let go", "an earlier allocation %s is still being released", a.owner)
-	case c == nodeOutdated:
-		e.say("upgrade its agent", "node %q runs an agent of level %d, and the request needs level %d",
-			node.node.ID, max(node.level, 1), a.nodeLevel)
-	case c < writersExhausted:
-		e.aboutVolume(c)
-	case c < pluginMissing:
-		e.aboutHolders(c)
-	default:
-		e.aboutNode(c)
-	}
-	return e.Reason
 }

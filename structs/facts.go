@@ -6,7 +6,8 @@ import (
 	"unique"
 )
 
-// Facts is the state as admission sees it. The state package provides it.
+// Facts is the state as admission sees it. The state package provides it, so that this
+// package needn't import that one. Hosts don't need this.
 type Facts interface {
 	Volume(VolumeKey) VolumeFacts
 	// Holders and Nearest are called only to word a refusal.
@@ -15,6 +16,8 @@ type Facts interface {
 }
 
 // VolumeFacts is all that admission needs to know of a volume.
+//
+// Hosts don't need this.
 type VolumeFacts struct {
 	// Volume is nil if there is no such volume.
 	Volume *Volume
@@ -28,6 +31,8 @@ type VolumeFacts struct {
 }
 
 // HolderFilter selects claims. The zero value selects all.
+//
+// Hosts don't need this.
 type HolderFilter struct {
 	Intent Intent
 	Node   NodeID
@@ -35,31 +40,40 @@ type HolderFilter struct {
 	Writable bool
 }
 
-// NodeFacts is all that admission needs to know of a node, laid out so that a
-// check looks nothing up. It is immutable: each With method returns a copy.
+// NodeFacts is all that admission needs to know of a node, laid out so that a check looks
+// nothing up. It is immutable: each With method returns a copy.
+//
+// A host gets these from a state snapshot, and needs only [NodeFacts.Node],
+// [NodeFacts.Allocations] and [NodeFacts.Attached].
 type NodeFacts struct {
-	node           *Node
-	allocations    int
+	node        *Node
+	allocations int
+	// classify sets these two.
 	kind           NodeKind
 	representative *NodeFacts
-	// What a check reads comes last, next to what packed appends.
+
+	// Check reads the remaining fields. They come last so that they lie next to the
+	// plugins' data, which packed puts right behind them.
 	attached attachedSet
 	closed   bool
 	level    Level
 	plugins  []pluginFacts
 }
 
+// pluginFacts is a node's report on one plugin, with the number of attach slots in use.
 type pluginFacts struct {
 	id       unique.Handle[PluginID]
 	topology segments
-	// An attachment outlives its plugin's report, and is still counted then.
+	// reported is false if the node serves no volumes of the plugin, but still has
+	// attachments or runs its controller.
 	reported            bool
 	healthy, reachesAll bool
 	features            Features
 	used, limit         int
 }
 
-// attachSettings is what the claims on one attachment must agree on.
+// attachSettings is what the claims on one attachment must agree on. It is interned, so
+// that a check compares one pointer.
 type attachSettings struct {
 	plugin               unique.Handle[PluginID]
 	capability           Capability
@@ -99,6 +113,8 @@ func (n *NodeFacts) plugin(id unique.Handle[PluginID]) *pluginFacts {
 }
 
 // WithNode returns the facts for a new row of the node. n may be nil.
+//
+// Hosts don't need this.
 func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
 	next := &NodeFacts{node: node, closed: !node.Open(), level: node.Level}
 	for _, r := range node.Plugins {
@@ -120,6 +136,8 @@ func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
 }
 
 // WithAllocations returns the facts with delta more allocations.
+//
+// Hosts don't need this.
 func (n *NodeFacts) WithAllocations(delta int) *NodeFacts {
 	next := n.packed()
 	next.allocations += delta
@@ -128,6 +146,8 @@ func (n *NodeFacts) WithAllocations(delta int) *NodeFacts {
 
 // WithAttachment returns the facts with an attachment of the given generation
 // of its volume added, or with delta = -1 taken out.
+//
+// Hosts don't need this.
 func (n *NodeFacts) WithAttachment(a *Attachment, volume Generation, delta int) *NodeFacts {
 	next := *n
 	next.plugins = slices.Clone(n.plugins)
@@ -174,6 +194,8 @@ func (n *NodeFacts) countAttached(id unique.Handle[PluginID], delta int) {
 }
 
 // Equal reports whether admission treats both alike.
+//
+// Hosts don't need this.
 func (n *NodeFacts) Equal(other *NodeFacts) bool {
 	sameUse := func(a, b *NodeFacts) bool {
 		return !slices.ContainsFunc(a.plugins, func(p pluginFacts) bool { return p.used != b.Attached(p.id.Value()) })

@@ -1,6 +1,7 @@
 package structs
 
 import (
+	"cmp"
 	"strings"
 )
 
@@ -37,6 +38,6 @@ func (f Failure) Printable() *Failure {
 }
 
 func (f *Failure) validate() error {
-	return firstError(checkID("the failure's code", f.Code),
+	return cmp.Or(checkID("the failure's code", f.Code),
 		checkOneOf("the failure's code", f.Code, CodePluginError, CodeMountNotVisible))
 }

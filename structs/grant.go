@@ -4,6 +4,8 @@ import "cmp"
 
 // Grant is the rows that an admitted request adds for one volume, less the
 // generations and times that the state gives them.
+//
+// Hosts don't need this.
 type Grant struct {
 	Volume *Volume
 	// AwaitsNode says that the volume has yet to be made for the node.

@@ -25,13 +25,13 @@ type (
 	ClassID string
 	// PluginID names a CSI plugin.
 	PluginID string
-	// NodeID is the host's name for a machine.
+	// NodeID is the orchestrator's name for a machine.
 	NodeID string
 	// CSINodeID is a plugin's name for a machine.
 	CSINodeID string
-	// ExternalID is a plugin's name for a volume or a snapshot.
+	// ExternalID is a plugin's name for a volume or a volume snapshot.
 	ExternalID string
-	// OwnerID is the host's name for an allocation, unique in the cluster.
+	// OwnerID is the orchestrator's name for an allocation, unique in the cluster.
 	OwnerID string
 	// ClaimName tells the claims of one allocation apart.
 	ClaimName string
@@ -98,7 +98,7 @@ func checkText[T ~string](field string, text T) error {
 	for _, r := range text {
 		// Persian words and joined emoji need the two joiners.
 		if r == utf8.RuneError || !isGraphic(r) && r != '\u200c' && r != '\u200d' {
-			return &Error{Kind: ErrInvalid, Message: sprintf("%s %q holds a character that is not printable", field, string(text))}
+			return Errorf(ErrInvalid, "%s %s holds a character that is not printable", field, quote(string(text)))
 		}
 	}
 	return nil

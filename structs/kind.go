@@ -8,9 +8,12 @@ import (
 	"unique"
 )
 
-// NodeKind is shared by the nodes that admission tells apart only where a request
-// singles one out; see [Admission.Exceptions]. It lets an index judge them all at
-// once. Kinds compare with ==, and mean nothing outside the process.
+// NodeKind is a class of nodes that are the same to admission: they have the same plugins,
+// health, topology and so on. A large cluster has few kinds, so the search for a node can
+// rule out thousands with one check. [Admission.Exceptions] lists the nodes that a request
+// treats differently from their kind.
+//
+// Kinds compare with ==, and mean nothing outside the process. Hosts don't need this.
 type NodeKind struct{ name unique.Handle[string] }
 
 // Compare gives kinds an order, which is the same in every process.
@@ -25,15 +28,19 @@ func (k NodeKind) Compare(other NodeKind) int {
 // would move a node to another kind with each attachment.
 const fewSlots = 4
 
+// nearLimit reports whether so few attach slots are free that their number is part of the
+// kind.
 func (p *pluginFacts) nearLimit() bool {
 	return p.reported && p.limit > 0 && p.limit-p.used <= fewSlots
 }
 
-// Kind returns the node's kind.
+// Kind returns the node's kind. Hosts don't need this.
 func (n *NodeFacts) Kind() NodeKind { return n.kind }
 
-// classify gives a node its kind, and its specimen: a node of that kind with no
-// name, no attachment and room for anything.
+// classify gives a node its kind, and a representative to check in place of the whole
+// kind: an imaginary node that has no name, no attachment and room for anything. Whatever
+// Check reads of a node must be in the kind's name, or be covered by Exceptions or
+// CheckKind.
 func (n *NodeFacts) classify() {
 	// No ID holds a NUL.
 	representative := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed, level: n.level}
@@ -43,7 +50,8 @@ func (n *NodeFacts) classify() {
 		if !p.nearLimit() {
 			p.used, p.limit = 0, 0
 		}
-		// A segment such as a host name would make each node a kind of its own.
+		// A segment that holds the machine's name would make each node a kind of its own.
+		// It is left out, and Exceptions lists the nodes that a volume's topology names.
 		p.topology = slices.DeleteFunc(slices.Clone(p.topology), func(s unique.Handle[segment]) bool {
 			return s.Value().value == string(n.node.ID)
 		})
@@ -65,6 +73,8 @@ func (s segments) sorted() []string {
 
 // Crowded yields the generations of the multi-node volumes that are attached under
 // a plugin with few slots left. The result changes only when the kind does.
+//
+// Hosts don't need this.
 func (n *NodeFacts) Crowded() iter.Seq[Generation] {
 	return func(yield func(Generation) bool) {
 		if !slices.ContainsFunc(n.plugins, func(p pluginFacts) bool { return p.nearLimit() }) {
@@ -102,6 +112,8 @@ func (a *Admission) Exceptions() (inUse []VolumeFacts, named []NodeID) {
 }
 
 // KindVerdict is admission's answer for the nodes of a kind, less the exceptions.
+//
+// Hosts don't need this.
 type KindVerdict struct {
 	// If the verdict doesn't fit, none of them does.
 	Verdict
@@ -114,7 +126,8 @@ type KindVerdict struct {
 	Volume VolumeKey
 }
 
-// CheckKind judges the kind of a node.
+// CheckKind judges the kind of a node. It is inexact where the verdict may depend on what
+// the kind leaves out: a node's free space, or more than a few free attach slots.
 func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 	verdict := KindVerdict{Verdict: a.Check(node.representative), Exact: true}
 	if a.Hopeless() {
@@ -126,7 +139,9 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 			verdict.Exact = false
 		}
 	}
-	if c := verdict.cause; c != fits && (c < pluginMissing || c == attachLimit) {
+	if causes[verdict.cause].scope == ofAttachment {
+		// Try the best case: a node of the kind that has each volume attached as the
+		// request needs it.
 		withVolumes := *node.representative
 		for i := range a.demands {
 			if d := &a.demands[i]; d.Usage.Nodes > 0 {

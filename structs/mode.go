@@ -16,29 +16,6 @@ const (
 	MultiNodeMultiWriter   AccessMode = "multi-node-multi-writer"
 )
 
-// modeRule holds the maximums of one access mode. An absent one is unlimited.
-type modeRule struct {
-	mode                                  AccessMode
-	nodes, writableNodes, writers, claims Limit
-	// width orders the modes by how much sharing they allow.
-	width int
-}
-
-var (
-	none = AtMost(0)
-	one  = AtMost(1)
-
-	modeRules = [...]modeRule{
-		{mode: SingleNodeReaderOnly, width: 1, nodes: one, writers: none, claims: one},
-		{mode: SingleNodeWriter, width: 3, nodes: one, writers: one, claims: one},
-		{mode: SingleNodeSingleWriter, width: 2, nodes: one, writers: one, claims: one},
-		{mode: SingleNodeMultiWriter, width: 4, nodes: one},
-		{mode: MultiNodeReaderOnly, width: 5, writers: none},
-		{mode: MultiNodeSingleWriter, width: 6, writers: one, writableNodes: one},
-		{mode: MultiNodeMultiWriter, width: 7},
-	}
-)
-
 // AccessModes lists the modes in the order in which they are displayed.
 func AccessModes() []AccessMode {
 	modes := make([]AccessMode, len(modeRules))

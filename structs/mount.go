@@ -35,7 +35,7 @@ func (m MountOptions) validate() error {
 			return err
 		}
 	}
-	return firstError(checkText("file system type", m.FSType), checkText("mount group", m.Group))
+	return cmp.Or(checkText("file system type", m.FSType), checkText("mount group", m.Group))
 }
 
 // RootAccess sets the owner and mode of a volume's root directory, so that a

@@ -1,6 +1,9 @@
 package structs
 
-import "strconv"
+import (
+	"cmp"
+	"strconv"
+)
 
 // NodeReport lists the plugins that a node runs. It replaces the last one.
 type NodeReport struct {
@@ -22,7 +25,7 @@ func (r *NodeReport) Validate() error {
 	err = checkText("the agent's ID", r.Agent)
 	seen := make(map[PluginID]bool, len(r.Plugins))
 	for _, p := range r.Plugins {
-		err = firstError(err, checkID("a plugin's ID", p.ID), checkText("a plugin's node ID", p.CSINode),
+		err = cmp.Or(err, checkID("a plugin's ID", p.ID), checkText("a plugin's node ID", p.CSINode),
 			require(p.MaxVolumes >= 0, "a plugin's volume limit is negative"),
 			require(!seen[p.ID], "it reports plugin "+strconv.Quote(string(p.ID))+" twice"))
 		seen[p.ID] = true

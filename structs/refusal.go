@@ -1,47 +1,6 @@
 package structs
 
-import (
-	"slices"
-	"strconv"
-	"strings"
-)
-
-// Code is the stable name of a reason for a refusal.
-type Code string
-
-// The codes, in their order of precedence. The last two come from mounting
-// rather than from admission.
-const (
-	CodeVolumeNotFound        Code = "volume-not-found"
-	CodeVolumeNotReady        Code = "volume-not-ready"
-	CodeCapabilityUnsupported Code = "capability-unsupported"
-	CodeReadOnlyVolume        Code = "read-only-volume"
-	CodeWritersExhausted      Code = "writers-exhausted"
-	CodeReadersExhausted      Code = "readers-exhausted"
-	CodeModeConflict          Code = "mode-conflict"
-	CodeOtherNode             Code = "other-node"
-	CodeAttachmentConflict    Code = "attachment-conflict"
-	CodePluginMissing         Code = "plugin-missing"
-	CodePluginUnhealthy       Code = "plugin-unhealthy"
-	CodeTopologyMismatch      Code = "topology-mismatch"
-	CodeAttachLimit           Code = "attach-limit"
-	CodeNodeDraining          Code = "node-draining"
-	CodeNodeOutdated          Code = "node-outdated"
-	CodePluginError           Code = "plugin-error"
-	CodeMountNotVisible       Code = "mount-not-visible"
-)
-
-var codeOrder = [...]Code{
-	CodeVolumeNotFound, CodeVolumeNotReady, CodeCapabilityUnsupported, CodeReadOnlyVolume, CodeWritersExhausted,
-	CodeReadersExhausted, CodeModeConflict, CodeOtherNode, CodeAttachmentConflict, CodePluginMissing,
-	CodePluginUnhealthy, CodeTopologyMismatch, CodeAttachLimit, CodeNodeDraining, CodeNodeOutdated,
-	CodePluginError, CodeMountNotVisible,
-}
-
-// Compare orders codes by precedence.
-func (c Code) Compare(other Code) int {
-	return slices.Index(codeOrder[:], c) - slices.Index(codeOrder[:], other)
-}
+import "strings"
 
 // Refusal says why an allocation can't be placed.
 type Refusal struct {
@@ -97,23 +56,4 @@ func (h Holder) String() string {
 		s += " (letting go)"
 	}
 	return s
-}
-
-// listHolders names the first few holders.
-func listHolders(holders []Holder) string {
-	const shown = 3
-	var names []string
-	for _, h := range holders[:min(len(holders), shown)] {
-		names = append(names, h.String())
-	}
-	list := strings.Join(names, ", ")
-	switch {
-	case len(holders) == 0:
-		return "this allocation's other claims"
-	case len(holders) == MaxHolders:
-		return list + " and many more"
-	case len(holders) > shown:
-		return list + " and " + strconv.Itoa(len(holders)-shown) + " more"
-	}
-	return list
 }

@@ -102,6 +102,8 @@ func (v *VolumeRequest) VolumeKey(owner Owner) VolumeKey {
 }
 
 // TemplateVolumes returns the volumes that the request's templates describe.
+//
+// Hosts don't need this.
 func (r *Request) TemplateVolumes() []VolumeSpec {
 	var specs []VolumeSpec
 	for i := range r.Volumes {
@@ -128,7 +130,7 @@ func (r *Request) Validate() error {
 	if err := checkID("the owner's ID", r.Owner.ID); err != nil {
 		return err
 	}
-	err := firstError(checkText("the namespace", r.Owner.Namespace), checkText("the job", r.Owner.Job),
+	err := cmp.Or(checkText("the namespace", r.Owner.Namespace), checkText("the job", r.Owner.Job),
 		checkText("the group", r.Owner.Group), require(r.Owner.Index >= 0, "the index is negative"),
 		checkText("the node", r.Node), checkText("the replaced owner", r.Replaces),
 		require(r.Replaces != r.Owner.ID, "it can't replace itself"),
@@ -138,7 +140,7 @@ func (r *Request) Validate() error {
 		err = r.Volumes[i].validate(r.Volumes[:i])
 	}
 	for _, spec := range r.TemplateVolumes() {
-		err = firstError(err, spec.Validate())
+		err = cmp.Or(err, spec.Validate())
 	}
 	if err != nil {
 		return Errorf(ErrInvalid, "allocation %q: %v", r.Owner, err)
@@ -152,7 +154,7 @@ func (v *VolumeRequest) validate(earlier []VolumeRequest) error {
 			return Errorf(ErrInvalid, "two of its volumes have the name %q", v.ClaimName())
 		}
 	}
-	return firstError(checkID("a volume's source", v.Source), checkText("a volume's name", v.Name),
+	return cmp.Or(checkID("a volume's source", v.Source), checkText("a volume's name", v.Name),
 		v.Capability.validate(), checkOneOf("the intent", v.Intent, IntentRead, IntentWrite), v.Mount.validate(),
 		require(!v.Ephemeral || v.Template != nil, "an ephemeral volume needs a template"))
 }

@@ -1,6 +1,7 @@
 package structs
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -74,7 +75,7 @@ func (s Secret) validate() error {
 	return require(s.Reveal() != Redacted, "a secret or mount flag is the marker "+Redacted+"; give its real value")
 }
 
-// SecretRef names a set of secrets that the host keeps and resolves.
+// SecretRef names a set of secrets that the orchestrator keeps and resolves.
 type SecretRef struct {
 	Namespace Namespace `json:"namespace,omitempty"`
 	Name      string    `json:"name"`
@@ -102,10 +103,10 @@ const (
 
 // Secrets are the credentials that a plugin needs for a volume.
 type Secrets struct {
-	// Inline secrets go to every call. They are stored, unencrypted, in the
-	// log and its snapshots.
+	// Inline secrets go to every call. They are stored, unencrypted, in the log and in
+	// snapshot files of the state.
 	Inline map[string]Secret `json:"inline,omitempty"`
-	// Refs are resolved by the host just before a call; only the names are stored.
+	// Refs are resolved by the orchestrator just before a call; only the names are stored.
 	Refs map[SecretUse]SecretRef `json:"refs,omitempty"`
 }
 
@@ -132,7 +133,7 @@ func (s Secrets) validate() error {
 	for use, ref := range s.Refs {
 		unknown := checkOneOf("", use, SecretForAll, SecretForProvision, SecretForAttach, SecretForStage,
 			SecretForPublish, SecretForExpand, SecretForNodeExpand, SecretForSnapshot)
-		if use == "" || firstError(unknown, checkID("", ref.Name), checkText("", ref.Namespace)) != nil {
+		if use == "" || cmp.Or(unknown, checkID("", ref.Name), checkText("", ref.Namespace)) != nil {
 			return Errorf(ErrInvalid, "each secret reference needs a known use and a printable name")
 		}
 	}

@@ -25,7 +25,8 @@ func (t Topology) String() string {
 
 type segment struct{ key, value string }
 
-// segments is a topology whose parts compare as pointers.
+// segments is a topology whose key-value pairs are interned, so that they compare as
+// pointers.
 type segments []unique.Handle[segment]
 
 func (t Topology) segments() segments {

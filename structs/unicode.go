@@ -1,9 +1,6 @@
 package structs
 
 import (
-	"fmt"
-	"io"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,34 +58,4 @@ func quote(text string) string {
 		text = text[size:]
 	}
 	return string(append(quoted, '"'))
-}
-
-// sprintf is [fmt.Sprintf], with [quote] for each plain %q of a string or a Stringer.
-func sprintf(format string, args ...any) string {
-	if !strings.Contains(format, "%q") {
-		return fmt.Sprintf(format, args...)
-	}
-	wrapped := slices.Clone(args)
-	for i, arg := range args {
-		if _, ok := arg.(fmt.Stringer); ok || reflect.ValueOf(arg).Kind() == reflect.String {
-			if text := fmt.Sprint(arg); strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf }) {
-				wrapped[i] = unicodeArgument{arg, text}
-			}
-		}
-	}
-	return fmt.Sprintf(format, wrapped...)
-}
-
-// unicodeArgument is an argument whose text isn't all ASCII.
-type unicodeArgument struct {
-	value any
-	text  string
-}
-
-func (a unicodeArgument) Format(f fmt.State, verb rune) {
-	if directive := fmt.FormatString(f, verb); directive != "%q" {
-		_, _ = fmt.Fprintf(f, directive, a.value)
-		return
-	}
-	_, _ = io.WriteString(f, quote(a.text))
 }

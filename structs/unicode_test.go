@@ -46,18 +46,10 @@ func TestUnicodeStaysAtVersion15(t *testing.T) {
 	}
 }
 
-func TestSprintfWordsAllAsFmtDoes(t *testing.T) {
-	for _, c := range []struct {
-		want, format string
-		args         []any
-	}{
-		{`"é\U0001fae9" é 7`, "%q %s %d", []any{NodeID("é\U0001fae9"), "é", 7}},
-		{`"é[0]" "\xff" ["a"]`, "%q %q %q", []any{Owner{Job: "é"}, "\xff", []string{"a"}}},
-		{`"\u00e9" "é" c3a9 <redacted>`, "%+q %q %x %q", []any{"é", "é", "é", NewSecret("é")}},
-	} {
-		if got := sprintf(c.format, c.args...); got != c.want {
-			t.Errorf("%s gives %s, want %s", c.format, got, c.want)
-		}
+func TestAnIDFromALaterUnicodeIsRefusedInFixedWords(t *testing.T) {
+	const want = `the ID "é\U0001fae9" holds a character that is not printable`
+	if err := checkID("the ID", NodeID("é\U0001fae9")); err == nil || err.Error() != want {
+		t.Errorf("got %v, want %s", err, want)
 	}
 }
 

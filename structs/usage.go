@@ -6,11 +6,15 @@ type Usage struct {
 	// Nodes counts attachments, whatever their state.
 	Nodes int
 
+	// writableNodes counts the read-write attachments, and claimsByMode the claims that
+	// hold each row of modeRules.
 	writableNodes int
 	claimsByMode  [len(modeRules)]int32
 }
 
 // CountClaim adds a claim to the counts, or with n = -1 takes it out.
+//
+// Hosts don't need this.
 func (u *Usage) CountClaim(c *Claim, n int) {
 	if c.ReadOnly {
 		u.Readers += n
@@ -23,6 +27,8 @@ func (u *Usage) CountClaim(c *Claim, n int) {
 }
 
 // CountAttachment adds an attachment to the counts, or with n = -1 takes it out.
+//
+// Hosts don't need this.
 func (u *Usage) CountAttachment(a *Attachment, n int) {
 	u.Nodes += n
 	if a.countsAsWritable() {
@@ -45,6 +51,8 @@ func (u Usage) FreeReaders(spec *VolumeSpec) Limit {
 	}))
 }
 
+// free applies under to the modes that count. With no claim, that is whichever declared
+// mode leaves the most; otherwise it is whichever held mode leaves the least.
 func (u *Usage) free(spec *VolumeSpec, under func(*modeRule) Limit) Limit {
 	if u.claims() == 0 {
 		widest := none
@@ -66,21 +74,6 @@ func (u *Usage) free(spec *VolumeSpec, under func(*modeRule) Limit) Limit {
 
 // Valid reports whether the counts keep the volume's maximums and the mode of
 // every claim.
-func (u Usage) Valid(spec *VolumeSpec) bool {
-	for row, held := range u.claimsByMode {
-		if r := &modeRules[row]; held > 0 && (!r.allowsClaims(&u) || !r.allowsNodes(&u)) {
-			return false
-		}
-	}
-	return spec.MaxWriters.Allows(u.Writers) && spec.MaxReaders.Allows(u.Readers)
-}
+func (u Usage) Valid(spec *VolumeSpec) bool { return u.checkSharing(spec) == fits }
 
 func (u *Usage) claims() int { return u.Writers + u.Readers }
-
-func (r *modeRule) allowsClaims(u *Usage) bool {
-	return r.writers.Allows(u.Writers) && r.claims.Allows(u.claims())
-}
-
-func (r *modeRule) allowsNodes(u *Usage) bool {
-	return r.nodes.Allows(u.Nodes) && r.writableNodes.Allows(u.writableNodes)
-}

@@ -2,73 +2,11 @@ package structs
 
 import "cmp"
 
-// cause is finer than a Code, and in the same order.
-type cause uint8
-
-const (
-	fits cause = iota
-	notFound
-	unavailable
-	classMissing
-	sourceMissing
-	beingCreated
-	beingDeleted
-	createFailed
-	paused
-	restored
-	ownedByOther
-	ownerReleasing
-	undeclared
-	ambiguous
-	rejectedByPlugin
-	readOnlyVolume
-	writersExhausted
-	readersExhausted
-	modeConflict
-	otherNode
-	settingsDiffer
-	attachedReadOnly
-	writableElsewhere
-	pluginMissing
-	controllerMissing
-	pluginUnhealthy
-	controllerUnhealthy
-	outOfReach
-	livesElsewhere
-	noRoom
-	attachLimit
-	nodeClosed
-	nodeOutdated
-)
-
-var causeCodes = [...]Code{
-	notFound: CodeVolumeNotFound, unavailable: CodeVolumeNotReady, classMissing: CodeVolumeNotReady,
-	sourceMissing: CodeVolumeNotReady, beingCreated: CodeVolumeNotReady, beingDeleted: CodeVolumeNotReady,
-	createFailed: CodePluginError, paused: CodeVolumeNotReady, restored: CodeVolumeNotReady,
-	ownedByOther: CodeVolumeNotReady, ownerReleasing: CodeVolumeNotReady,
-	undeclared: CodeCapabilityUnsupported, ambiguous: CodeCapabilityUnsupported, rejectedByPlugin: CodeCapabilityUnsupported,
-	readOnlyVolume: CodeReadOnlyVolume, writersExhausted: CodeWritersExhausted, readersExhausted: CodeReadersExhausted,
-	modeConflict: CodeModeConflict, otherNode: CodeOtherNode,
-	settingsDiffer: CodeAttachmentConflict, attachedReadOnly: CodeAttachmentConflict, writableElsewhere: CodeAttachmentConflict,
-	pluginMissing: CodePluginMissing, controllerMissing: CodePluginMissing,
-	pluginUnhealthy: CodePluginUnhealthy, controllerUnhealthy: CodePluginUnhealthy,
-	outOfReach: CodeTopologyMismatch, livesElsewhere: CodeTopologyMismatch, noRoom: CodeTopologyMismatch,
-	attachLimit: CodeAttachLimit, nodeClosed: CodeNodeDraining, nodeOutdated: CodeNodeOutdated,
-}
-
-// or returns whichever objection takes precedence.
-func (c cause) or(other cause) cause {
-	if c == fits || other != fits && other < c {
-		return other
-	}
-	return c
-}
-
 // Verdict is admission's answer for one node. The zero value fits.
 type Verdict struct {
 	cause cause
 	avoid bool
-	// volume is a position in Admission.demands.
+	// volume is the position in Admission.demands of the volume that is objected to.
 	volume uint16
 }
 
@@ -76,15 +14,17 @@ type Verdict struct {
 func (v Verdict) Fits() bool { return v.cause == fits }
 
 // Code returns the first objection, or "" if the node fits.
-func (v Verdict) Code() Code { return causeCodes[v.cause] }
+func (v Verdict) Code() Code { return causes[v.cause].code }
 
 // Avoid reports whether the node fits but another would be better: a reader on
 // the writer's node would keep it attached read-write after the writer has left.
 func (v Verdict) Avoid() bool { return v.avoid }
 
-// addObjection keeps the first objection by code, and then by the request's order.
+// addObjection records a cause against a volume, unless the verdict has one that comes
+// first. Of two causes with the same code, the one for the request's earlier volume is
+// kept.
 func (v *Verdict) addObjection(c cause, volume int) {
-	if c != fits && (v.cause == fits || c < v.cause && causeCodes[c] != causeCodes[v.cause]) {
+	if c != fits && (v.cause == fits || c < v.cause && causes[c].code != v.Code()) {
 		*v = Verdict{cause: c, volume: uint16(volume)}
 	}
 }

@@ -99,11 +99,11 @@ func (s *VolumeSpec) Validate() error {
 	}
 	var capability error
 	for _, c := range s.Capabilities {
-		capability = firstError(capability, c.validate(),
+		capability = cmp.Or(capability, c.validate(),
 			require(c.AccessMode != "" && c.AttachmentMode != "", "a capability needs an access mode and an attachment mode"))
 	}
 	exists := s.ExternalID != ""
-	source := firstError(s.Source.validate(), require(s.Source.Volume != s.ID, "it can't be a clone of itself"))
+	source := cmp.Or(s.Source.validate(), require(s.Source.Volume != s.ID, "it can't be a clone of itself"))
 	if exists {
 		source = nil // An existing volume has its content, so files may say anything here.
 	}
@@ -120,6 +120,8 @@ func (s *VolumeSpec) Validate() error {
 
 // Normalized returns a deep copy with its defaults filled in, and each
 // capability listed once.
+//
+// Hosts don't need this.
 func (s *VolumeSpec) Normalized() VolumeSpec {
 	n := *s
 	n.Namespace = s.Namespace.OrDefault()
