@@ -22,6 +22,8 @@ const (
 	size         = 3
 	plugin       = "disk"
 	pollInterval = 20 * time.Millisecond
+	// snapshotEntries is also how many entries a server keeps behind a snapshot.
+	snapshotEntries = 200
 	// patience bounds each wait, so that a hang fails with the logs.
 	patience = 2 * time.Minute
 )
@@ -86,7 +88,8 @@ func (c *cluster) configure() {
 	}
 	for i, s := range c.servers {
 		s.args = slices.Concat([]string{"server"}, s.args, []string{
-			"--bootstrap", strings.Join(peers, ","), "--election-timeout=300ms", "--call-timeout=5s", "--snapshot-entries=200", "--snapshot-interval=2s",
+			"--bootstrap", strings.Join(peers, ","), "--election-timeout=300ms", "--call-timeout=5s",
+			"--snapshot-interval=2s", fmt.Sprint("--snapshot-entries=", snapshotEntries),
 		})
 		c.configureMachine(c.agents[i], c.plugins[i], c.agents[i].name, c.agents[i].name)
 	}

@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,13 +100,16 @@ func (l *load) conclude(others ...volume) {
 // occupy places an allocation that no client releases, and waits until it has written.
 func (l *load) occupy(v volume, agent *process) structs.OwnerID {
 	request := v.request(int(l.owners.Add(1)), agent)
-	l.expect(string(request.Owner.ID)+" runs on "+agent.name, func() error {
-		if slices.Contains(l.signed(v), string(request.Owner.ID)) {
-			return nil
-		}
-		// A node that has just come back may refuse at first, and a repeat changes nothing.
+	// A node that has just come back may refuse at first.
+	l.expect(string(request.Owner.ID)+" is placed on "+agent.name, func() error {
 		_, err := l.operator.Place(l.Context(), request)
-		return cmp.Or(err, errors.New("it is placed, and hasn't written"))
+		return err
+	})
+	l.expect(string(request.Owner.ID)+" runs on "+agent.name, func() error {
+		if l.runs(v, request.Owner.ID) == 0 {
+			return errors.New("it hasn't written")
+		}
+		return nil
 	})
 	return request.Owner.ID
 }

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"slices"
@@ -30,10 +31,18 @@ type build string
 
 const thisBuild build = "/proc/self/exe"
 
-func (b build) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(string(b), args...)
+func (b build) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, string(b), args...)
 	cmd.Env, cmd.SysProcAttr = append(os.Environ(), asCommand+"=1"), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
+}
+
+// run returns the output of a command that should end by itself.
+func (b build) run(ctx context.Context, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	output, err := b.command(ctx, args...).CombinedOutput()
+	return string(output), err
 }
 
 // process is a server, an agent or a plugin, through all its restarts.
@@ -67,7 +76,7 @@ func (p *process) start() {
 		return
 	}
 	defer log.Close()
-	cmd := p.build.command(slices.Concat(p.args, p.options)...)
+	cmd := p.build.command(context.Background(), slices.Concat(p.args, p.options)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, p.env...), log, log
 	if err := cmd.Start(); err != nil {
 		p.t.Error(err)

@@ -1,13 +1,16 @@
 package chaos
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,9 +22,8 @@ import (
 
 var lastRelease = flag.String("last-release", "", "the `path` of the last release's volclaim command, which make upgrade builds")
 
-// placementsPerStep keeps the cluster in each mix of builds for some hundreds of entries,
-// so that its servers write snapshots and read each other's.
-const placementsPerStep = 40
+// placementsPerStep keeps the cluster in each mix of builds for a few hundred entries.
+const placementsPerStep = 30
 
 // upgrade is a cluster under load in which each node also has an allocation that must
 // come through untouched.
@@ -46,7 +48,7 @@ func TestUpgrade(t *testing.T) {
 	}
 	old := build(*lastRelease)
 	u := newUpgrade(newLoad(startClusterOf(t, old)))
-	stop := u.start(clients)
+	stop := u.start(clients / 2)
 	defer stop()
 	u.check("all run the last release", 1)
 
@@ -55,6 +57,7 @@ func TestUpgrade(t *testing.T) {
 	first, second, third := u.servers[(at+1)%size], u.servers[(at+2)%size], u.servers[at]
 	early, middle, late := u.agents[0], u.agents[1], u.agents[2]
 
+	u.leaveBehind(first)
 	u.replace(first, thisBuild)
 	u.replace(early, thisBuild)
 	u.elect(old)
@@ -68,6 +71,7 @@ func TestUpgrade(t *testing.T) {
 	u.expectProblems(structs.ProblemLevelBehind, third)
 	u.check("all servers are new, and one holds the level", 1)
 
+	u.leaveBehind(first)
 	u.replace(first, old)
 	u.replace(third, thisBuild)
 	u.expectProblems(structs.ProblemLevelBehind, first)
@@ -91,7 +95,9 @@ func TestUpgrade(t *testing.T) {
 	named := u.agentOf(early)
 	u.replace(early, old)
 	u.check("an agent has gone back", newest)
-	u.replace(u.leader(t.Context()), thisBuild)
+	leader := u.leader(t.Context())
+	u.checkRefuses(old, leader)
+	u.replace(leader, thisBuild)
 	u.check("the old agents have found a new leader", newest)
 	u.replace(early, thisBuild)
 	u.replace(late, thisBuild)
@@ -167,6 +173,38 @@ func (u *upgrade) replace(p *process, b build, options ...string) {
 	u.count("restarts")
 }
 
+// leaveBehind stops a server until the others have dropped the entries that it lacks,
+// so that it must take a snapshot from one of them.
+func (u *upgrade) leaveBehind(server *process) {
+	server.stop()
+	past := uint64(u.snapshot().Index()) + 2*snapshotEntries
+	for _, other := range u.servers {
+		if other == server {
+			continue
+		}
+		u.expect(other.name+" has compacted its log", func() error {
+			// Raft names a snapshot TERM-INDEX-TIME.
+			snapshots, err := os.ReadDir(u.path(other.name, "snapshots"))
+			for _, s := range snapshots {
+				var term, index uint64
+				if _, err := fmt.Sscanf(s.Name(), "%d-%d-", &term, &index); err == nil && index > past && !strings.HasSuffix(s.Name(), ".tmp") {
+					return nil
+				}
+			}
+			return cmp.Or(err, fmt.Errorf("none of %v is past index %d", snapshots, past))
+		})
+	}
+}
+
+// checkRefuses stops a server, and shows that a build won't serve on its directory.
+func (u *upgrade) checkRefuses(b build, server *process) {
+	server.stop()
+	output, err := b.run(u.Context(), server.args...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 || !strings.Contains(output, "unknown format") {
+		u.Errorf("on the directory of %s, %s gives %v\n%s", server.name, b, err, output)
+	}
+}
+
 // elect restarts leaders until one of the given build wins.
 func (u *upgrade) elect(b build) {
 	u.Helper()
@@ -195,8 +233,12 @@ func (u *upgrade) check(step string, level structs.Level) {
 		}
 		return nil
 	})
+	var probes sync.WaitGroup
 	for _, agent := range u.agents {
-		u.vacate(u.occupy(u.spare, agent))
+		probes.Go(func() { u.vacate(u.occupy(u.spare, agent)) })
+	}
+	probes.Wait()
+	for _, agent := range u.agents {
 		speaksNewest := agent.build == thisBuild && level == structs.NewestLevel()
 		u.expectNode(agent, "shows its build's level", func(n *structs.Node) bool { return (n.Level == structs.NewestLevel()) == speaksNewest })
 		u.checkLasting(u.lasting[agent])
@@ -228,8 +270,7 @@ func (u *upgrade) checkLasting(a *lastingAllocation) {
 
 // status runs a build's operator command.
 func (u *upgrade) status(b build) (string, error) {
-	output, err := b.command(append([]string{"status", "--address", strings.Join(u.addresses, ",")}, u.tlsFlags("operator-admin")...)...).CombinedOutput()
-	return string(output), err
+	return b.run(u.Context(), append([]string{"status", "--address", strings.Join(u.addresses, ",")}, u.tlsFlags("operator-admin")...)...)
 }
 
 // end lets the lasting allocations go with the others, and checks their volumes too.

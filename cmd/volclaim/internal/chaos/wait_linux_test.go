@@ -11,14 +11,17 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// eventually polls, since other processes' files give no event.
+// eventually polls, since other processes' files give no event. A poll may download the
+// whole state, so it rests for longer than it took, and leaves the CPU to the cluster.
 func (c *cluster) eventually(done func() bool) bool {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
-			return false
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		began := time.Now()
+		if done() {
+			return true
 		}
+		time.Sleep(pollInterval + min(4*time.Since(began), time.Second/2))
 	}
-	return true
+	return false
 }
 
 // expect waits until check returns nil, and reports whether it has. Unlike await it
