@@ -53,7 +53,7 @@ func (s *Server) levelProblems(wanted structs.Level) (problems []structs.Problem
 
 // checkLevel is the leader's refusal of a command that some server might not be able to read.
 func (s *Server) checkLevel(command structs.Command) error {
-	need := level.Of(command)
+	need := level.Beyond(command, s.level())
 	raise, raises := command.(*structs.RaiseLevel)
 	if raises {
 		need = raise.To
@@ -71,13 +71,14 @@ func (s *Server) checkLevel(command structs.Command) error {
 	case raises:
 		return nil
 	}
-	return level.Require(need, s.level())
+	return level.Require(command, s.level())
 }
 
 // checkLeaderLevel keeps a follower from forwarding what its leader's build can't read.
 func (s *Server) checkLeaderLevel(command structs.Command, leader ServerID) error {
-	if supports := max(s.lastContact(leader).Supports, level.First); level.Of(command) > supports {
-		return structs.Errorf(structs.ErrOutdated, "this needs level %d, and server %q, the leader, supports only level %d", level.Of(command), leader, supports)
+	supports := max(s.lastContact(leader).Supports, level.First)
+	if need := level.Beyond(command, supports); need > 0 {
+		return structs.Errorf(structs.ErrOutdated, "this needs level %d, and server %q, the leader, supports only level %d", need, leader, supports)
 	}
 	return nil
 }

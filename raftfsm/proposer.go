@@ -63,7 +63,7 @@ func openingLevel(first structs.Proposal) structs.Level {
 
 func (p *Proposer) attempt(ctx context.Context, proposal structs.Proposal) (structs.Result, error) {
 	snapshot := p.fsm.store.Snapshot()
-	if err := level.Require(level.Of(proposal.Command), snapshot.Level()); err != nil {
+	if err := level.Require(proposal.Command, snapshot.Level()); err != nil {
 		return structs.Result{}, err
 	}
 	proposal.Level = levelInLog(snapshot)

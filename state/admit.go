@@ -15,7 +15,7 @@ import (
 // already are left out of it; it fails with ErrConflict if the request now asks
 // for something else under one of their names. Early is [structs.Reserve.Early].
 func (s *Snapshot) Admit(request *structs.Request, early bool) (*structs.Admission, error) {
-	if err := cmp.Or(request.Validate(), level.Require(level.OfRequests(*request), s.Level())); err != nil {
+	if err := cmp.Or(request.Validate(), level.Require(request, s.Level())); err != nil {
 		return nil, err
 	}
 	return s.admit(request, s.Allocation(request.Owner.ID), early)

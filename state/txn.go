@@ -38,7 +38,7 @@ func (s *Snapshot) begin() *txn {
 // run applies a valid entry.
 func (t *txn) run(entry Entry) error {
 	t.entry, t.ownersLosingClaims = entry, t.ownersLosingClaims[:0]
-	if err := level.Require(level.Of(entry.Command), t.Level()); err != nil {
+	if err := level.Require(entry.Command, t.Level()); err != nil {
 		return err
 	}
 	err := t.apply(entry.Command)

@@ -14,7 +14,7 @@ type ReportNodes struct {
 type BeginPublish struct {
 	Claim ClaimRef `json:"claim"`
 	// Agent, if set, must be the node's agent. It needs level 2.
-	Agent AgentID `json:"agent,omitempty"`
+	Agent AgentID `json:"agent,omitempty" level:"2"`
 }
 
 // FinishPublish records a verified mount. It fails with [ErrStale] if the claim

@@ -12,8 +12,8 @@ type NodeReport struct {
 	// Agent is the machine that reports, and Level the highest level that its build
 	// supports. Both need level 2, and csimanager's Node sets them. A report without
 	// an agent leaves the node to the one that it has.
-	Agent AgentID `json:"agent,omitempty"`
-	Level Level   `json:"level,omitempty"`
+	Agent AgentID `json:"agent,omitempty" level:"2"`
+	Level Level   `json:"level,omitempty" level:"2"`
 }
 
 // Validate returns an [ErrInvalid] if no state could accept the report.

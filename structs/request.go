@@ -50,7 +50,7 @@ type Request struct {
 	// NodeLevel keeps the allocation off nodes whose agents support only a lower
 	// [Level]. At 2, for instance, it goes only to agents that a clone can't stand in
 	// for. It needs level 2.
-	NodeLevel Level `json:"node_level,omitempty"`
+	NodeLevel Level `json:"node_level,omitempty" level:"2"`
 }
 
 // Intent says what a workload means to do with a volume. By default it writes

@@ -93,8 +93,9 @@ func (c *Client) checkCluster(answer pong) error {
 
 // requireLevel keeps from a server what its build can't read. The first release would
 // drop a request's unknown fields without a word.
-func (s *session) requireLevel(need structs.Level) error {
-	if supports := s.supports(); need > supports {
+func (s *session) requireLevel(commandOrRequests any) error {
+	supports := s.supports()
+	if need := level.Beyond(commandOrRequests, supports); need > 0 {
 		return structs.Errorf(structs.ErrOutdated, "this needs level %d, and the leader, at %s, runs a build that supports only level %d",
 			need, s.address, supports)
 	}

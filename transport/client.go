@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/volclaim/volclaim/csimanager"
-	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
@@ -112,7 +111,7 @@ func (c *Client) Submit(ctx context.Context, proposal structs.Proposal) (structs
 	}
 	return retry.Submit(ctx, proposal, nil, func(ctx context.Context, _ structs.Proposal) (result structs.Result, err error) {
 		err = c.attempt(ctx, func(s *session) error {
-			if err := s.requireLevel(level.Of(proposal.Command)); err != nil {
+			if err := s.requireLevel(proposal.Command); err != nil {
 				return err
 			}
 			c.noteReport(s, proposal.Command)

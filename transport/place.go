@@ -7,7 +7,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/internal/retry"
@@ -41,7 +40,7 @@ func (c *Client) PlaceAll(ctx context.Context, requests []structs.Request, optio
 	}
 	request := placeRequest{requests, options.Wait, options.Early, options.AllOrNothing}
 	unsure, err := c.onLeader(ctx, func(s *session) error {
-		if err := s.requireLevel(level.OfRequests(requests...)); err != nil {
+		if err := s.requireLevel(requests); err != nil {
 			return err
 		}
 		got, err := place(ctx, s, &request)

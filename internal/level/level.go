@@ -1,12 +1,18 @@
-// Package level says which [structs.Level] each command and field needs. It is the
-// one place that knows, and all who propose ask it first: a build that lacks a
-// level can't read an entry that uses it, and stops there.
+// Package level says which [structs.Level] each command and field needs. All who
+// propose ask it first: a build that lacks a level can't read an entry that uses it,
+// and stops there.
 //
 // The rules that differ between levels are listed in state/level.go.
 // docs/upgrading.md says how to add a field or a rule.
 package level
 
-import "github.com/volclaim/volclaim/structs"
+import (
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/volclaim/volclaim/structs"
+)
 
 // The levels, named after what they brought.
 const (
@@ -14,43 +20,67 @@ const (
 	First structs.Level = 1
 	// Identity gave clusters and agents their IDs.
 	Identity structs.Level = 2
+	// Binding brought stored disks, and what real drivers expect.
+	Binding structs.Level = 2
 )
 
-// Of returns the lowest level that has the command, and each field that it sets.
-// [structs.RaiseLevel] is the way to a level, so it needs none.
-func Of(command structs.Command) structs.Level {
-	switch c := command.(type) {
-	case *structs.Reserve:
-		if c != nil {
-			return OfRequests(c.Requests...)
+// Of returns the lowest level that has a command or request, and each field that it sets.
+//
+// A field that a level brought has a tag such as `level:"2"`. A command that a level
+// brought has `level:"2,always"` on its first field, which then counts even while it is
+// unset. [structs.RaiseLevel] is the way to a level, so it needs none.
+func Of(value any) structs.Level { return of(reflect.ValueOf(value)) }
+
+func of(v reflect.Value) structs.Level {
+	need := First
+	switch v.Kind() {
+	case reflect.Pointer:
+		return of(v.Elem())
+	case reflect.Slice:
+		for i := range v.Len() {
+			need = max(need, of(v.Index(i)))
 		}
-	case *structs.ReportNodes:
-		for i := 0; c != nil && i < len(c.Nodes); i++ {
-			if c.Nodes[i].Agent != "" || c.Nodes[i].Level != 0 {
-				return Identity
+	case reflect.Map:
+		for key, value := range v.Seq2() {
+			need = max(need, of(key), of(value))
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if f := v.Field(i); i == 0 || isSet(f) {
+				number, always := strings.CutSuffix(v.Type().Field(i).Tag.Get("level"), ",always")
+				if n, err := strconv.Atoi(number); err == nil && (always || isSet(f)) {
+					need = max(need, structs.Level(n))
+				}
+				need = max(need, of(f))
 			}
 		}
-	case *structs.BeginPublish:
-		if c != nil && c.Agent != "" {
-			return Identity
-		}
 	}
-	return First
+	return need
 }
 
-// OfRequests is like [Of] for requests that have yet to become a command.
-func OfRequests(requests ...structs.Request) structs.Level {
-	for i := range requests {
-		if requests[i].NodeLevel != 0 {
-			return Identity
-		}
+// isSet reports whether a field is written down. An empty list or map is not.
+func isSet(f reflect.Value) bool {
+	if f.Kind() == reflect.Slice || f.Kind() == reflect.Map {
+		return f.Len() > 0
 	}
-	return First
+	return !f.IsZero()
 }
 
-// Require returns an ErrOutdated if a state at level have can't take what needs more.
-func Require(need, have structs.Level) error {
-	if need <= max(have, First) {
+// Beyond returns the level that a command or request needs, if that is above have, and
+// otherwise zero. At the newest level it costs nothing, where [Of] visits every field.
+func Beyond(value any, have structs.Level) structs.Level {
+	if have < structs.NewestLevel() {
+		if need := Of(value); need > max(have, First) {
+			return need
+		}
+	}
+	return 0
+}
+
+// Require returns an ErrOutdated if a state at level have can't take a command or request.
+func Require(value any, have structs.Level) error {
+	need := Beyond(value, have)
+	if need == 0 {
 		return nil
 	}
 	return structs.Errorf(structs.ErrOutdated, "this needs level %d, and the state is at level %d until all servers have raised it",
