@@ -80,7 +80,7 @@ func NewController(cfg ControllerConfig) (*Controller, error) {
 func (c *Controller) rules(term structs.Term) control.Config {
 	return control.Config{
 		Term: term, Seed: rand.Uint64(), CallTimeout: c.cfg.CallTimeout, SettleTime: c.cfg.SettleTime,
-		MinBackoff: c.cfg.MinBackoff, MaxBackoff: c.cfg.MaxBackoff, SurveyInterval: c.cfg.CapacityInterval,
+		MinBackoff: c.cfg.MinBackoff, MaxBackoff: c.cfg.MaxBackoff, CapacityInterval: c.cfg.CapacityInterval,
 		MaxCalls: c.cfg.MaxCalls, FenceAfter: c.cfg.FenceAfter, LastHeard: c.cfg.LastHeard,
 	}
 }
@@ -102,14 +102,24 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 
-	core, results := control.New(c.rules(term)), inbox{filled: make(chan struct{}, 1)}
+	core, results := control.New(c.rules(term)), make(chan control.Result, 1024)
+	var finished []control.Result
 	for ctx.Err() == nil {
-		// The results come first, so that the snapshot holds what they report.
-		finished := results.take()
+		// One step serves all the results that arrived during the last. They are taken
+		// first, so that the snapshot holds what they report.
+		for range len(results) {
+			finished = append(finished, <-results)
+		}
 		actions, wake := core.Step(c.cfg.Store.Snapshot(), time.Now(), finished...)
+		finished = nil
 		c.noteOutage(core.Outage())
 		for _, action := range actions {
-			workers.Go(func() { results.put(c.perform(ctx, action)) })
+			workers.Go(func() {
+				select {
+				case results <- c.perform(ctx, action):
+				case <-ctx.Done():
+				}
+			})
 		}
 		if timer.Stop(); !wake.IsZero() {
 			timer.Reset(time.Until(wake))
@@ -117,7 +127,8 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 		select {
 		case <-ctx.Done():
 		case <-watch.C:
-		case <-results.filled:
+		case result := <-results:
+			finished = append(finished, result)
 		case <-timer.C:
 		}
 	}
@@ -171,29 +182,4 @@ func callGate(ctx context.Context, gates Gates, node structs.NodeID, call *contr
 	default:
 		return control.Reply{Outcome: control.Unknown, Message: fmt.Sprintf("no answer from node %q: %v", node, err)}
 	}
-}
-
-// inbox gathers results, so that one step serves all that arrived during the last.
-type inbox struct {
-	mu      sync.Mutex
-	results []control.Result
-	filled  chan struct{}
-}
-
-func (in *inbox) put(result control.Result) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.results = append(in.results, result)
-	select {
-	case in.filled <- struct{}{}:
-	default:
-	}
-}
-
-func (in *inbox) take() []control.Result {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	results := in.results
-	in.results = nil
-	return results
 }

@@ -1,11 +1,18 @@
 // Package csimanager drives CSI plugins from a reserved claim to a verified mount,
 // and back.
 //
-//	each host    Plugins      connections to the host's plugins, and their health
-//	             Node         stages and publishes the claims on the host
-//	             Gate         lets the leader's calls in to the host's controllers
-//	the leader   Controller   creates, attaches, detaches, expands, snapshots, deletes
-//	anywhere     Audit        compares the state with the nodes and the storage
+// A host that doesn't use volclaim.Open needs these ten names:
+//
+//	on each machine   Plugins        connects to the machine's plugins, and watches their health
+//	                  PluginConfig   names one plugin and its socket
+//	                  Node           stages and publishes the claims on the machine
+//	                  Mount          says where a workload finds a claim
+//	                  Gate           lets the leader's calls in to the machine's controllers
+//	on the leader     Controller     creates, attaches, detaches, expands, snapshots and deletes
+//	between them      Link           carries a node's commands and views
+//	                  Gates          carries the leader's calls to the gates
+//	                  Proposer       writes a command to the log
+//	anywhere          Audit          compares the state with the nodes and the storage
 //
 // # Invariants
 //

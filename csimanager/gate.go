@@ -61,8 +61,8 @@ func (g *Gate) call(ctx context.Context, call *control.Call) control.Reply {
 	}
 	ctx, cancel := context.WithDeadline(ctx, call.Deadline.Time())
 	defer cancel()
-	secrets, err := g.plugins.secrets(ctx, call.Secrets, secretUse(call.Op))
-	if err == nil || errors.Is(err, errSecretNotText) && csiconn.Undoes(call.Op) {
+	secrets, err := g.plugins.secrets(ctx, call.Secrets, call.Op.SecretUse())
+	if err == nil || errors.Is(err, errSecretNotText) && call.Op.Undoes() {
 		err = g.admit(call) // Resolving may have taken long.
 	}
 	if err != nil {
@@ -79,18 +79,6 @@ func (g *Gate) admit(call *control.Call) error {
 
 func unsent(err error) control.Reply {
 	return control.Reply{Outcome: control.Unsent, Message: csiconn.Shorten(err.Error())}
-}
-
-func secretUse(op control.Op) structs.SecretUse {
-	switch op {
-	case control.OpAttach, control.OpDetach:
-		return structs.SecretForAttach
-	case control.OpExpand:
-		return structs.SecretForExpand
-	case control.OpSnapshot, control.OpDeleteSnapshot:
-		return structs.SecretForSnapshot
-	}
-	return structs.SecretForProvision
 }
 
 // LocalGates is the [Gates] of hosts that share a process. The zero value is ready,

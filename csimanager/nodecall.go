@@ -120,7 +120,7 @@ func finalOnNode(kind mounter.Kind, err error) bool {
 	if status.Code(err) == codes.FailedPrecondition {
 		return kind == mounter.Publish || kind == mounter.Expand
 	}
-	return csiconn.Classify(err) == csiconn.Final
+	return csiconn.OutcomeOf(err).IsFinal()
 }
 
 // diskLocks keeps a host's request for usage figures apart from the core's calls.

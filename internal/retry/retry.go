@@ -56,6 +56,18 @@ func NewBackoff(first, longest time.Duration) *Backoff {
 // Wait makes the next pause, and reports false if ctx ends first.
 func (b *Backoff) Wait(ctx context.Context) bool { return Sleep(ctx, b.NextBackOff()) }
 
+// Pause returns the wait after a number of failed attempts, for a caller that stores that
+// number and must be deterministic. It doubles from first to longest, and random takes off
+// up to a quarter. The library's own jitter is left out, since it can't be seeded.
+func Pause(first, longest time.Duration, attempts int, random uint64) time.Duration {
+	b := backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2}
+	pause := b.NextBackOff()
+	for ; attempts > 1 && pause < longest; attempts-- {
+		pause = b.NextBackOff()
+	}
+	return pause - time.Duration(random%uint64(pause/4+1))
+}
+
 // Sleep reports false if ctx ends before d has passed.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/volclaim/volclaim/structs"
 )
@@ -48,5 +49,16 @@ func TestProposalIsUnknownOnlyIfAnAttemptMayHaveReachedTheLog(t *testing.T) {
 				t.Errorf("%s: got %v after attempts at %v", name, err, seen)
 			}
 		})
+	}
+}
+
+func TestPauseDoublesUpToTheLongestLessItsJitter(t *testing.T) {
+	for attempts, want := range map[int]time.Duration{1: 100, 2: 200, 4: 800, 5: 1000, 1 << 30: 1000} {
+		if got := Pause(100, 1000, attempts, 0); got != want {
+			t.Errorf("the pause after %d attempts is %d, want %d", attempts, got, want)
+		}
+		if got := Pause(100, 1000, attempts, uint64(want/4)); got != want-want/4 {
+			t.Errorf("the shortest pause after %d attempts is %d, want %d", attempts, got, want-want/4)
+		}
 	}
 }

@@ -2,30 +2,9 @@ package control
 
 import "github.com/volclaim/volclaim/structs"
 
-// Op is a kind of call.
-type Op string
-
-// All but OpAnnounce stand for one CSI call each.
-const (
-	// OpAnnounce tells a gate of a new term, and reaches no plugin.
-	OpAnnounce       Op = "announce"
-	OpAttach         Op = "attach"
-	OpDetach         Op = "detach"
-	OpCreate         Op = "create"
-	OpDelete         Op = "delete"
-	OpValidate       Op = "validate"
-	OpExpand         Op = "expand"
-	OpSnapshot       Op = "snapshot"
-	OpDeleteSnapshot Op = "delete-snapshot"
-	OpCapacity       Op = "capacity"
-	OpList           Op = "list"
-)
-
-// Changes reports whether the call can change the storage.
-func (op Op) Changes() bool { return op != OpValidate && op != OpCapacity && op != OpList }
-
 // Call is a request to a plugin's controller. It shares its maps and lists with the
-// state, so it must not be changed. The json tags name its fields on the wire.
+// state, so it must not be changed. The json tags name its fields on the wire. An
+// older gate refuses a call that sets a field which it doesn't know.
 type Call struct {
 	Op       Op                `json:"op"`
 	Plugin   structs.PluginID  `json:"plugin,omitempty"`
@@ -33,7 +12,7 @@ type Call struct {
 	Term     structs.Term      `json:"term,omitempty"`
 	Deadline structs.Timestamp `json:"deadline"`
 
-	// ExternalID is the volume, or for OpDeleteSnapshot the snapshot.
+	// ExternalID is the volume, or for OpDeleteSnapshot the volume snapshot.
 	ExternalID structs.ExternalID `json:"external_id,omitempty"`
 	// Name is the idempotency key of OpCreate and OpSnapshot.
 	Name    string          `json:"name,omitempty"`
@@ -79,6 +58,9 @@ const (
 	Conflict Outcome = "conflict"
 )
 
+// IsFinal reports whether the same call would be refused again.
+func (o Outcome) IsFinal() bool { return o == Final || o == Conflict }
+
 func (o Outcome) known() bool {
 	return o == Done || o == Unsent || o == Retry || o == Conflict || o.madeNothing()
 }
@@ -91,14 +73,14 @@ type Reply struct {
 	// Message says why the call failed. It holds no secret.
 	Message string `json:"message,omitempty"`
 
-	// ExternalID is the volume or snapshot that was created.
+	// ExternalID is the volume or volume snapshot that was created.
 	ExternalID structs.ExternalID `json:"external_id,omitempty"`
 	// Context is a new volume's context, or an attach's publish context.
 	Context    map[string]string  `json:"context,omitempty"`
 	Topologies []structs.Topology `json:"topologies,omitempty"`
-	// Bytes is the size of the volume or snapshot, or of the largest volume that can be made.
+	// Bytes is the size of the volume or volume snapshot, or of the largest volume that can be made.
 	Bytes int64 `json:"bytes,omitempty"`
-	// Ready says that a snapshot can be used.
+	// Ready says that a volume snapshot can be used.
 	Ready bool `json:"ready,omitempty"`
 	// OnNodes says that nodes must finish an expansion.
 	OnNodes bool `json:"on_nodes,omitempty"`

@@ -38,37 +38,39 @@ type Core struct {
 	lastID ActionID
 	// pending holds what to do with the result of each action under way.
 	pending map[ActionID]func(Result)
-	busy    map[lane]struct{}
-	calls   map[instance]int
-	holds   map[holdKey]*hold
-	// doubts holds, by row, until when a call of unknown result may take effect.
-	doubts map[structs.Generation]time.Time
+	locked  map[lock]bool
+	// calls counts the jobs for each instance, to keep within MaxCalls.
+	calls  map[instance]int
+	timers map[timerKey]*timer
+	// unsureUntil holds, by row, until when a call of unknown result may take effect.
+	unsureUntil map[structs.Generation]time.Time
 
-	// After a proposal has failed, nothing begins until resumeAt.
+	// After a proposal has failed, nothing begins until resumeAt. The proposals that must
+	// be repeated wait in postponed.
 	resumeAt    time.Time
 	logFailures int
 	postponed   []func()
 
 	router  router
-	survey  survey
-	silence silenceWatch
+	poller  poller
+	silence silenceTracker
+	scans   uint64
 
 	// These last for one step.
-	steps   uint64
 	state   *state.Snapshot
 	now     time.Time
 	actions []Action
 	wake    time.Time
-	// blocker is the busy lane that the scan met last.
-	blocker lane
+	// lastBusy is the last lock that the scan found taken.
+	lastBusy lock
 }
 
 // New returns the controller of a term. The configuration must be valid.
 func New(cfg Config) *Core {
 	c := &Core{
-		cfg: cfg.withDefaults(), pending: map[ActionID]func(Result){}, busy: map[lane]struct{}{}, calls: map[instance]int{},
-		holds: map[holdKey]*hold{}, doubts: map[structs.Generation]time.Time{}, router: newRouter(),
-		survey: survey{announced: map[structs.NodeID]bool{}},
+		cfg: cfg.withDefaults(), pending: map[ActionID]func(Result){}, locked: map[lock]bool{}, calls: map[instance]int{},
+		timers: map[timerKey]*timer{}, unsureUntil: map[structs.Generation]time.Time{}, router: newRouter(),
+		poller: poller{announced: map[structs.NodeID]bool{}},
 	}
 	c.jitter.Seed(cfg.Seed, uint64(cfg.Term))
 	c.postponed = append(c.postponed, c.begin)
@@ -76,12 +78,12 @@ func New(cfg Config) *Core {
 }
 
 // Step takes in results and returns what to do next, and when to step again if
-// nothing else happens first (zero for never). The snapshot must be no older than
-// any command whose success is among the results, nor than the last snapshot.
+// nothing else happens first (zero for never). The state must be no older than
+// any command whose success is among the results, nor than that of the last step.
 func (c *Core) Step(s *state.Snapshot, now time.Time, results ...Result) (actions []Action, wake time.Time) {
 	c.state, c.now, c.actions, c.wake = s, now, nil, time.Time{}
-	c.router.look(s)
-	maps.DeleteFunc(c.doubts, func(_ structs.Generation, until time.Time) bool { return !now.Before(until) })
+	c.router.setState(s)
+	maps.DeleteFunc(c.unsureUntil, func(_ structs.Generation, until time.Time) bool { return !now.Before(until) })
 	for _, result := range results {
 		if then := c.pending[result.ID]; then != nil {
 			delete(c.pending, result.ID)
@@ -101,40 +103,44 @@ func (c *Core) Step(s *state.Snapshot, now time.Time, results ...Result) (action
 	return c.actions, c.wake
 }
 
-// scan starts what can start. Where rows want the same volume, the earlier kind
-// wins: the rare ones come first, so that a busy volume can't starve them, and an
-// offline expansion gets its turn between a detach and the next attach.
+// scan starts a job for each task that can have one. Where tasks want the same volume,
+// the one that is looked at first wins. The rare ones come first, so that a busy volume
+// can't starve them, and an offline expansion gets its turn between a detach and the
+// next attach.
 func (c *Core) scan() {
-	c.steps++
-	c.blocker = lane{}
+	c.scans++
+	c.lastBusy = lock{}
 	for a := range c.state.Sweeps() {
-		c.considerSweep(sweepRow{a})
+		c.considerRepeat(a)
 	}
 	for s := range c.state.UnsettledSnapshots() {
-		c.consider(snapshotRow{s})
+		// The timer spaces the calls that ask whether a volume snapshot is ready yet.
+		if t := snapshotTask(s); t != nil && c.reached(c.timer(timerKey{t.op(), s.Generation}, 0).until) {
+			c.consider(t)
+		}
 	}
-	var unvalidated []row
+	var validations []task
 	for v := range c.state.UnsettledVolumes() {
-		switch r := (volumeRow{v}); {
-		case r.op() == OpValidate:
-			unvalidated = append(unvalidated, r)
+		switch t := volumeTask(v); {
+		case t != nil && t.op() == OpValidate:
+			validations = append(validations, t)
 		case v.Status.State != structs.VolumePending || c.state.Creatable(v):
-			c.consider(r)
+			c.consider(t)
 		case len(v.Status.NoRoom) > 0 && v.Status.Node == "":
-			c.retrySites(r)
+			c.retryFullSites(createVolume{volumeRow{v}})
 		}
 	}
 	for a := range c.state.UnsettledAttachments() {
 		if a.ExternalID != "" {
-			c.consider(attachmentRow{a})
+			c.consider(attachmentTask(a))
 		}
 	}
-	// A volume takes claims while its validation is due, so no workload waits for it.
-	for _, r := range unvalidated {
-		c.consider(r)
+	// Validations come after attaches, so that no workload waits for one.
+	for _, t := range validations {
+		c.consider(t)
 	}
-	maps.DeleteFunc(c.holds, func(_ holdKey, h *hold) bool { return h.step != c.steps })
-	c.runSurvey()
+	maps.DeleteFunc(c.timers, func(_ timerKey, t *timer) bool { return t.lastScan != c.scans })
+	c.runPolls()
 	c.fenceSilentNodes()
 }
 
@@ -142,8 +148,8 @@ func (c *Core) scan() {
 // state holds all that was committed before it.
 func barrier() structs.Command { return &structs.Release{} }
 
-// begin opens the term. Whatever is under way then may have a call of the last
-// controller in flight.
+// begin opens the term with a barrier. The last leader may still have a call in flight
+// for any row that is under way then, so those rows are marked as unsure.
 func (c *Core) begin() {
 	c.propose(barrier(), func(err error) {
 		if err != nil {
@@ -153,18 +159,18 @@ func (c *Core) begin() {
 		c.began = c.now
 		for a := range c.state.UnsettledAttachments() {
 			if a.State != structs.AttachmentWanted {
-				c.doubt(a.Generation)
+				c.markUnsure(a.Generation)
 			}
 		}
 		for v := range c.state.UnsettledVolumes() {
 			if v.Status.State != structs.VolumePending && v.Status.ExternalID == "" {
-				c.doubt(v.Status.Generation)
+				c.markUnsure(v.Status.Generation)
 			}
 		}
 		for s := range c.state.UnsettledSnapshots() {
-			// One that is being deleted may have been asked about until then.
+			// That includes one that is being deleted, since it may have been in creation until then.
 			if !s.Taken && s.Term != c.cfg.Term {
-				c.doubt(s.Generation)
+				c.markUnsure(s.Generation)
 			}
 		}
 	})
@@ -178,11 +184,13 @@ func (c *Core) act(action Action, then func(Result)) {
 
 func (c *Core) propose(command structs.Command, then func(error)) {
 	c.act(Action{Command: command}, func(result Result) {
-		c.noteLog(result.Err)
+		c.noteProposal(result.Err)
 		then(result.Err)
 	})
 }
 
+// call sends a call to a node's gate. After one that got no answer, the plugin's later
+// calls go to another of its controllers.
 func (c *Core) call(via structs.NodeID, call *Call, deadline time.Time, then func(Reply)) {
 	call.Epoch, call.Term, call.Deadline = c.state.Epoch(), c.cfg.Term, structs.TimestampOf(deadline)
 	c.act(Action{Call: call, Via: via}, func(result Result) {

@@ -1,17 +1,24 @@
 // Package control makes every decision of the controller: given this state, this
 // time and these results, which command or call is next?
 //
-// A driver calls [Core.Step], carries out the actions that it returns, in any order
+// The caller runs [Core.Step], carries out the actions that it returns, in any order
 // and at any pace, and hands their results to a later Step. It also steps when the
 // state has changed, and at the time that Step asked for.
 //
-// One attempt at a row's next step is a job:
+// A row of the state that differs from what is wanted yields a task, such as "create
+// this volume". One attempt at a task is a job:
 //
 //	propose the intent → read the row again → call the plugin → propose the result
 //
-// A step that has no intent to store proposes a barrier. Either way the commit shows
-// that this controller still led after the call's deadline was fixed, so a leader
-// that was paused can't act on what it knew before.
+// A task that has no intent to store proposes a barrier, a command that changes
+// nothing. Either way the commit shows that this controller still led after the call's
+// deadline was fixed, so a leader that was paused can't act on what it knew before.
+//
+// # Adding a call
+//
+// Each kind of call has one file, and expand.go is a short one to copy. The file holds
+// the [Op], registers a kind that says which volumes need the call and how it is sent to
+// the plugin, and defines the task that plans the call and records its result.
 //
 // # Invariants
 //
@@ -19,7 +26,10 @@
 // job waits out a backoff. Attempts and retry times live in the rows, so a new leader
 // carries on from them. A step costs in proportion to the unsettled rows.
 //
-// Nothing here reads a clock, starts a goroutine, does I/O or depends on the order
-// of a map: equal inputs give equal actions. Nothing is safe for concurrent use. Of
-// this module, the package imports structs, state and limits.
+// A [Core] and a [Gate] read no clock, start no goroutine, do no I/O and don't depend
+// on the order of a map, so equal inputs give equal actions. Neither is safe for
+// concurrent use. Only [Request.Send] talks to a plugin. It runs on the plugin's
+// machine, with a client that its caller supplies, and the Core never calls it.
+//
+// Of this module, the package imports structs, state, limits and retry.
 package control

@@ -6,12 +6,14 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// silenceWatch times the nodes' silence. A silence may be the leader's own doing: it
-// was paused, or its network is down. A fence would then stop healthy workloads.
-type silenceWatch struct {
-	// listeningSince is the start of the term or the end of the leader's last pause, and
-	// lookedAt the last step, by which a pause shows.
-	listeningSince, lookedAt time.Time
+// silenceTracker times how long each node has been silent, for timed fences. The silence
+// may be the leader's own doing, and a fence would then stop healthy workloads. So the
+// time starts anew after the leader was paused, and no node is fenced while many are
+// silent at once, as they are when the leader's network is down.
+type silenceTracker struct {
+	// listeningSince is the start of the term or the end of the leader's last pause.
+	// A pause shows as a long gap since lastStep.
+	listeningSince, lastStep time.Time
 	// dueAt is the earliest time at which a node can have run out of time.
 	dueAt time.Time
 	// outage is set while timed fences are stopped.
@@ -31,10 +33,10 @@ func (c *Core) fenceSilentNodes() {
 	}
 	// Steps come at least this often, so one that is twice as late follows a pause.
 	w, tick := &c.silence, c.cfg.FenceAfter/8
-	if c.now.Sub(w.lookedAt) > 2*tick {
+	if c.now.Sub(w.lastStep) > 2*tick {
 		w.listeningSince = c.now
 	}
-	w.lookedAt = c.now
+	w.lastStep = c.now
 	c.reached(c.now.Add(tick))
 	if !c.reached(w.dueAt) {
 		return
@@ -78,7 +80,7 @@ func (c *Core) lastHeard(node structs.NodeID) time.Time {
 }
 
 // findOutage reports an outage if at least two nodes, and half of all, are silent. Nodes
-// that fail together are last heard a moment apart, so half the time counts as silence.
+// that fail together are last heard a moment apart, so half of FenceAfter counts as silence.
 func (c *Core) findOutage(overdue []structs.NodeID) Outage {
 	if len(overdue) == 0 {
 		return Outage{}

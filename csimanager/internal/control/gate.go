@@ -6,7 +6,9 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// Gate stands in for the fencing token that CSI lacks. The zero value has seen no term.
+// Gate stands in for the fencing token that CSI lacks. It remembers the highest term that
+// it has seen, and refuses the calls of older ones, so that a deposed leader can't undo
+// its successor's work. The zero value has seen no term.
 type Gate struct {
 	epoch structs.Epoch
 	term  structs.Term

@@ -7,163 +7,172 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// row is an unsettled row of the state. Each kind wraps one pointer, so a scan
-// allocates nothing for the rows that must wait.
+// row is what the tasks about one table of the state have in common.
 type row interface {
-	op() Op
-	generation() structs.Generation
+	// failure returns the stored failure of the last attempt, if there is one.
 	failure() *structs.Failure
-	// lanes are what the row's job needs to itself. Some may be zero.
-	lanes() lanes
-	// held reports whether the row must wait for a time that it doesn't store.
-	held(c *Core) bool
-	// home returns the plugin, and the node if the volume is node-local.
-	home(c *Core) instance
-	// review returns false if no call is to be made now, with the command that
-	// takes its place, if one does.
-	review(c *Core, to route) (instead structs.Command, call bool)
+	// fail returns the command that stores a failure, or nil if none can.
+	fail(c *Core, failure structs.Failure) structs.Command
+	// locks returns what a job for the row needs to itself.
+	locks() lockSet
+	// controller returns the plugin to call, and its node if the volume is node-local.
+	controller(c *Core) instance
+	// reread returns the task that the row asks for now, or nil if it is gone or settled.
+	reread(c *Core) task
+}
+
+// task is a call that a row needs. A job uses the methods in the order below. A task
+// wraps only the row's pointer, so a scan allocates nothing for the rows that must wait.
+type task interface {
+	row
+	op() Op
+	// plan reports whether to make the call now. If not, it may return a command to
+	// propose instead, such as one that stores why the task waits.
+	plan(c *Core, to route) (instead structs.Command, call bool)
 	// intent returns what must commit before the call.
 	intent() structs.Command
-	// reread returns the row as it is now, or nil if it is gone.
-	reread(c *Core) row
+	// call returns the arguments. The job adds the op, plugin, term and deadline.
 	call(c *Core) *Call
 	// result returns the command that records a reply, or nil if none does. The
 	// failure is nil if the call succeeded.
 	result(c *Core, reply Reply, failure *structs.Failure) structs.Command
-	// fail returns the command that stores a failure, or nil if none can.
-	fail(c *Core, failure structs.Failure) structs.Command
 }
 
-// A lane is something that only one job may use at a time.
-type lane struct {
-	kind       laneKind
+// A lock names something that only one job may use at a time, since CSI allows one call
+// in flight for a volume. A job takes all of its locks at once, so there is no deadlock.
+type lock struct {
+	kind       lockKind
 	scope, key string
 	node       structs.NodeID
 }
 
 type (
-	lanes    [3]lane
-	laneKind uint8
+	// lockSet is an array so that it needs no allocation. Unused entries are zero.
+	lockSet  [3]lock
+	lockKind uint8
 )
 
 const (
-	volumeKind laneKind = iota + 1
-	diskKind
-	attachKind
+	onVolume lockKind = iota + 1
+	onDisk
+	onAttaches
 )
 
-func volumeLane(k structs.VolumeKey) lane {
-	return lane{kind: volumeKind, scope: string(k.Namespace), key: string(k.ID)}
+func volumeLock(k structs.VolumeKey) lock {
+	return lock{kind: onVolume, scope: string(k.Namespace), key: string(k.ID)}
 }
 
-// diskLane joins the volumes that are one disk, such as one that is gone and has left
-// a sweep, and its successor under another name.
-func diskLane(plugin structs.PluginID, id structs.ExternalID, home structs.NodeID) lane {
-	return lane{diskKind, string(plugin), string(id), home}
+// diskLock is shared by volumes that are one disk, such as a deregistered volume whose
+// detach is yet to be repeated, and its successor under another name.
+func diskLock(plugin structs.PluginID, id structs.ExternalID, localTo structs.NodeID) lock {
+	return lock{onDisk, string(plugin), string(id), localTo}
 }
 
-// attachLane keeps attaches to a node apart, since they race for its device names.
-func attachLane(plugin structs.PluginID, node structs.NodeID) lane {
-	return lane{kind: attachKind, scope: string(plugin), node: node}
+// attachLock keeps attaches to a node apart, since they race for its device names.
+func attachLock(plugin structs.PluginID, node structs.NodeID) lock {
+	return lock{kind: onAttaches, scope: string(plugin), node: node}
 }
 
-// job is one attempt at a row's next step.
+// job is one attempt at a task.
 type job struct {
-	row   row
-	lanes lanes
-	// via is zero for a job that only proposes.
+	task  task
+	locks lockSet
+	// via is the instance that gets the call. It is zero for a job that only proposes.
 	via      instance
 	deadline time.Time
 }
 
-func (c *Core) consider(r row) {
-	if r.held(c) || !c.due(r.failure()) && !lacksFeature(r.failure()) || !c.free(r.lanes()) {
+// consider starts a job for the task, if there is a task and nothing makes it wait.
+func (c *Core) consider(t task) {
+	if t == nil || !c.due(t.failure()) && !refusedByPlan(t.failure()) || !c.unlocked(t.locks()) {
 		return
 	}
-	home := r.home(c)
-	to := c.router.route(home)
-	switch instead, call := r.review(c, to); {
+	controller := t.controller(c)
+	to := c.router.route(controller)
+	via := instance{controller.plugin, to.node}
+	switch instead, call := t.plan(c, to); {
 	case instead != nil:
-		c.record(c.start(r, instance{}), instead)
-	case call && c.calls[instance{home.plugin, to.node}] < c.cfg.MaxCalls:
-		c.intend(c.start(r, instance{home.plugin, to.node}))
+		c.record(c.start(t, instance{}), instead)
+	case call && c.calls[via] < c.cfg.MaxCalls:
+		c.proposeIntent(c.start(t, via))
 	}
 }
 
-func (c *Core) free(wanted lanes) bool {
-	// Thousands of rows may queue for one lane, and comparing is cheaper than hashing.
+func (c *Core) unlocked(wanted lockSet) bool {
+	// Thousands of rows may queue for one lock, and comparing is cheaper than hashing.
 	for i := range wanted {
-		if wanted[i].kind != 0 && wanted[i] == c.blocker {
+		if wanted[i].kind != 0 && wanted[i] == c.lastBusy {
 			return false
 		}
 	}
 	for _, l := range wanted {
-		if _, taken := c.busy[l]; taken {
-			c.blocker = l
+		if c.locked[l] {
+			c.lastBusy = l
 			return false
 		}
 	}
 	return true
 }
 
-func (c *Core) start(r row, via instance) *job {
-	j := &job{row: r, lanes: r.lanes(), via: via, deadline: c.now.Add(c.cfg.CallTimeout)}
-	for _, l := range j.lanes {
-		if l.kind != 0 {
-			c.busy[l] = struct{}{}
-		}
+func (c *Core) start(t task, via instance) *job {
+	j := &job{task: t, locks: t.locks(), via: via, deadline: c.now.Add(c.cfg.CallTimeout)}
+	for _, l := range j.locks {
+		c.locked[l] = l.kind != 0
 	}
 	c.calls[via]++
 	return j
 }
 
 func (c *Core) end(j *job) {
-	for _, l := range j.lanes {
-		delete(c.busy, l)
+	for _, l := range j.locks {
+		delete(c.locked, l)
 	}
 	if c.calls[j.via]--; c.calls[j.via] == 0 {
 		delete(c.calls, j.via)
 	}
 }
 
-func (c *Core) intend(j *job) {
-	if !j.row.op().Changes() {
+// proposeIntent sends the call once its intent has committed. Other commands may have
+// committed first, so the job ends if the row no longer asks for the same call.
+func (c *Core) proposeIntent(j *job) {
+	if !j.task.op().Changes() {
 		c.send(j)
 		return
 	}
-	c.propose(j.row.intent(), func(err error) {
-		current := j.row.reread(c)
-		if err != nil || current == nil || current.op() != j.row.op() || current.lanes() != j.lanes ||
-			current.home(c) != j.row.home(c) || !c.now.Before(j.deadline) {
+	c.propose(j.task.intent(), func(err error) {
+		current := j.task.reread(c)
+		if err != nil || current == nil || current.op() != j.task.op() || current.locks() != j.locks ||
+			current.controller(c) != j.task.controller(c) || !c.now.Before(j.deadline) {
 			c.end(j)
 			return
 		}
-		j.row = current
+		j.task = current
 		c.send(j)
 	})
 }
 
 func (c *Core) send(j *job) {
-	call := j.row.call(c)
-	call.Op, call.Plugin = j.row.op(), j.via.plugin
+	call := j.task.call(c)
+	call.Op, call.Plugin = j.task.op(), j.via.plugin
 	c.call(j.via.node, call, j.deadline, func(reply Reply) {
-		c.record(j, j.row.result(c, reply, c.failureOf(j.row, reply)))
+		c.record(j, j.task.result(c, reply, c.failureOf(j.task, reply)))
 	})
 }
 
-func (c *Core) failureOf(r row, reply Reply) *structs.Failure {
+// failureOf returns what to store about a reply, or nil if the call succeeded.
+func (c *Core) failureOf(t task, reply Reply) *structs.Failure {
 	if reply.Outcome == Done {
 		return nil
 	}
-	f := &structs.Failure{Code: structs.CodePluginError, Message: reply.Message, Attempts: attempts(r) + 1}
+	f := &structs.Failure{Code: structs.CodePluginError, Message: reply.Message, Attempts: attempts(t) + 1, Final: true}
 	// A row that changed during the call may hold the very fix that the plugin asks for.
-	if f.Final = (reply.Outcome == Final || reply.Outcome == Conflict) && r.reread(c) == r; !f.Final {
-		f.RetryAt = structs.TimestampOf(c.retryAt(f.Attempts))
+	if !reply.Outcome.IsFinal() || t.reread(c) != t {
+		c.retryLater(f)
 	}
 	return f
 }
 
-// record ends a job with a command. The job keeps its lanes until that commits, or
+// record ends a job with a command. The job keeps its locks until that commits, or
 // the next scan would see the row unchanged and repeat the call.
 func (c *Core) record(j *job, command structs.Command) {
 	if command == nil {
@@ -176,7 +185,9 @@ func (c *Core) record(j *job, command structs.Command) {
 			return
 		}
 		if errors.Is(err, structs.ErrInvalid) {
-			command = refuse(c, j.row, "the plugin's answer can't be stored: "+err.Error())
+			command, _ = c.storeReason(j.task, structs.Failure{
+				Code: structs.CodePluginError, Message: "the plugin's answer can't be stored: " + err.Error(), Attempts: attempts(j.task) + 1, Final: true,
+			})
 		}
 		c.postponed = append(c.postponed, func() { c.record(j, command) })
 	})

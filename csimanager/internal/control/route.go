@@ -5,7 +5,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// instance is a plugin on one node, or without a node any that will do.
+// instance is a plugin on one node. Without a node, it stands for any of the plugin's controllers.
 type instance struct {
 	plugin structs.PluginID
 	node   structs.NodeID
@@ -18,15 +18,15 @@ type route struct {
 	features structs.Features
 	// wait says why no controller can be reached now.
 	wait string
-	// homeless marks a volume of a node-local plugin that names no node. On the
+	// nodeUnknown marks a volume of a node-local plugin that names no node. On the
 	// wrong node, a delete would succeed and leave the disk.
-	homeless bool
+	nodeUnknown bool
 }
 
 const (
-	waitForController = "no healthy controller of the plugin is running"
-	waitForHome       = "the volume is node-local, and the plugin on its node is missing or unhealthy"
-	waitForNodes      = "the state was restored, and a node of the plugin has yet to rejoin; start it, or turn it off and fence it as off"
+	waitForController  = "no healthy controller of the plugin is running"
+	waitForLocalPlugin = "the volume is node-local, and the plugin on its node is missing or unhealthy"
+	waitForNodes       = "the state was restored, and a node of the plugin has yet to rejoin; start it, or turn it off and fence it as off"
 )
 
 // router keeps to one controller for each plugin, so that one process sees all the
@@ -36,7 +36,7 @@ type router struct {
 	chosen map[structs.PluginID]structs.NodeID
 	// after is the node from which the search for a plugin's controller goes on.
 	after map[structs.PluginID]structs.Generation
-	// shared holds the routes found in this snapshot.
+	// shared holds the routes that were found in this state.
 	shared map[structs.PluginID]route
 }
 
@@ -47,11 +47,12 @@ func newRouter() router {
 	}
 }
 
-func (r *router) look(s *state.Snapshot) {
+func (r *router) setState(s *state.Snapshot) {
 	r.state = s
 	clear(r.shared)
 }
 
+// avoid has the next search for a controller begin after the one that failed.
 func (r *router) avoid(failed instance) {
 	if node := r.state.Node(failed.node); node != nil && r.chosen[failed.plugin] == failed.node {
 		r.after[failed.plugin] = node.Node().Generation
@@ -60,32 +61,32 @@ func (r *router) avoid(failed instance) {
 	}
 }
 
-func (r *router) route(home instance) route {
-	// A node that is yet to be heard may use a disk that the backup shows as free.
-	if r.state.Epoch() != 0 && r.state.Plugin(home.plugin).Awaited > 0 {
+func (r *router) route(wanted instance) route {
+	// After a restore, a node that has yet to rejoin may use a disk that the backup shows as free.
+	if r.state.Epoch() != 0 && r.state.Plugin(wanted.plugin).Awaited > 0 {
 		return route{wait: waitForNodes}
 	}
-	if home.node == "" {
-		return r.anywhere(home.plugin)
+	if wanted.node == "" {
+		return r.routeToAny(wanted.plugin)
 	}
 	var report *structs.PluginReport
-	if node := r.state.Node(home.node); node != nil {
-		report = node.Node().Plugin(home.plugin)
+	if node := r.state.Node(wanted.node); node != nil {
+		report = node.Node().Plugin(wanted.plugin)
 	}
 	switch {
 	case report == nil || !report.Healthy:
 	case report.Features.Has(structs.FeatureController):
-		return route{node: home.node, features: report.Features}
+		return route{node: wanted.node, features: report.Features}
 	case !report.Features.Has(structs.FeatureNeedsController):
 		return route{}
-	case !r.state.Plugin(home.plugin).Features.Has(structs.FeatureNodeLocal):
+	case !r.state.Plugin(wanted.plugin).Features.Has(structs.FeatureNodeLocal):
 		// The volume is tied to a node, but a central controller manages it.
-		return r.anywhere(home.plugin)
+		return r.routeToAny(wanted.plugin)
 	}
-	return route{wait: waitForHome}
+	return route{wait: waitForLocalPlugin}
 }
 
-func (r *router) anywhere(id structs.PluginID) route {
+func (r *router) routeToAny(id structs.PluginID) route {
 	found, ok := r.shared[id]
 	if !ok {
 		found = r.search(r.state.Plugin(id))
@@ -97,12 +98,13 @@ func (r *router) anywhere(id structs.PluginID) route {
 func (r *router) search(plugin structs.Plugin) route {
 	switch {
 	case plugin.Features.Has(structs.FeatureNodeLocal):
-		return route{homeless: true}
+		return route{nodeUnknown: true}
 	case plugin.HealthyControllers > 0:
 		node := r.choose(plugin.ID)
 		return route{node: node.ID, features: node.Plugin(plugin.ID).Features}
 	case plugin.Instances > 0 && plugin.Controllers == 0 && !plugin.Features.Has(structs.FeatureNeedsController):
-		// An instance that has never answered reports no features either.
+		// An instance that has never answered reports no features either, so only a healthy
+		// one shows that the plugin needs no controller.
 		for node := range r.state.Nodes() {
 			if report := node.Node().Plugin(plugin.ID); report != nil && report.Healthy {
 				return route{}

@@ -1,87 +1,121 @@
 package control
 
-import "github.com/volclaim/volclaim/structs"
+import (
+	"context"
 
-// snapshotRow is a volume snapshot that is to be taken or deleted.
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// The calls about volume snapshots.
+const (
+	OpSnapshot       Op = "snapshot"        // CreateSnapshot
+	OpDeleteSnapshot Op = "delete-snapshot" // DeleteSnapshot
+)
+
+func init() {
+	registerKind(kind{
+		op: OpSnapshot, send: sendCreateSnapshot, secret: structs.SecretForSnapshot,
+		features: featureMap{csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT: structs.FeatureSnapshot},
+	})
+	registerKind(kind{op: OpDeleteSnapshot, send: sendDeleteSnapshot, secret: structs.SecretForSnapshot, undoes: true})
+}
+
+// snapshotRow is the part that the tasks about a volume snapshot share.
 type snapshotRow struct{ *structs.VolumeSnapshot }
 
-func (s snapshotRow) op() Op {
-	switch {
-	case s.State == structs.SnapshotCreating || s.ExternalID == "":
-		return OpSnapshot
-	case s.State == structs.SnapshotDeleting:
-		return OpDeleteSnapshot
+// snapshotTask returns the next task for a volume snapshot, or nil if it needs none.
+func snapshotTask(s *structs.VolumeSnapshot) task {
+	if s.State == structs.SnapshotCreating || s.ExternalID == "" {
+		return createSnapshot{snapshotRow{s}}
 	}
-	return ""
+	return when(s.State == structs.SnapshotDeleting, deleteSnapshot{snapshotRow{s}})
 }
 
-func (s snapshotRow) generation() structs.Generation { return s.Generation }
-func (s snapshotRow) failure() *structs.Failure      { return s.Failure }
-func (s snapshotRow) home(*Core) instance            { return instance{s.Plugin, s.Node} }
-func (snapshotRow) intent() structs.Command          { return barrier() }
+func (s snapshotRow) failure() *structs.Failure { return s.Failure }
+func (s snapshotRow) controller(*Core) instance { return instance{s.Plugin, s.Node} }
+func (snapshotRow) intent() structs.Command     { return barrier() }
 
-func (s snapshotRow) lanes() lanes {
-	return lanes{volumeLane(structs.VolumeKey{Namespace: s.Key.Namespace, ID: s.Volume}), diskLane(s.Plugin, s.VolumeExternalID, s.Node)}
+func (s snapshotRow) locks() lockSet {
+	return lockSet{volumeLock(structs.VolumeKey{Namespace: s.Key.Namespace, ID: s.Volume}), diskLock(s.Plugin, s.VolumeExternalID, s.Node)}
 }
 
-// held spaces the calls that ask whether a snapshot is ready yet.
-func (s snapshotRow) held(c *Core) bool {
-	return !c.reached(c.holdFor(holdKey{s.op(), s.Generation}, 0).until)
-}
-
-func (s snapshotRow) review(c *Core, to route) (structs.Command, bool) {
-	if s.op() == OpDeleteSnapshot {
-		if instead, call := reviewDoubt(c, s, s.Unsure, s.UnsureAt); !call {
-			return instead, false
-		}
-	} else if s.State == structs.SnapshotDeleting && to.wait == "" && !to.features.Has(structs.FeatureSnapshot) {
-		return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}, false // It can't have been taken.
-	}
-	return reviewNeed(c, s, to, structs.FeatureSnapshot, cannot+"take or delete snapshots")
-}
-
-func (s snapshotRow) reread(c *Core) row {
+func (s snapshotRow) reread(c *Core) task {
 	if current := c.state.VolumeSnapshot(s.Key); current != nil && current.Generation == s.Generation {
-		return snapshotRow{current}
+		return snapshotTask(current)
 	}
 	return nil
 }
 
-func (s snapshotRow) call(*Core) *Call {
-	if s.op() == OpDeleteSnapshot {
-		return &Call{ExternalID: s.ExternalID, Secrets: s.Secrets}
+func (s snapshotRow) fail(_ *Core, failure structs.Failure) structs.Command {
+	return &structs.FailSnapshot{Snapshot: s.Ref(), State: s.State, Failure: failure}
+}
+
+// createSnapshot has the plugin take a volume snapshot, and repeats the call until that
+// is ready for use. Like [createVolume], it also finds the ID of one that is to be deleted.
+type createSnapshot struct{ snapshotRow }
+
+func (createSnapshot) op() Op { return OpSnapshot }
+
+func (s createSnapshot) plan(c *Core, to route) (structs.Command, bool) {
+	if s.State == structs.SnapshotDeleting && to.wait == "" && !to.features.Has(structs.FeatureSnapshot) {
+		return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}, false // It can't have been taken.
 	}
+	return c.requireFeatures(s, to, structs.FeatureSnapshot, "take or delete snapshots")
+}
+
+func (s createSnapshot) call(*Core) *Call {
 	return &Call{ExternalID: s.VolumeExternalID, Name: s.CreateName, Parameters: s.Parameters, Secrets: s.Secrets}
 }
 
-func (s snapshotRow) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
-	if s.op() == OpDeleteSnapshot {
-		if failure != nil {
-			return s.fail(c, *failure)
-		}
-		return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}
-	}
+func sendCreateSnapshot(ctx context.Context, r Request) (Reply, error) {
+	reply, err := r.Service.CreateSnapshot(ctx, &csi.CreateSnapshotRequest{
+		SourceVolumeId: string(r.ExternalID), Name: r.Name, Secrets: r.CSISecrets, Parameters: r.Parameters,
+	})
+	snapshot := reply.GetSnapshot()
+	return Reply{ExternalID: structs.ExternalID(snapshot.GetSnapshotId()), Bytes: snapshot.GetSizeBytes(), Ready: snapshot.GetReadyToUse()}, err
+}
 
-	if reply.Outcome == Unknown {
-		c.doubt(s.Generation)
-	}
+func (s createSnapshot) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
+	unsure := c.noteCreateOutcome(s.Generation, reply.Outcome)
 	switch absent := s.State == structs.SnapshotDeleting && reply.Outcome.madeNothing(); {
 	case failure == nil:
-		c.backOff(holdKey{OpSnapshot, s.Generation})
-		return &structs.FinishSnapshot{
-			Snapshot: s.Ref(), ExternalID: reply.ExternalID, SizeBytes: reply.Bytes, Ready: reply.Ready, Unsure: c.doubted(s.Generation),
-		}
-	case absent && c.doubted(s.Generation):
-		failure.Final, failure.RetryAt = false, structs.TimestampOf(c.retryAt(failure.Attempts))
+		c.backOff(timerKey{OpSnapshot, s.Generation}) // If it isn't ready yet, ask less and less often.
+		return &structs.FinishSnapshot{Snapshot: s.Ref(), ExternalID: reply.ExternalID, SizeBytes: reply.Bytes, Ready: reply.Ready, Unsure: unsure}
+	case absent && unsure:
+		c.retryLater(failure)
 	case absent:
 		return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}
 	case reply.Outcome == NoRoom:
-		// Taken whenever there is room again, it would not show the moment that was asked for.
+		// If it were taken once there is room again, it would not show the moment that was asked for.
 		failure.Final, failure.RetryAt = true, 0
 	}
 	return s.fail(c, *failure)
 }
 
-func (s snapshotRow) fail(_ *Core, failure structs.Failure) structs.Command {
-	return &structs.FailSnapshot{Snapshot: s.Ref(), State: s.State, Failure: failure}
+// deleteSnapshot has the plugin destroy a volume snapshot.
+type deleteSnapshot struct{ snapshotRow }
+
+func (deleteSnapshot) op() Op { return OpDeleteSnapshot }
+
+func (s deleteSnapshot) plan(c *Core, to route) (structs.Command, bool) {
+	if !c.createSettled(s.Generation, s.Unsure, s.UnsureAt) {
+		return c.postpone(s, waitForCreate)
+	}
+	return c.requireFeatures(s, to, structs.FeatureSnapshot, "take or delete snapshots")
+}
+
+func (s deleteSnapshot) call(*Core) *Call { return &Call{ExternalID: s.ExternalID, Secrets: s.Secrets} }
+
+func sendDeleteSnapshot(ctx context.Context, r Request) (Reply, error) {
+	_, err := r.Service.DeleteSnapshot(ctx, &csi.DeleteSnapshotRequest{SnapshotId: string(r.ExternalID), Secrets: r.CSISecrets})
+	return Reply{}, err
+}
+
+func (s deleteSnapshot) result(c *Core, _ Reply, failure *structs.Failure) structs.Command {
+	if failure != nil {
+		return s.fail(c, *failure)
+	}
+	return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}
 }

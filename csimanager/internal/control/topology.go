@@ -7,34 +7,34 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// firstMatches returns for each wish the first of the places that it is within, if
-// there is one. No place comes twice, so the result is never larger than the places.
-// To compare all pairs of two long lists would hold up the controller, so a wish
-// meets only the places that have its rarest segment.
-func firstMatches(wishes, places []structs.Topology) (matches []structs.Topology) {
-	if len(wishes) == 0 {
+// firstMatches returns, for each preferred topology, the first required one that it is
+// within, if there is one. None comes twice, so the result is never longer than required.
+// Comparing all pairs of two long lists would hold up the controller, so each preferred
+// topology is compared only with the required ones that have its rarest segment.
+func firstMatches(preferred, required []structs.Topology) (matches []structs.Topology) {
+	if len(preferred) == 0 {
 		return nil
 	}
 	type segment struct{ key, value string }
-	having := make(map[segment][]int)
-	all, taken := make([]int, len(places)), make([]bool, len(places))
-	for i, place := range places {
+	bySegment := make(map[segment][]int)
+	all, taken := make([]int, len(required)), make([]bool, len(required))
+	for i, topology := range required {
 		all[i] = i
-		for key, value := range place {
+		for key, value := range topology {
 			s := segment{strings.ToLower(key), value}
-			having[s] = append(having[s], i)
+			bySegment[s] = append(bySegment[s], i)
 		}
 	}
-	for _, wish := range wishes {
+	for _, want := range preferred {
 		candidates := all
-		for key, value := range wish {
-			if fewer := having[segment{strings.ToLower(key), value}]; len(fewer) < len(candidates) {
+		for key, value := range want {
+			if fewer := bySegment[segment{strings.ToLower(key), value}]; len(fewer) < len(candidates) {
 				candidates = fewer
 			}
 		}
-		at := slices.IndexFunc(candidates, func(i int) bool { return wish.Within(places[i]) })
+		at := slices.IndexFunc(candidates, func(i int) bool { return want.Within(required[i]) })
 		if at >= 0 && !taken[candidates[at]] {
-			matches, taken[candidates[at]] = append(matches, places[candidates[at]]), true
+			matches, taken[candidates[at]] = append(matches, required[candidates[at]]), true
 		}
 	}
 	return matches

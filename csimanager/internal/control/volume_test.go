@@ -65,7 +65,7 @@ func TestNodeLocalVolumeIsNeverDeletedOnAnotherNode(t *testing.T) {
 	r.do(healthy("a", local), register(homed, homeless),
 		&structs.DeleteVolume{Volume: key("homed"), Destroy: true}, &structs.DeleteVolume{Volume: key("homeless"), Destroy: true})
 	r.wantOpen()
-	if !r.volume("homeless").Status.Failure.Final || r.volume("homed").Status.Failure.Message != waitForHome {
+	if !r.volume("homeless").Status.Failure.Final || r.volume("homed").Status.Failure.Message != waitForLocalPlugin {
 		t.Error("status doesn't say why nothing is deleted")
 	}
 	r.do(healthy("b", local))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -18,26 +19,23 @@ func (c *Core) reached(t time.Time) bool {
 	return false
 }
 
-// retryAt doubles the wait with each attempt up to the cap, less a jitter of up to a quarter.
 func (c *Core) retryAt(attempts int) time.Time {
-	wait := c.cfg.MinBackoff
-	for ; attempts > 1 && wait <= c.cfg.MaxBackoff/2; attempts-- {
-		wait *= 2
-	}
-	if attempts > 1 {
-		wait = c.cfg.MaxBackoff
-	}
-	return c.now.Add(wait - time.Duration(c.jitter.Uint64()%uint64(wait/4+1)))
+	return c.now.Add(retry.Pause(c.cfg.MinBackoff, c.cfg.MaxBackoff, attempts, c.jitter.Uint64()))
 }
 
-// due reports whether a stored failure lets its step be tried now. A retry time
+// retryLater gives a failure a retry time, so that it isn't final.
+func (c *Core) retryLater(f *structs.Failure) {
+	f.Final, f.RetryAt = false, structs.TimestampOf(c.retryAt(f.Attempts))
+}
+
+// due reports whether a stored failure lets its task be tried now. A retry time
 // beyond the cap comes from another leader's clock, and is ignored.
 func (c *Core) due(f *structs.Failure) bool {
 	return f == nil || !f.Final && (f.RetryAt.Time().Sub(c.now) > c.cfg.MaxBackoff || c.reached(f.RetryAt.Time()))
 }
 
-// noteLog backs off from a log that fails. A stale command is no fault of the log's.
-func (c *Core) noteLog(err error) {
+// noteProposal backs off from a log that fails. A stale command is no fault of the log's.
+func (c *Core) noteProposal(err error) {
 	switch {
 	case err == nil || errors.Is(err, structs.ErrStale):
 		c.logFailures = 0
@@ -47,38 +45,63 @@ func (c *Core) noteLog(err error) {
 	}
 }
 
-// hold is a wait that has no place in a row. It lasts while each scan asks for it.
-type hold struct {
+// timer is a wait that has no place in a row, and so lives in the leader's memory. It
+// is dropped by the first scan that doesn't ask for it.
+type timer struct {
 	until    time.Time
 	attempts int
 	givenUp  bool
-	step     uint64
+	// lastScan is the number of the scan that asked for it last.
+	lastScan uint64
 }
 
-type holdKey struct {
+type timerKey struct {
 	op  Op
 	row structs.Generation
 }
 
-// holdFor returns a row's hold. A new one ends after first.
-func (c *Core) holdFor(key holdKey, first time.Duration) *hold {
-	h := c.holds[key]
-	if h == nil {
-		h = &hold{until: c.now.Add(first)}
-		c.holds[key] = h
+// timer returns a row's timer. If it is new, it ends after the initial duration.
+func (c *Core) timer(key timerKey, initial time.Duration) *timer {
+	t := c.timers[key]
+	if t == nil {
+		t = &timer{until: c.now.Add(initial)}
+		c.timers[key] = t
 	}
-	h.step = c.steps
-	return h
+	t.lastScan = c.scans
+	return t
 }
 
-// backOff has a row wait longer than it did the last time.
-func (c *Core) backOff(key holdKey) *hold {
-	h := c.holdFor(key, 0)
-	h.attempts++
-	h.until = c.retryAt(h.attempts)
-	return h
+// backOff restarts a row's timer, for longer than the last time.
+func (c *Core) backOff(key timerKey) *timer {
+	t := c.timer(key, 0)
+	t.attempts++
+	t.until = c.retryAt(t.attempts)
+	return t
 }
 
-func (c *Core) doubt(row structs.Generation) { c.doubts[row] = c.now.Add(c.cfg.SettleTime) }
+// markUnsure notes that a call for the row may take effect until the settle time is over.
+func (c *Core) markUnsure(row structs.Generation) { c.unsureUntil[row] = c.now.Add(c.cfg.SettleTime) }
 
-func (c *Core) doubted(row structs.Generation) bool { return c.now.Before(c.doubts[row]) }
+func (c *Core) unsure(row structs.Generation) bool { return c.now.Before(c.unsureUntil[row]) }
+
+// noteCreateOutcome reports whether this call, or an earlier one, may yet create the
+// volume or volume snapshot.
+func (c *Core) noteCreateOutcome(row structs.Generation, outcome Outcome) (unsure bool) {
+	if outcome == Unknown {
+		c.markUnsure(row)
+	}
+	return c.unsure(row)
+}
+
+// createSettled reports whether a delete may go ahead. A create of unknown result that
+// arrived after the delete would make a disk that nobody knows of. The last two
+// arguments are what the row stores about such a create.
+func (c *Core) createSettled(row structs.Generation, unsure bool, since structs.Timestamp) bool {
+	// If this leader stored the mark, it has the time in memory too. Otherwise the call
+	// began no later than this term, whatever the earlier leader's clock said.
+	from := c.began
+	if since != 0 && since.Time().Before(from) {
+		from = since.Time()
+	}
+	return c.reached(c.unsureUntil[row]) && (!unsure || c.reached(from.Add(c.cfg.SettleTime)))
+}

@@ -1,35 +1,33 @@
 package csiconn
 
 import (
+	"errors"
+
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/volclaim/volclaim/csimanager/internal/control"
 	"github.com/volclaim/volclaim/structs"
 )
 
-// Class says what a caller may do after an error.
-type Class int
-
-const (
-	// Retry means that the call is over, and may succeed later. It may have had
-	// part of its effect, so it must still be undone.
-	Retry Class = iota
-	// Final means that the same call would fail again.
-	Final
-	// Unknown means that the call may have succeeded, or may yet.
-	Unknown
-)
-
-// Classify reads a call's error as the specification's tables do. Any error that
-// isn't a plugin's is Retry.
-func Classify(err error) Class {
+// OutcomeOf reads a failed call's error as the specification's tables do.
+func OutcomeOf(err error) control.Outcome {
 	switch status.Code(err) {
-	case codes.InvalidArgument, codes.Unimplemented, codes.AlreadyExists, codes.OutOfRange:
-		return Final
+	case codes.NotFound:
+		return control.NotFound
+	case codes.ResourceExhausted:
+		return control.NoRoom
+	case codes.AlreadyExists:
+		return control.Conflict
+	case codes.InvalidArgument, codes.Unimplemented, codes.OutOfRange:
+		return control.Final
 	case codes.DeadlineExceeded, codes.Canceled, codes.Unavailable:
-		return Unknown
+		return control.Unknown
 	}
-	return Retry
+	if errors.Is(err, structs.ErrInvalid) {
+		return control.Final
+	}
+	return control.Retry
 }
 
 // callError is a failed call, with a message that is safe to show.

@@ -10,20 +10,17 @@ import (
 )
 
 func TestErrorsAreReadAsTheSpecificationSays(t *testing.T) {
-	for outcome, c := range map[control.Outcome]struct {
-		class Class
-		codes []codes.Code
-	}{
-		control.Final:    {Final, []codes.Code{codes.InvalidArgument, codes.Unimplemented, codes.OutOfRange}},
-		control.Conflict: {Final, []codes.Code{codes.AlreadyExists}},
-		control.Unknown:  {Unknown, []codes.Code{codes.DeadlineExceeded, codes.Canceled, codes.Unavailable}},
-		control.NotFound: {Retry, []codes.Code{codes.NotFound}},
-		control.NoRoom:   {Retry, []codes.Code{codes.ResourceExhausted}},
-		control.Retry:    {Retry, []codes.Code{codes.Aborted, codes.FailedPrecondition, codes.Internal, codes.Unauthenticated, codes.PermissionDenied}},
+	for outcome, list := range map[control.Outcome][]codes.Code{
+		control.Final:    {codes.InvalidArgument, codes.Unimplemented, codes.OutOfRange},
+		control.Conflict: {codes.AlreadyExists},
+		control.Unknown:  {codes.DeadlineExceeded, codes.Canceled, codes.Unavailable},
+		control.NotFound: {codes.NotFound},
+		control.NoRoom:   {codes.ResourceExhausted},
+		control.Retry:    {codes.Aborted, codes.FailedPrecondition, codes.Internal, codes.Unauthenticated, codes.PermissionDenied},
 	} {
-		for _, code := range c.codes {
-			if err := fmt.Errorf("wrapped: %w", &callError{code: code}); Classify(err) != c.class || outcomeOf(err) != outcome {
-				t.Errorf("%v is class %d and %s, want %d and %s", code, Classify(err), outcomeOf(err), c.class, outcome)
+		for _, code := range list {
+			if got := OutcomeOf(fmt.Errorf("wrapped: %w", &callError{code: code})); got != outcome {
+				t.Errorf("%v is %s, want %s", code, got, outcome)
 			}
 		}
 	}

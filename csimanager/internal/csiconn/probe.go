@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 
+	"github.com/volclaim/volclaim/csimanager/internal/control"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -25,8 +26,8 @@ type Info struct {
 	Connection uint64
 
 	connected bool
-	// topological plugins alone may be sent a topology.
-	topological bool
+	// takesTopology is false for a plugin that must not be sent a topology.
+	takesTopology bool
 }
 
 // Probe checks the plugin's health, and asks it about itself if it may have changed
@@ -84,7 +85,7 @@ func (c *Conn) describeIdentity(ctx context.Context, info *Info) error {
 		if service == csi.PluginCapability_Service_CONTROLLER_SERVICE {
 			info.Report.Features |= structs.FeatureNeedsController
 		}
-		info.topological = info.topological || service == csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS
+		info.takesTopology = info.takesTopology || service == csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS
 		online = online || expansion == csi.PluginCapability_VolumeExpansion_ONLINE
 		offline = offline || expansion == csi.PluginCapability_VolumeExpansion_OFFLINE
 	}
@@ -103,7 +104,7 @@ func (c *Conn) describeController(ctx context.Context, features *structs.Feature
 	}
 	*features |= structs.FeatureController
 	for _, capability := range reply.GetCapabilities() {
-		*features |= controllerFeatures[capability.GetRpc().GetType()]
+		*features |= control.FeaturesOf(capability.GetRpc().GetType())
 	}
 	return nil
 }
@@ -136,18 +137,6 @@ func unlessUnimplemented(err error) error {
 		return nil
 	}
 	return err
-}
-
-var controllerFeatures = map[csi.ControllerServiceCapability_RPC_Type]structs.Features{
-	csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME:         structs.FeatureCreate,
-	csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME:     structs.FeatureAttach,
-	csi.ControllerServiceCapability_RPC_PUBLISH_READONLY:             structs.FeatureAttachReadOnly,
-	csi.ControllerServiceCapability_RPC_CLONE_VOLUME:                 structs.FeatureClone,
-	csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT:       structs.FeatureSnapshot,
-	csi.ControllerServiceCapability_RPC_EXPAND_VOLUME:                structs.FeatureExpand,
-	csi.ControllerServiceCapability_RPC_GET_CAPACITY:                 structs.FeatureCapacity,
-	csi.ControllerServiceCapability_RPC_LIST_VOLUMES_PUBLISHED_NODES: structs.FeatureListPublished,
-	csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER:     structs.FeatureControllerMultiWriter,
 }
 
 var nodeFeatures = map[csi.NodeServiceCapability_RPC_Type]structs.Features{

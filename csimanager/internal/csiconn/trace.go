@@ -18,20 +18,19 @@ import (
 type Trace struct {
 	Method string
 	Volume structs.ExternalID
-	// Node is the node that [ForNode] named, if any.
+	// Node is the node that an attach or detach is about.
 	Node       structs.NodeID
 	ReadOnly   bool
 	Code       codes.Code
 	Start, End time.Time
 }
 
+// nodeKey holds in a call's context the node that an attach or detach is about. The
+// request itself has only the plugin's name for that node.
 type nodeKey struct{}
 
-// ForNode marks the calls made with the context as being about a node.
-func ForNode(ctx context.Context, node structs.NodeID) context.Context {
-	return context.WithValue(ctx, nodeKey{}, node)
-}
-
+// intercept wraps every call. It records the call, and takes the request's secrets out
+// of what the plugin says.
 func (c *Conn) intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn,
 	invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
@@ -54,6 +53,9 @@ func (c *Conn) intercept(ctx context.Context, method string, request, reply any,
 	}
 	if err != nil {
 		return &callError{method: t.Method, code: t.Code, message: scrub(status.Convert(err).Message(), request)}
+	}
+	if r, ok := reply.(*csi.ValidateVolumeCapabilitiesResponse); ok {
+		r.Message = structs.Failure{Message: scrub(r.Message, request)}.Printable().Message
 	}
 	return nil
 }

@@ -39,13 +39,6 @@ func isUnsendable(err error) bool {
 	return ok && failed.unsendable
 }
 
-// Undoes reports whether a call is made without the secrets that can't be sent. Or
-// else a volume with such a secret could never be released or deleted. A plugin that
-// needs the secret says so, and the step waits until the secret is corrected.
-func Undoes(op control.Op) bool {
-	return op == control.OpDetach || op == control.OpDelete || op == control.OpDeleteSnapshot
-}
-
 func sendableSecrets(secrets map[string]string) map[string]string {
 	kept := maps.Clone(secrets)
 	maps.DeleteFunc(kept, func(name, secret string) bool { return !utf8.ValidString(name) || !utf8.ValidString(secret) })

@@ -44,7 +44,7 @@ func (m *Mounter) planClaimCommand(c *claim) {
 		command = &structs.FailClaim{Claim: c.ref, Failure: *c.failure}
 	case !c.confirmed && m.mountable(c) && (c.attempts == 0 || m.turn(v) == c):
 		command = &structs.BeginPublish{Claim: c.ref, Agent: m.agentID()}
-	case !c.leaving() && (c.phase == verified || m.underrated(c)):
+	case !c.leaving() && (c.phase == verified || m.worksUnreported(c)):
 		command = &structs.FinishPublish{Claim: c.ref}
 	default:
 		return
@@ -52,9 +52,9 @@ func (m *Mounter) planClaimCommand(c *claim) {
 	m.propose(&c.proposer, c.volume, c, command)
 }
 
-// underrated reports whether the state doesn't know that a mount works, as after
+// worksUnreported reports whether the state doesn't know that a mount works, as after
 // a restore, or a probe that failed only once.
-func (m *Mounter) underrated(c *claim) bool {
+func (m *Mounter) worksUnreported(c *claim) bool {
 	return c.phase == ready && !c.lost() && !c.adopting && m.index > c.told.publishedAt &&
 		(c.row.State == structs.ClaimPublishing || c.row.Failure != nil)
 }

@@ -30,6 +30,6 @@
 //   - The same inputs give the same actions: there is no goroutine, clock, I/O or
 //     dependence on the order of a map.
 //
-// A Mounter is not safe for concurrent use. The package imports only structs and
+// A Mounter is not safe for concurrent use. The package imports only structs, retry and
 // internal/level.
 package mounter

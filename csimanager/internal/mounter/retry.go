@@ -3,6 +3,7 @@ package mounter
 import (
 	"time"
 
+	pauses "github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -34,11 +35,10 @@ func (m *Mounter) due(r *retry) bool {
 	return false
 }
 
-// backOff doubles the delay up to limit, and takes up to a quarter off at random.
+// backOff makes the step wait, for longer than the last time but at most for limit.
 func (m *Mounter) backOff(r *retry, limit time.Duration) {
-	delay := min(firstDelay<<min(r.attempts, 16), limit)
 	r.attempts++
-	r.at = m.now.Add(delay - time.Duration(m.random.Uint64()%uint64(delay/4)))
+	r.at = m.now.Add(pauses.Pause(firstDelay, limit, r.attempts, m.random.Uint64()))
 }
 
 // settle notes the result of a step that is never given up.

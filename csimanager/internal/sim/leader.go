@@ -29,7 +29,7 @@ func (l *log) elect() {
 	l.term++
 	config := control.Config{
 		Term: l.term, Seed: l.random.Uint64(), CallTimeout: callTimeout, SettleTime: settleTime,
-		MinBackoff: time.Second / 2, MaxBackoff: maxBackoff, SurveyInterval: routineInterval,
+		MinBackoff: time.Second / 2, MaxBackoff: maxBackoff, CapacityInterval: routineInterval,
 	}
 	if l.fencesSilent {
 		config.FenceAfter, config.LastHeard = fenceAfter, l.lastHeard

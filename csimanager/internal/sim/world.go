@@ -52,7 +52,7 @@ const (
 	maxBackoff  = 8 * time.Second
 	fenceAfter  = 10 * time.Second
 	linkTimeout = 8 * time.Second
-	// routineInterval is the time between probes of mounts, and between surveys.
+	// routineInterval is the time between probes of mounts, and between polls of free capacity.
 	routineInterval = 30 * time.Second
 )
 

@@ -115,7 +115,7 @@ func unsure(t *testing.T) *rig {
 	return r
 }
 
-func TestSweepAttachesOnceMoreWhatIsInUseAgainUnderAnyName(t *testing.T) {
+func TestRepeatAttachesOnceMoreWhatIsInUseAgainUnderAnyName(t *testing.T) {
 	for _, id := range []structs.VolumeID{"x", "renamed"} {
 		r := unsure(t)
 		if v := spec(id); id != "x" {
@@ -136,7 +136,7 @@ func TestSweepAttachesOnceMoreWhatIsInUseAgainUnderAnyName(t *testing.T) {
 	}
 }
 
-func TestSweepRepeatsARefusedAttachThatSucceededBefore(t *testing.T) {
+func TestRepeatedAttachIsRetriedAfterARefusal(t *testing.T) {
 	r := unsure(t)
 	r.do(reserve("x", "a"))
 	r.answer(OpAttach, ended(Done))
@@ -148,7 +148,7 @@ func TestSweepRepeatsARefusedAttachThatSucceededBefore(t *testing.T) {
 	r.wantOpen()
 }
 
-func TestSweepOutlastsItsOwnCallOfUnknownResult(t *testing.T) {
+func TestRepeatOutlastsItsOwnCallOfUnknownResult(t *testing.T) {
 	r := unsure(t)
 	r.pass(time.Hour)
 	r.answer(OpDetach, ended(Unknown))

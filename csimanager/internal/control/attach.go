@@ -1,0 +1,149 @@
+package control
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// The calls about attachments.
+const (
+	OpAttach Op = "attach" // ControllerPublishVolume
+	OpDetach Op = "detach" // ControllerUnpublishVolume
+)
+
+func init() {
+	registerKind(kind{
+		op: OpAttach, send: sendAttach, secret: structs.SecretForAttach,
+		features: featureMap{
+			csi.ControllerServiceCapability_RPC_PUBLISH_UNPUBLISH_VOLUME: structs.FeatureAttach,
+			csi.ControllerServiceCapability_RPC_PUBLISH_READONLY:         structs.FeatureAttachReadOnly,
+			csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER: structs.FeatureControllerMultiWriter,
+		},
+	})
+	registerKind(kind{op: OpDetach, send: sendDetach, secret: structs.SecretForAttach, undoes: true})
+}
+
+// attachmentRow is the part that the tasks about an attachment share.
+type attachmentRow struct{ *structs.Attachment }
+
+// attachmentTask returns the next task for an attachment, or nil if it needs none.
+func attachmentTask(a *structs.Attachment) task {
+	if a.State == structs.AttachmentDetaching {
+		return detach{attachmentRow{a}}
+	}
+	return when(a.State == structs.AttachmentWanted || a.State == structs.AttachmentAttaching, attach{attachmentRow{a}})
+}
+
+func (a attachmentRow) failure() *structs.Failure { return a.Failure }
+func (attachmentRow) intent() structs.Command     { return barrier() }
+
+func (a attachmentRow) locks() lockSet {
+	return lockSet{volumeLock(a.Volume), diskLock(a.Plugin, a.ExternalID, a.localNode())}
+}
+
+// localNode returns the node if the attachment was made for a node-local plugin.
+func (a attachmentRow) localNode() structs.NodeID {
+	if a.Features.Has(structs.FeatureNodeLocal) {
+		return a.Node
+	}
+	return ""
+}
+
+func (a attachmentRow) controller(c *Core) instance {
+	if v := c.state.Volume(a.Volume); v != nil && v.Status.NodeLocal || c.state.Plugin(a.Plugin).Features.Has(structs.FeatureNodeLocal) {
+		return instance{a.Plugin, a.Node}
+	}
+	return instance{a.Plugin, a.localNode()}
+}
+
+func (a attachmentRow) plan(c *Core, to route) (structs.Command, bool) {
+	if to.node == "" {
+		return c.postpone(a, cmp.Or(to.wait, waitForController))
+	}
+	return nil, true
+}
+
+func (a attachmentRow) reread(c *Core) task {
+	if current := c.state.Attachment(a.Key()); current != nil && current.Generation == a.Generation {
+		return attachmentTask(current)
+	}
+	return nil
+}
+
+func (a attachmentRow) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
+	unsure := reply.Outcome == Unknown || c.unsure(a.Generation)
+	switch {
+	case failure != nil:
+		return &structs.FailAttachment{Attachment: a.Ref(), State: a.State, Failure: *failure, Unsure: unsure}
+	case a.State == structs.AttachmentDetaching:
+		return &structs.FinishDetach{Attachment: a.Ref(), Unsure: unsure}
+	}
+	return &structs.FinishAttach{Attachment: a.Ref(), PublishContext: reply.Context, Unsure: unsure}
+}
+
+func (a attachmentRow) fail(c *Core, failure structs.Failure) structs.Command {
+	return &structs.FailAttachment{Attachment: a.Ref(), State: a.State, Failure: failure, Unsure: c.unsure(a.Generation)}
+}
+
+// attach has the plugin make a volume available to a node.
+type attach struct{ attachmentRow }
+
+func (attach) op() Op                    { return OpAttach }
+func (a attach) intent() structs.Command { return &structs.BeginAttach{Attachment: a.Ref()} }
+
+func (a attach) locks() lockSet {
+	l := a.attachmentRow.locks()
+	l[2] = attachLock(a.Plugin, a.Node)
+	return l
+}
+
+func (a attach) call(*Core) *Call {
+	return &Call{
+		ExternalID: a.ExternalID, Node: a.Node, CSINode: a.CSINode, Secrets: a.Secrets,
+		Capabilities: []structs.Capability{a.Capability}, Mount: a.Mount, Context: a.Context,
+		ReadOnly: a.ReadOnly && a.Features.Has(structs.FeatureAttachReadOnly),
+	}
+}
+
+func sendAttach(ctx context.Context, r Request) (Reply, error) {
+	reply, err := r.Service.ControllerPublishVolume(ctx, &csi.ControllerPublishVolumeRequest{
+		VolumeId: string(r.ExternalID), NodeId: string(r.CSINode), VolumeCapability: first(r.CSICapabilities),
+		Readonly: r.ReadOnly, Secrets: r.CSISecrets, VolumeContext: r.Context,
+	})
+	return Reply{Context: reply.GetPublishContext()}, err
+}
+
+// detach has the plugin take a volume away from a node.
+type detach struct{ attachmentRow }
+
+func (detach) op() Op { return OpDetach }
+
+func (a detach) call(c *Core) *Call {
+	call := &Call{ExternalID: a.ExternalID, Node: a.Node, CSINode: a.CSINode, Secrets: a.Secrets}
+	// A node that has rejoined since its fence is running, and has cleaned up after all.
+	if node := c.state.Node(a.Node); node == nil || node.Node().Fence != "" {
+		call.Fence = a.Fence
+	}
+	return call
+}
+
+func sendDetach(ctx context.Context, r Request) (Reply, error) {
+	if r.CSINode == "" {
+		return Reply{}, structs.Errorf(structs.ErrInvalid, "the detach names no node, and would detach the volume from all")
+	}
+	reason := csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_TIMEOUT
+	switch r.Fence {
+	case "":
+		reason = csi.ControllerUnpublishVolumeRequest_NODE_CLEANUP_SUCCEEDED
+	case structs.FenceOff:
+		reason = csi.ControllerUnpublishVolumeRequest_NODE_OUT_OF_SERVICE
+	}
+	_, err := r.Service.ControllerUnpublishVolume(ctx, &csi.ControllerUnpublishVolumeRequest{
+		VolumeId: string(r.ExternalID), NodeId: string(r.CSINode), Secrets: r.CSISecrets, Reason: reason,
+	})
+	return Reply{}, err
+}

@@ -1,0 +1,148 @@
+package control
+
+import (
+	"context"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// OpCreate is CreateVolume.
+const OpCreate Op = "create"
+
+func init() {
+	registerKind(kind{
+		op: OpCreate, send: sendCreate,
+		forVolume: func(v volumeRow) task { return when(!v.created(), createVolume{v}) },
+		features: featureMap{
+			csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME: structs.FeatureCreate,
+			csi.ControllerServiceCapability_RPC_CLONE_VOLUME:         structs.FeatureClone,
+		},
+	})
+}
+
+// createVolume has the plugin make a volume. It also runs for a volume that is deleted
+// before its ID is known, since only a repeat of the call can tell the ID to delete.
+type createVolume struct{ volumeRow }
+
+func (createVolume) op() Op { return OpCreate }
+
+func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
+	switch {
+	case to.wait != "" && v.Status.State == structs.VolumePending:
+		return nil, false // A volume may well be registered before its plugin starts.
+	case v.deleting():
+	case v.Spec.Source.Snapshot != "" || v.Spec.Source.ExternalSnapshot != "":
+		return c.requireFeatures(v, to, structs.FeatureCreate|structs.FeatureSnapshot, "create volumes from snapshots")
+	case v.Spec.Source != structs.ContentSource{}:
+		return c.requireFeatures(v, to, structs.FeatureCreate|structs.FeatureClone, "clone volumes")
+	}
+	return c.requireFeatures(v, to, structs.FeatureCreate, "create volumes; register one that exists, with its external ID")
+}
+
+func (v createVolume) intent() structs.Command {
+	if v.deleting() {
+		return barrier()
+	}
+	return &structs.BeginCreate{Volume: v.Ref()}
+}
+
+func (v createVolume) call(c *Core) *Call {
+	call := &Call{
+		Name: v.Status.CreateName, Secrets: v.Spec.Secrets, Capabilities: v.Spec.Capabilities, Mount: v.Spec.Mount,
+		Parameters: v.Spec.Parameters, Capacity: v.Spec.Capacity, Source: v.Status.Source,
+		Topologies: v.Status.Topologies, Preferred: v.Spec.PreferredTopologies,
+	}
+	if node := c.state.Node(v.Status.Node); node != nil && len(call.Topologies) == 0 {
+		if report := node.Node().Plugin(v.Spec.Plugin); report != nil && len(report.Topology) > 0 {
+			call.Topologies = []structs.Topology{report.Topology}
+		}
+	}
+	// CSI wants each preferred topology to be among the required ones.
+	if len(call.Topologies) > 0 {
+		call.Preferred = firstMatches(call.Preferred, call.Topologies)
+	}
+	return call
+}
+
+func sendCreate(ctx context.Context, r Request) (Reply, error) {
+	create := &csi.CreateVolumeRequest{
+		Name: r.Name, CapacityRange: r.capacityRange(), VolumeCapabilities: r.CSICapabilities,
+		Parameters: r.Parameters, Secrets: r.CSISecrets, VolumeContentSource: contentSource(r.Source),
+	}
+	if required, preferred := r.topologies(r.Topologies), r.topologies(r.Preferred); len(required)+len(preferred) > 0 {
+		create.AccessibilityRequirements = &csi.TopologyRequirement{Requisite: required, Preferred: preferred}
+	}
+	response, err := r.Service.CreateVolume(ctx, create)
+	volume := response.GetVolume()
+	reply := Reply{ExternalID: structs.ExternalID(volume.GetVolumeId()), Context: volume.GetVolumeContext(), Bytes: volume.GetCapacityBytes()}
+	for _, topology := range volume.GetAccessibleTopology() {
+		reply.Topologies = append(reply.Topologies, topology.GetSegments())
+	}
+	return reply, err
+}
+
+func (r Request) capacityRange() *csi.CapacityRange {
+	if r.Capacity == (structs.CapacityRange{}) {
+		return nil
+	}
+	return &csi.CapacityRange{RequiredBytes: r.Capacity.MinBytes, LimitBytes: r.Capacity.MaxBytes}
+}
+
+func (r Request) topologies(list []structs.Topology) (converted []*csi.Topology) {
+	if r.TakesTopology {
+		for _, t := range list {
+			converted = append(converted, &csi.Topology{Segments: t})
+		}
+	}
+	return converted
+}
+
+func contentSource(s structs.ContentSource) *csi.VolumeContentSource {
+	switch {
+	case s.ExternalSnapshot != "":
+		return &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Snapshot{
+			Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: string(s.ExternalSnapshot)},
+		}}
+	case s.ExternalVolume != "":
+		return &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Volume{
+			Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: string(s.ExternalVolume)},
+		}}
+	}
+	return nil
+}
+
+// result takes a refusal as proof that there is no disk, unless an earlier call of
+// unknown result may still make one.
+func (v createVolume) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
+	c.poller.stale = c.poller.stale || failure == nil
+	unsure := c.noteCreateOutcome(v.Status.Generation, reply.Outcome)
+	switch {
+	case v.deleting() && reply.ExternalID != "":
+		// The ID is all that the delete needs, even if the rest of the answer can't be stored.
+		return &structs.FinishCreate{Volume: v.Ref(), Node: v.Status.Node, ExternalID: reply.ExternalID, Unsure: unsure}
+	case failure == nil:
+		return &structs.FinishCreate{
+			Volume: v.Ref(), Node: v.Status.Node, ExternalID: reply.ExternalID,
+			Context: reply.Context, Topologies: reply.Topologies, CapacityBytes: reply.Bytes, Unsure: unsure,
+		}
+	case v.deleting() && reply.Outcome.madeNothing() && unsure:
+		c.retryLater(failure)
+	case v.deleting() && reply.Outcome.madeNothing():
+		return &structs.FinishDelete{Volume: v.Ref()}
+	case reply.Outcome == NoRoom && !unsure:
+		return &structs.FailVolume{Volume: v.Ref(), State: v.Status.State, Failure: *failure, NoRoomOn: v.Status.Node}
+	}
+	return v.fail(c, *failure)
+}
+
+// retryFullSites lets a volume be tried again where there was no room, if no scheduler
+// has found it another place within the longest backoff.
+func (c *Core) retryFullSites(v createVolume) {
+	key := timerKey{OpCapacity, v.Status.Generation}
+	if c.reached(c.timer(key, c.cfg.MaxBackoff).until) && c.unlocked(v.locks()) {
+		delete(c.timers, key)
+		c.record(c.start(v, instance{}), &structs.RetrySites{Volume: v.Ref()})
+	}
+}
