@@ -107,6 +107,13 @@ func (w *twins) reserveByHand(t *rapid.T) {
 	if want := w.model.Best(request, allowed); (want == nil) != (filtered == nil) || want != nil && want.ID != filtered.Node().ID {
 		t.Fatalf("with a filter: got %+v, and the model chose %+v", filtered, want)
 	}
+	admission, err := w.Snapshot().Admit(&request, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := w.Snapshot().BestNode(admission, nil), prepared.Best(nil); request.Node == "" && got != want { //nolint:staticcheck // It must keep working.
+		t.Fatalf("the deprecated BestNode chose %+v, and the scheduler %+v", got, want)
+	}
 
 	node := w.drawModelNode(t)
 	want := w.model.Judge(request, node)

@@ -64,7 +64,7 @@ func (p *Prepared) Node() structs.NodeID { return p.request.Node }
 // reader gets the writer's node only if no other fits.
 func (p *Prepared) Best(filter Filter) *structs.NodeFacts {
 	if p.request.Node == "" {
-		return p.snapshot.BestNode(p.admission, p.allowedBy(filter))
+		return newSearch(p).best(p, filter)
 	}
 	// An owner that lacks nothing stays where it is, even on a node that is draining.
 	if node := p.onlyNode(filter); node != nil && (p.placed != nil && p.admission.Empty() || p.Check(node).Fits()) {
@@ -81,11 +81,4 @@ func (p *Prepared) onlyNode(filter Filter) *structs.NodeFacts {
 		return nil
 	}
 	return node
-}
-
-func (p *Prepared) allowedBy(filter Filter) func(*structs.NodeFacts) bool {
-	if filter == nil {
-		return nil
-	}
-	return func(node *structs.NodeFacts) bool { return filter(&p.request, node) }
 }

@@ -119,11 +119,7 @@ func (p volumeNodePair) claimEntry(c *structs.Claim) claimEntry {
 // Each index method takes a row before and after a change; either may be nil.
 
 func (t *txn) indexClaim(p volumeNodePair, old, next *structs.Claim) {
-	if next != nil {
-		t.claimsByVolume.edit(t.txnID).Set(p.claimEntry(next))
-	} else {
-		t.claimsByVolume.edit(t.txnID).Delete(p.claimEntry(old))
-	}
+	keepIf(next != nil, &t.claimsByVolume, t.txnID, p.claimEntry(cmp.Or(next, old)))
 	if delta := countDelta(old, next); delta != 0 {
 		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountClaim(cmp.Or(next, old), delta) })
 	}
@@ -143,11 +139,7 @@ func (t *txn) indexAttachment(p volumeNodePair, old, next *structs.Attachment) {
 }
 
 func (t *txn) indexAllocation(node *structs.Node, old, next *structs.Allocation) {
-	if next != nil {
-		t.allocationsByNode.edit(t.txnID).Set(allocationEntry{node.Generation, next})
-	} else {
-		t.allocationsByNode.edit(t.txnID).Delete(allocationEntry{node.Generation, old})
-	}
+	keepIf(next != nil, &t.allocationsByNode, t.txnID, allocationEntry{node.Generation, cmp.Or(next, old)})
 	if delta := countDelta(old, next); delta != 0 {
 		facts := t.factsOf(node)
 		t.replaceFacts(facts, facts.WithAllocations(delta))
@@ -183,19 +175,11 @@ func countDelta[Row any](old, next *Row) int {
 func (t *txn) changeUsage(v *structs.Volume, change func(*structs.Usage)) {
 	usage := t.usageOf(v)
 	change(&usage)
-	if entry := (usageEntry{v.Status.Generation, &usage}); usage == (structs.Usage{}) {
-		t.usage.edit(t.txnID).Delete(entry)
-	} else {
-		t.usage.edit(t.txnID).Set(entry)
-	}
+	keepIf(usage != structs.Usage{}, &t.usage, t.txnID, usageEntry{v.Status.Generation, &usage})
 }
 
 func (t *txn) replaceFacts(old, next *structs.NodeFacts) {
-	if entry := (nodeEntry{cmp.Or(next, old).Node().Generation, next}); next != nil {
-		t.nodeFacts.edit(t.txnID).Set(entry)
-	} else {
-		t.nodeFacts.edit(t.txnID).Delete(entry)
-	}
+	keepIf(next != nil, &t.nodeFacts, t.txnID, nodeEntry{cmp.Or(next, old).Node().Generation, next})
 	t.ranking.replaceNode(t.txnID, old, next)
 }
 

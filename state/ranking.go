@@ -7,12 +7,15 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// ranking lets a choice among nodes look at few of them. It sorts them by kind, so
-// that one verdict rules out a whole kind, and within a kind by load.
+// ranking holds the orders that let the scheduler look at few nodes. It sorts them by
+// kind, so that one verdict rules out a whole kind, and within a kind by load. Which
+// node is best is for the scheduler to say.
 type ranking struct {
 	kinds tree[kindEntry]
 	loads tree[loadEntry]
-	// groups and levels are two views of how groups are spread over nodes.
+	// groups and levels are two views of how groups are spread over nodes. An order for
+	// each group would change in many places with each allocation; levels instead tells a
+	// walk through loads when no node with fewer of the group is still to come.
 	groups tree[groupEntry]
 	levels tree[levelEntry]
 	// crowded finds the nodes that are short of attach slots, but need none for a

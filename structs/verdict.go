@@ -30,6 +30,8 @@ func (v *Verdict) addObjection(c cause, volume int) {
 }
 
 // Rank orders the nodes that fit a request. The lowest is the best.
+//
+// Deprecated: Package scheduler ranks nodes; use its Prepared.Best.
 type Rank struct {
 	// Avoid is [Verdict.Avoid].
 	Avoid bool
@@ -40,6 +42,8 @@ type Rank struct {
 }
 
 // Rank returns the rank of the node that the verdict is for.
+//
+// Deprecated: Package scheduler ranks nodes; use its Prepared.Best.
 func (v Verdict) Rank(node *NodeFacts, inGroup int) Rank {
 	return Rank{Avoid: v.avoid, InGroup: inGroup, Allocations: node.allocations, Node: node.node.Generation}
 }

@@ -1,0 +1,105 @@
+package scheduler
+
+import (
+	"cmp"
+	"container/heap"
+
+	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
+)
+
+// rank is the placement policy. Of the nodes that fit, the best is the one with the
+// lowest rank, compared field by field.
+type rank struct {
+	// avoid is 1 for a reader on the writer's node; see [structs.Verdict.Avoid].
+	avoid int
+	// inGroup spreads the replicas of a group, and allocations evens out the load.
+	inGroup, allocations int
+	// node makes the choice repeatable: the first node to report wins a tie.
+	node structs.Generation
+}
+
+func (r rank) less(other rank) bool {
+	return cmp.Or(r.avoid-other.avoid, r.inGroup-other.inGroup, r.allocations-other.allocations, cmp.Compare(r.node, other.node)) < 0
+}
+
+func rankOf(p *Prepared, node *structs.NodeFacts) rank {
+	r := rank{0, p.snapshot.GroupAllocations(p.request.Owner, node), node.Allocations(), node.Node().Generation}
+	if p.Check(node).Avoid() {
+		r.avoid = 1
+	}
+	return r
+}
+
+// candidate is one node or, if rest is set, the nodes of a kind that have yet to be
+// looked at. None of them has a lower rank than atLeast.
+type candidate struct {
+	atLeast rank
+	rest    *state.LoadOrder
+}
+
+// search finds the best node without judging them all. It is a best-first search: a heap
+// of candidates, of which only the first is ever looked at more closely. Once the first
+// is a node that has the very rank it was listed under, no other can beat it.
+//
+// A search can go on for the next request of a [series], because a placement changes
+// only the node that won, and that one is first in the heap and so is judged again.
+type search []candidate
+
+func newSearch(p *Prepared) *search {
+	nodes, kinds := p.snapshot.Candidates(p.admission)
+	s := make(search, 0, len(nodes)+3*len(kinds))
+	for _, node := range nodes {
+		s.add(candidate{atLeast: rank{node: node}})
+	}
+	for _, kind := range kinds {
+		s.add(candidate{rest: kind})
+	}
+	return &s
+}
+
+// best returns the best node that fits and that the filter allows, or nil. It asks the
+// filter in order of rank, so only about nodes that would win.
+func (s *search) best(p *Prepared, filter Filter) *structs.NodeFacts {
+	for len(*s) > 0 {
+		first := (*s)[0]
+		if first.rest != nil {
+			if next, ok := first.rest.Next(); ok {
+				s.relistFirst(rank{0, next.FewestInGroup, next.Allocations, next.Node + 1})
+				s.add(candidate{atLeast: rank{0, next.InGroup, next.Allocations, next.Node}})
+				continue
+			}
+		} else if node := p.snapshot.NodeAt(first.atLeast.node); p.Check(node).Fits() {
+			if actual := rankOf(p, node); actual != first.atLeast {
+				s.relistFirst(actual)
+				continue
+			}
+			if filter == nil || filter(&p.request, node) {
+				return node
+			}
+		}
+		heap.Pop(s)
+	}
+	return nil
+}
+
+func (s *search) relistFirst(atLeast rank) {
+	(*s)[0].atLeast = atLeast
+	heap.Fix(s, 0)
+}
+
+// add is heap.Push without the allocation that passing an interface value costs.
+func (s *search) add(c candidate) {
+	*s = append(*s, c)
+	heap.Fix(s, len(*s)-1)
+}
+
+func (s *search) Len() int           { return len(*s) }
+func (s *search) Less(i, j int) bool { return (*s)[i].atLeast.less((*s)[j].atLeast) }
+func (s *search) Swap(i, j int)      { (*s)[i], (*s)[j] = (*s)[j], (*s)[i] }
+func (s *search) Push(c any)         { *s = append(*s, c.(candidate)) }
+
+func (s *search) Pop() any {
+	*s = (*s)[:len(*s)-1]
+	return nil
+}

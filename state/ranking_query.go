@@ -1,0 +1,201 @@
+package state
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// fewNodes is how many nodes are sooner judged one by one than searched for.
+const fewNodes = 8
+
+// Candidates returns every node that may fit, without judging each: some singly,
+// and the others as whole kinds. A node may come more than once. The admission must
+// come from this snapshot.
+//
+// Hosts don't need this.
+func (s *Snapshot) Candidates(admission *structs.Admission) (nodes []structs.Generation, kinds []*LoadOrder) {
+	if admission.Hopeless() {
+		return nil, nil
+	}
+	inUse, named := admission.Exceptions()
+	attachmentsHelp := false
+	s.ranking.kinds.items.Scan(func(k kindEntry) bool {
+		verdict := admission.CheckKind(k.sample)
+		whole := verdict.Fits()
+		if verdict.FitsIfAttached {
+			attached, complete := s.ranking.attachedIn(k.kind, verdict, inUse)
+			nodes, whole, attachmentsHelp = append(nodes, attached...), !complete, true
+		}
+		if whole {
+			kinds = append(kinds, s.ranking.loadOrder(groupOf(admission.Owner()), k))
+		}
+		return true
+	})
+	for _, v := range inUse {
+		if attachmentsHelp && v.Usage.Nodes <= fewNodes {
+			for a := range s.AttachmentsOfVolume(v.Volume.Key()) {
+				named = append(named, a.Node)
+			}
+		}
+	}
+	for _, id := range named {
+		if node := s.Node(id); node != nil {
+			nodes = append(nodes, node.Node().Generation)
+		}
+	}
+	return nodes, kinds
+}
+
+// attachedIn finds the nodes of a refused kind that have a widely shared volume attached.
+// It gives up if they are many, or if the index doesn't cover the objection.
+func (r *ranking) attachedIn(kind structs.NodeKind, verdict structs.KindVerdict, inUse []structs.VolumeFacts) (nodes []structs.Generation, complete bool) {
+	for _, v := range inUse {
+		if v.Usage.Nodes <= fewNodes {
+			continue
+		}
+		if verdict.Code() != structs.CodeAttachLimit {
+			if v.Volume.Key() == verdict.Volume {
+				return nil, false
+			}
+			continue
+		}
+		for e := range r.crowded.from(crowdedEntry{kind: kind, volume: v.Volume.Status.Generation}) {
+			if e.kind != kind || e.volume != v.Volume.Status.Generation {
+				break
+			}
+			if nodes = append(nodes, e.node); len(nodes) > fewNodes {
+				return nil, false
+			}
+		}
+	}
+	return nodes, true
+}
+
+// LoadOrder is a cursor over the nodes of one kind, from the fewest allocations up,
+// and among equals from the lowest generation up.
+//
+// Hosts don't need this.
+type LoadOrder struct {
+	ranking *ranking
+	group   group
+	loads   btree.IterG[loadEntry]
+	// ahead counts the nodes still to come by how many of the group they have, from zero up.
+	ahead []levelEntry
+}
+
+// Load is a node's entry in a [LoadOrder].
+//
+// Hosts don't need this.
+type Load struct {
+	Node structs.Generation
+	// Allocations counts all on the node, and InGroup those of the request's group.
+	Allocations, InGroup int
+	// FewestInGroup is the lowest InGroup of this node and all that follow it.
+	FewestInGroup int
+}
+
+func (r *ranking) loadOrder(g group, k kindEntry) *LoadOrder {
+	o := &LoadOrder{r, g, r.loads.items.Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: k.nodes})}
+	o.loads.Seek(loadEntry{kind: k.kind})
+	for level := range r.levels.from(levelEntry{group: g, kind: k.kind}) {
+		if level.group != g || level.kind != k.kind {
+			break
+		}
+		o.ahead = append(o.ahead, level)
+		o.ahead[0].nodes -= level.nodes
+	}
+	return o
+}
+
+// Next returns the next node, or false after the last.
+func (o *LoadOrder) Next() (Load, bool) {
+	for o.ahead[0].nodes == 0 {
+		if len(o.ahead) == 1 {
+			return Load{}, false
+		}
+		o.ahead = o.ahead[1:]
+	}
+	e := o.loads.Item()
+	o.loads.Next()
+	load := Load{e.node, e.allocations, o.ranking.inGroup(o.group, e.node), o.ahead[0].count}
+	at, _ := slices.BinarySearchFunc(o.ahead, load.InGroup, func(l levelEntry, count int) int { return cmp.Compare(l.count, count) })
+	o.ahead[at].nodes--
+	return load, true
+}
+
+// NodeAt returns the node that has a generation, or nil. Hosts don't need this.
+func (s *Snapshot) NodeAt(node structs.Generation) *structs.NodeFacts {
+	entry, _ := s.nodeFacts.items.Get(nodeEntry{node: node})
+	return entry.facts
+}
+
+// BestNode returns the node with the lowest [structs.Rank] among those that fit
+// and that allow accepts, or nil. allow may be nil, and is asked only about nodes
+// that would lead. The admission must come from this snapshot.
+//
+// Deprecated: Use Prepared.Best of package scheduler, which needn't judge every node.
+func (s *Snapshot) BestNode(admission *structs.Admission, allow func(*structs.NodeFacts) bool) (best *structs.NodeFacts) {
+	var lowest structs.Rank
+	for node := range s.Nodes() {
+		if verdict := admission.Check(node); verdict.Fits() {
+			rank := verdict.Rank(node, s.GroupAllocations(admission.Owner(), node))
+			if (best == nil || rank.Compare(lowest) < 0) && (allow == nil || allow(node)) {
+				best, lowest = node, rank
+			}
+		}
+	}
+	return best
+}
+
+// Census yields some nodes, each with the number of nodes that get its verdict and
+// that it stands for. The numbers cover each node once, as [structs.Admission.Refuse]
+// needs. The admission must come from this snapshot.
+//
+// Hosts don't need this.
+func (s *Snapshot) Census(admission *structs.Admission) iter.Seq2[*structs.NodeFacts, int] {
+	return func(yield func(*structs.NodeFacts, int) bool) {
+		if admission.Hopeless() {
+			if first, ok := s.nodeFacts.items.Min(); ok {
+				yield(first.facts, s.nodeFacts.items.Len())
+			}
+			return
+		}
+		counted, inKind := make(map[structs.Generation]bool), make(map[structs.NodeKind]int)
+		inUse, named := admission.Exceptions()
+		for _, v := range inUse {
+			for a := range s.AttachmentsOfVolume(v.Volume.Key()) {
+				named = append(named, a.Node)
+			}
+		}
+		for _, id := range named {
+			if node := s.Node(id); node != nil && !counted[node.Node().Generation] {
+				counted[node.Node().Generation] = true
+				if inKind[node.Kind()]++; !yield(node, 1) {
+					return
+				}
+			}
+		}
+		s.ranking.kinds.items.Scan(func(k kindEntry) bool {
+			left, each := k.nodes-inKind[k.kind], 1
+			if admission.CheckKind(k.sample).Exact {
+				each = left
+			}
+			for e := range s.ranking.loads.from(loadEntry{kind: k.kind}) {
+				if left == 0 {
+					break
+				}
+				if !counted[e.node] {
+					if left -= each; !yield(s.NodeAt(e.node), each) {
+						return false
+					}
+				}
+			}
+			return true
+		})
+	}
+}
