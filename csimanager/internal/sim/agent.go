@@ -41,8 +41,8 @@ func (m *machine) startAgent() {
 		m.note("agent starts from a journal")
 	}
 	m.say(m, "starts its agent with %d records", len(records))
-	a := &agent{machine: m, core: mounter.New(mounter.Identity{Node: m.id}, records, m.random.Uint64())}
-	m.agent = a
+	a := &agent{machine: m, core: mounter.New(mounter.Identity{Node: m.id, Agent: m.agentID, Home: m.home}, records, m.random.Uint64())}
+	m.agent, m.upSince = a, m.now
 	if m.fault("first view from a lagging server", 0.2) {
 		a.send(m.log.lagging())
 	}
@@ -59,7 +59,7 @@ func (m *machine) startAgent() {
 }
 
 func (a *agent) alive() bool     { return a.agent == a }
-func (a *agent) connected() bool { return !a.partitioned }
+func (a *agent) connected() bool { return !a.partitioned && !a.unheard() }
 
 // soon runs a local step, unless the agent dies first.
 func (a *agent) soon(run func()) {
@@ -114,6 +114,7 @@ func (a *agent) perform(action *mounter.Action) {
 			end(err)
 		})
 	case mounter.Stop:
+		a.judgeStop(action.Target)
 		a.soon(func() {
 			if a.fault("workload won't stop", 0.03) {
 				end(errBusy)
@@ -129,6 +130,16 @@ func (a *agent) perform(action *mounter.Action) {
 		})
 	default:
 		a.soon(func() { a.callPlugin(action, finish) })
+	}
+}
+
+// judgeStop fails the stop of a workload whose mount works and is still granted. A
+// restore may bring back a claim that the node rightly gave up.
+func (a *agent) judgeStop(target mounter.Target) {
+	s := a.log.state()
+	claim := s.Claim(target.Claim.Key)
+	if claim != nil && claim.Ref() == target.Claim && claim.State == structs.ClaimPublished && target.Leaving != mounter.Lost && s.Epoch() == 0 {
+		a.fail(checkEviction, "%v stops %s as %s, and its claim stands", a, claim.Owner, target.Leaving)
 	}
 }
 
@@ -201,41 +212,58 @@ func (a *agent) poll() {
 func (a *agent) send(from *state.Snapshot) {
 	view := from.NodeView(a.id)
 	a.later(a.transit("late view", 0.03), func() {
-		switch {
-		case !a.alive() || !a.connected():
-		case !a.core.Observe(view):
-			a.note("old view ignored")
-		default:
-			if a.view = view; a.trace != nil {
-				a.say(a, "sees #%d", view.Index)
-			}
-			a.update()
-			a.keepReported()
+		if a.alive() && a.connected() {
+			a.observe(view)
 		}
 	})
+}
+
+func (a *agent) observe(view *structs.NodeView) {
+	if !a.core.Observe(view) {
+		a.note("old or foreign view ignored")
+		return
+	}
+	if a.view, a.home = view, a.core.Home(); a.trace != nil {
+		a.say(a, "sees #%d", view.Index)
+	}
+	a.update()
+	a.keepReported()
 }
 
 func (a *agent) keepReported() {
 	if a.reporting || a.view == nil || !a.alive() || a.reported(a.view.Node) {
 		return
 	}
-	report := structs.NodeReport{ID: a.id}
-	for _, in := range a.instances {
-		report.Plugins = append(report.Plugins, in.report())
+	report, err := a.report()
+	if err != nil {
+		a.note("agent yields to another")
+		return
 	}
 	a.reporting = true
-	a.log.propose(a, &structs.ReportNodes{Nodes: []structs.NodeReport{report}}, linkTimeout, func(structs.Index, error) {
+	a.log.propose(a, &structs.ReportNodes{Nodes: []structs.NodeReport{report}}, linkTimeout, func(_ structs.Index, err error) {
+		if errors.Is(err, structs.ErrConflict) {
+			a.note("second agent refused")
+		}
 		a.poll()
-		a.after(time.Second, func() {
+		a.after(a.between(0, 3*time.Second), func() {
 			a.reporting = false
 			a.keepReported()
 		})
 	})
 }
 
-func (m *machine) reported(node *structs.Node) bool {
-	return node != nil && !node.Removed &&
-		slices.EqualFunc(node.Plugins, m.instances, func(r structs.PluginReport, in *instance) bool { return r.Healthy != in.down })
+func (a *agent) report() (structs.NodeReport, error) {
+	var plugins []structs.PluginReport
+	for _, in := range a.instances {
+		plugins = append(plugins, in.report())
+	}
+	return a.core.Report(plugins)
+}
+
+func (a *agent) reported(node *structs.Node) bool {
+	report, _ := a.report() // The error says only that it must not be sent.
+	return node != nil && !node.Removed && node.Agent == report.Agent && len(node.Conflicts) == 0 &&
+		slices.EqualFunc(node.Plugins, report.Plugins, func(stored, own structs.PluginReport) bool { return stored.Healthy == own.Healthy })
 }
 
 // pluginChanged follows a plugin's stop or start.

@@ -76,7 +76,7 @@ func (in *instance) apply(c *gateCall) control.Reply {
 		return in.create(c)
 	}
 	d := in.storage.disk(c.ExternalID)
-	if d == nil || d.plugin != in.plugin || d.home != nil && d.home != in.machine {
+	if d == nil || d.plugin != in.plugin || d.home != "" && d.home != in.machine.id {
 		in.fail(checkOrder, "%v went to a plugin that never had the disk", c)
 		return failed(control.NotFound, "no such disk")
 	}
@@ -110,8 +110,12 @@ func (in *instance) missing(c *gateCall, d *disk) control.Reply {
 	return failed(control.NotFound, "no such disk")
 }
 
+func (w *world) machineOf(c *gateCall) *machine {
+	return find(w.machines, func(m *machine) bool { return m.id == c.Node && m.csiNode == c.CSINode })
+}
+
 func (in *instance) attach(c *gateCall, d *disk) control.Reply {
-	m := find(in.machines, func(m *machine) bool { return m.csiNode == c.CSINode })
+	m := in.machineOf(c)
 	if m == nil || !d.within(m) {
 		in.fail(checkOrder, "%v names a node that can't reach the disk", c)
 		return failed(control.NotFound, "no such node")
@@ -133,7 +137,7 @@ func (in *instance) attach(c *gateCall, d *disk) control.Reply {
 		return failed(control.Conflict, "ALREADY_EXISTS")
 	}
 	if !c.stray() {
-		a.stray, d.cutOff = false, without(d.cutOff, m)
+		a.stray, d.cutOff = false, without(d.cutOff, m.csiNode)
 	}
 	in.storage.judgeModes(d)
 	in.judgeLimit(m)
@@ -156,20 +160,20 @@ func (in *instance) judgeLimit(m *machine) {
 
 // detach ends the node's access for good: its mounts stay in its table, dead.
 func (in *instance) detach(c *gateCall, d *disk) control.Reply {
-	m := find(in.machines, func(m *machine) bool { return m.csiNode == c.CSINode })
+	m := in.machineOf(c)
 	a := d.attachedTo(m)
 	if a == nil {
 		return succeeded()
 	}
 	d.attachments = without(d.attachments, a)
 	if c.Fence != "" || c.stray() {
-		d.cutOff = including(d.cutOff, m)
+		d.cutOff = including(d.cutOff, m.csiNode)
 	}
 	for _, mnt := range d.mounts {
-		if mnt.machine != m || mnt.dead {
+		if mnt.machine.csiNode != m.csiNode || mnt.dead {
 			continue
 		}
-		switch m.kill(mnt); {
+		switch mnt.machine.kill(mnt); {
 		case c.stray():
 			in.note("stray detach kills a mount")
 		case c.Fence != "":
@@ -184,14 +188,14 @@ func (in *instance) detach(c *gateCall, d *disk) control.Reply {
 func (in *instance) create(c *gateCall) control.Reply {
 	var made *disk
 	for _, d := range in.storage.disks {
-		if d.name == c.Name && !d.deleted && (d.home == nil || d.home == in.machine) {
+		if d.name == c.Name && !d.deleted && (d.home == "" || d.home == in.machine.id) {
 			made = d
 		}
 	}
 	if made == nil {
 		source := in.storage.disk(cmp.Or(c.ExternalID, c.Source.ExternalSnapshot, c.Source.ExternalVolume))
 		switch {
-		case source != nil && source.home != nil && source.home != in.machine:
+		case source != nil && source.home != "" && source.home != in.machine.id:
 			in.fail(checkOrder, "%v went to another node than that of its source", c)
 		case source != nil && source.deleted:
 			return in.missing(c, source)
@@ -223,7 +227,7 @@ func (in *instance) make(c *gateCall, source *disk) *disk {
 	d.drifted = d.snapshot && slices.ContainsFunc(in.storage.disks, func(old *disk) bool { return old.name == c.Name && old.drifted })
 	switch {
 	case in.local():
-		d.home = in.machine
+		d.home = in.machine.id
 	case len(c.Topologies) > 0:
 		d.zone = c.Topologies[0]
 	}

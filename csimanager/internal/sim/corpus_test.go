@@ -20,7 +20,7 @@ func TestRecordCorpus(t *testing.T) {
 	r := Recorder{WriteState: raftfsm.WriteSnapshot}
 	const plain, restoring = 30, 8
 	for seed, restored := uint64(1), 0; seed <= plain || restored < restoring; seed++ {
-		counts, violation := Run(seed, nil)
+		counts, violation := Run(t, seed, nil, nil)
 		if violation != nil || seed > 1000 {
 			t.Fatalf("seed %d, after %d restores: %v", seed, restored, violation)
 		}
@@ -30,7 +30,7 @@ func TestRecordCorpus(t *testing.T) {
 			continue
 		}
 		r.Begin(fmt.Sprint("simulation seed ", seed))
-		_, _ = run(seed, nil, &r) // It repeats the run above.
+		_, _ = Run(t, seed, nil, &r) // It repeats the run above.
 	}
 	c, err := r.Finish()
 	if err == nil {

@@ -37,15 +37,15 @@ type disk struct {
 	snapshot bool
 	volume   structs.VolumeID
 	// home is set for a node-local disk, and zone for a zoned one.
-	home *machine
+	home structs.NodeID
 	zone structs.Topology
 
 	bytes, fileSystemBytes int64
 	deleted                bool
 	attachments            []*attachment
 	mounts                 []*mount
-	// cutOff holds the machines that lost the disk without their knowledge.
-	cutOff []*machine
+	// cutOff holds the IDs of the machines that lost the disk without their knowledge.
+	cutOff []structs.CSINodeID
 
 	changedAt time.Duration
 	// drifted means that a restore has lost the record of a change to the disk.
@@ -77,8 +77,9 @@ func (s *storage) driftSince(backup time.Duration) {
 	}
 }
 
+// attachedTo goes by the plugin's ID for the machine, which is all that a storage knows.
 func (d *disk) attachedTo(m *machine) *attachment {
-	return find(d.attachments, func(a *attachment) bool { return a.machine == m })
+	return find(d.attachments, func(a *attachment) bool { return a.machine.csiNode == m.csiNode })
 }
 
 func (d *disk) liveMount(match func(*mount) bool) *mount {
@@ -89,7 +90,7 @@ func (d *disk) liveMount(match func(*mount) bool) *mount {
 func (d *disk) binding(a *attachment) bool { return !a.stray && !d.drifted }
 
 func (d *disk) within(m *machine) bool {
-	return (d.home == nil || d.home == m) && (d.zone == nil || d.zone["zone"] == m.zone["zone"])
+	return (d.home == "" || d.home == m.id) && (d.zone == nil || d.zone["zone"] == m.zone["zone"])
 }
 
 // use counts who has a disk.
@@ -104,7 +105,10 @@ func (d *disk) use() (u use) {
 		if !d.binding(a) {
 			continue
 		}
-		u.modes, u.nodes = including(u.modes, a.mode), including(u.nodes, a.machine)
+		// Of two machines with one ID, the attachment serves the one that uses it.
+		if u.modes = including(u.modes, a.mode); d.liveMount(func(mnt *mount) bool { return d.attachedTo(mnt.machine) == a }) == nil {
+			u.nodes = including(u.nodes, a.machine)
+		}
 		if !a.readOnly && d.plugin.has(structs.FeatureAttachReadOnly) {
 			u.writableNodes = including(u.writableNodes, a.machine)
 		}

@@ -53,7 +53,7 @@ func (w *world) unsettled() string {
 	w.operator.mend()
 	s := w.log.state()
 	for _, workload := range w.host.workloads {
-		if workload.stage == queued || workload.stage == mounting && w.drifted(workload) {
+		if workload.stage <= waiting || workload.stage == mounting && w.drifted(workload) {
 			workload.release()
 		}
 	}
@@ -74,8 +74,8 @@ func (w *world) unsettled() string {
 	for snapshot := range s.UnsettledSnapshots() {
 		return fmt.Sprintf("snapshot %s is still %s", snapshot.Key, snapshot.State)
 	}
-	for _, m := range w.machines {
-		if node := s.Node(m.id); node == nil || !node.Node().Open() || !m.reported(node.Node()) || m.agent == nil || !m.agent.core.Empty() {
+	for _, m := range w.inService() {
+		if node := s.Node(m.id); node == nil || !node.Node().Open() || m.agent == nil || !m.agent.reported(node.Node()) || !m.agent.core.Empty() {
 			return fmt.Sprintf("%v is still not open and empty", m)
 		}
 	}
@@ -94,6 +94,7 @@ func (w *world) drifted(workload *workload) bool {
 // mend does what the product leaves to an operator: it ends drains, and deletes
 // what has failed for good, waits for a source, or was lost in a restore.
 func (o *operator) mend() {
+	o.mendMachines()
 	s := o.log.state()
 	for node := range s.Nodes() {
 		if node.Node().Draining {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/volclaim/volclaim/structs"
@@ -10,7 +11,7 @@ import (
 func (w *world) beginFaults() {
 	w.every(w.about(time.Second), func() bool {
 		w.troubleServers()
-		w.troubleMachine(pick(w, w.machines...))
+		w.troubleMachine(pick(w, w.inService()...))
 		return !w.calm
 	})
 }
@@ -23,20 +24,29 @@ func (w *world) troubleServers() {
 	l := w.log
 	// A change of leader is worth most in the middle of a call.
 	rate := 0.01 + 0.05*float64(min(len(w.storage.calls), 1))
+	mayStall := l.fencesSilent && !slices.ContainsFunc(w.machines, (*machine).unheard)
 	switch {
+	case l.allVote() && w.fault("server wiped", 0.02):
+		l.wipe(w.random.IntN(len(l.servers)))
 	case l.leader == nil:
+	case l.state().Level() < structs.NewestLevel() && w.fault("level raised", 0.03):
+		w.operator.doNow(&structs.RaiseLevel{To: structs.NewestLevel()})
+	case mayStall && w.fault("leader pauses", 0.015):
+		l.leader.stall(true)
+	case mayStall && w.fault("leader cut off from all nodes", 0.015):
+		l.leader.stall(false)
 	case w.fault("leader change", rate):
 		l.depose(w.outage())
 	case w.fault("leader pauses and is deposed", rate):
 		pause := w.between(0, callTimeout)
-		l.leader.pausedUntil = w.now + pause
+		l.leader.pausedUntil = max(l.leader.pausedUntil, w.now+pause)
 		w.later(w.between(0, time.Second/2), func() { l.depose(pause + w.outage()) })
 	case w.fault("state reloaded from a snapshot", 0.004):
 		l.checkInvariants()
 		l.reload(l.state())
 	case l.backup == nil:
 		// A node that a backup doesn't know can't be waited for.
-		if l.state().NodeCount() == len(w.machines) && w.oneIn(15) {
+		if l.state().NodeCount() == len(w.nodes) && w.oneIn(15) {
 			w.say("operator", "takes a backup at #%d", l.state().Index())
 			l.backup, l.backedUpAt = l.state(), w.now
 			w.host.backUp()
@@ -62,11 +72,14 @@ func (w *world) troubleMachine(m *machine) {
 		w.later(w.outage(), m.startAgent)
 		w.after(w.between(0, 5*time.Second), func() { w.operator.fence(m, 0.2) })
 	case !m.partitioned && w.fault("partition", 0.015):
-		w.say(m, "is cut off from the servers")
-		m.fallSilent()
-		m.partitioned = true
-		w.later(w.outage(), m.reconnect)
+		m.partition()
 		w.after(w.between(0, 5*time.Second), func() { w.operator.fence(m, 0.5) })
+	case m.up() && m.home.Cluster.Random != "" && w.fault("node pointed at another cluster", 0.004):
+		m.misdirect()
+	case m.identified() && w.fault("machine cloned", 0.006):
+		m.clone()
+	case m.identified() && w.fault("machine rebuilt", 0.008):
+		m.rebuild()
 	case w.fault("plugin restart", 0.015):
 		pick(w, m.instances...).restart()
 	case w.fault("drain", 0.005):
@@ -105,7 +118,10 @@ func (o *operator) fence(m *machine, rate float64) {
 
 // writeOff holds the operator to the truth: the machine is off.
 func (o *operator) writeOff(m *machine) {
-	if !m.on && o.fault("fence as off", 0.7) && o.doNow(&structs.FenceNode{Node: m.id, Reason: structs.FenceOff}) && o.fault("node removed", 0.2) {
+	if m.on || o.machine(m.id) != m || !o.fault("fence as off", 0.7) {
+		return
+	}
+	if o.doNow(&structs.FenceNode{Node: m.id, Reason: structs.FenceOff}) && o.fault("node removed", 0.2) {
 		o.doNow(&structs.RemoveNode{Node: m.id})
 	}
 }
@@ -113,7 +129,7 @@ func (o *operator) writeOff(m *machine) {
 func (o *operator) drain(m *machine) {
 	o.do(&structs.DrainNode{Node: m.id, Draining: true})
 	for _, w := range o.host.workloads {
-		if w.machine == m && (w.stage == mounting || w.stage == running) {
+		if w.placedOn(m.id) {
 			w.release()
 		}
 	}

@@ -48,7 +48,7 @@ func (c *gateCall) String() string {
 	if c.Fence != "" {
 		text += " (fence: " + string(c.Fence) + ")"
 	}
-	return text + " by " + c.from.String() + " via " + string(c.via.id)
+	return text + " by " + c.from.String() + " via " + c.via.String()
 }
 
 func (l *leader) callGate(via *machine, call *control.Call, done func(control.Reply)) {

@@ -38,6 +38,7 @@ func (h *host) begin() {
 	h.every(h.about(time.Second), func() bool {
 		if index := h.log.state().Index(); index != h.planned {
 			h.planned = index
+			h.placer.judgeWaiter()
 			h.plan()
 		}
 		return true
@@ -65,28 +66,32 @@ func (h *host) newRequest() structs.Request {
 		r.Volumes = append(r.Volumes, v)
 	}
 	if h.oneIn(4) {
-		r.Node = pick(h.world, h.machines...).id
+		r.Node = pick(h.world, h.nodes...)
 	}
 	return r
 }
 
 func (h *host) submit(request structs.Request) *workload {
-	w := &workload{host: h, request: request}
+	w := &workload{host: h, request: request, waits: h.oneIn(2)}
 	h.workloads, h.planned = append(h.workloads, w), 0
 	h.after(h.between(5*time.Second, 30*time.Second), func() {
-		if w.stage == queued && !w.trial {
+		if w.stage <= waiting && !w.trial {
 			w.release()
 		}
 	})
 	return w
 }
 
-// plan places some of the queue. Plans overlap, as those of several schedulers do.
+// plan places some of the queue, or hands it to the placer. Plans overlap, as those of several schedulers do.
 func (h *host) plan() {
 	var plan *scheduler.Plan
 	var placed []*workload
 	for _, w := range h.workloads {
 		if w.stage != queued {
+			continue
+		}
+		if w.waits {
+			h.placer.place(w)
 			continue
 		}
 		if plan == nil {

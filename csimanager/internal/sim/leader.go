@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/volclaim/volclaim/csimanager/internal/control"
@@ -13,12 +14,17 @@ import (
 type leader struct {
 	*world
 	term    structs.Term
+	server  *server
 	core    *control.Core
 	results []control.Result
 	alarm   alarm
 	woken   bool
 
 	pausedUntil time.Duration
+	// Through its own fault, the leader hears nothing of a node from unheardSince to its
+	// time in unheardUntil.
+	unheardSince time.Time
+	unheardUntil map[structs.NodeID]time.Duration
 	// last is the state that a deposed leader is left with, and stopped says that
 	// it has noticed.
 	last    *state.Snapshot
@@ -26,7 +32,11 @@ type leader struct {
 }
 
 func (l *log) elect() {
-	l.term++
+	winner := l.campaign()
+	if winner == nil {
+		l.later(l.moment(), l.elect)
+		return
+	}
 	config := control.Config{
 		Term: l.term, Seed: l.random.Uint64(), CallTimeout: callTimeout, SettleTime: settleTime,
 		MinBackoff: time.Second / 2, MaxBackoff: maxBackoff, CapacityInterval: routineInterval,
@@ -34,7 +44,8 @@ func (l *log) elect() {
 	if l.fencesSilent {
 		config.FenceAfter, config.LastHeard = fenceAfter, l.lastHeard
 	}
-	l.leader = &leader{world: l.world, term: l.term, core: control.New(config)}
+	l.leader = &leader{world: l.world, term: l.term, server: winner, core: control.New(config), unheardUntil: map[structs.NodeID]time.Duration{}}
+	l.replicate(l.leader)
 	l.say(l.leader, "is elected")
 	l.leader.wake()
 }
@@ -47,16 +58,54 @@ func (l *log) depose(unaware time.Duration) {
 	}
 	l.say(old, "is deposed")
 	l.leader, old.last = nil, l.state()
+	l.placer.cancel(nil)
 	l.later(unaware, func() { old.stopped = true })
 	l.later(l.between(0, 2*time.Second), l.elect)
 }
 
 func (l *log) lastHeard(id structs.NodeID) time.Time {
 	m := l.machine(id)
-	if m.reachable() {
-		return l.time()
+	heard := m.silentSince
+	if m.up() {
+		heard = l.time()
 	}
-	return m.silentSince
+	if m.unheard() && l.leader.unheardSince.Before(heard) {
+		return l.leader.unheardSince
+	}
+	return heard
+}
+
+// stall cuts the leader off from all nodes. After a pause it reads their pings one by
+// one, and its controller goes on in the middle of that.
+func (l *leader) stall(paused bool) {
+	const pingInterval = time.Second
+	length := l.between(0, 3*fenceAfter)
+	l.unheardSince = l.time()
+	for _, id := range l.nodes {
+		if l.unheardUntil[id] = l.now + length; paused {
+			l.unheardUntil[id] += l.between(0, pingInterval)
+			l.pausedUntil = l.now + length + pingInterval/2
+		}
+	}
+	l.later(length+pingInterval, func() {
+		for _, m := range l.machines {
+			if m.agent != nil {
+				m.agent.poll()
+			}
+		}
+	})
+}
+
+// judgeFence fails a timed fence of a node that has been up all the while. With no second
+// such node to compare with, a leader can't tell whose fault the silence is.
+func (l *leader) judgeFence(fenced structs.NodeID) {
+	healthy := slices.DeleteFunc(slices.Clone(l.nodes), func(id structs.NodeID) bool {
+		m, facts := l.machine(id), l.log.state().Node(id)
+		return !m.up() || l.now-m.upSince <= fenceAfter || facts == nil || facts.Node().Challenge != 0
+	})
+	if len(healthy) > 1 && slices.Contains(healthy, fenced) {
+		l.fail(checkEviction, "%v fences %s for a silence that is its own", l, fenced)
+	}
 }
 
 func (l *leader) String() string  { return fmt.Sprintf("leader%d", l.term) }
@@ -92,6 +141,9 @@ func (l *leader) perform(action control.Action) {
 		result.ID = action.ID
 		l.results = append(l.results, result)
 		l.wake()
+	}
+	if fence, ok := action.Command.(*structs.FenceNode); ok && !l.deposed() {
+		l.judgeFence(fence.Node)
 	}
 	switch {
 	case action.Call != nil:

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/voter"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -21,6 +23,11 @@ type log struct {
 	past     []*state.Snapshot
 	requests int
 
+	servers [3]*server
+	group   voter.Group
+	// committed counts the entries of the group, those without a command too.
+	committed uint64
+
 	fencesSilent bool
 	backup       *state.Snapshot
 	backedUpAt   time.Duration
@@ -29,7 +36,7 @@ type log struct {
 const resendAfter = 2 * time.Second
 
 var (
-	errUnknownResult = errors.New("the command may or may not be applied")
+	errUnknownResult = structs.Errorf(structs.ErrUnknownResult, "the command may or may not be applied")
 	errNotTaken      = errors.New("the log didn't take the command")
 )
 
@@ -39,6 +46,14 @@ func newLog(w *world) *log {
 		world: w, store: store, work: store.Watch(state.WorkTopic()), past: []*state.Snapshot{store.Snapshot()},
 		fencesSilent: w.oneIn(3),
 	}
+}
+
+// begin founds the cluster. Some begin as the first release left them.
+func (l *log) begin() {
+	at := pick(l.world, level.First, structs.NewestLevel(), structs.NewestLevel())
+	l.found(at)
+	l.commit("founder", l.proposal(&structs.RaiseLevel{To: at}))
+	l.elect()
 }
 
 func (l *log) state() *state.Snapshot { return l.store.Snapshot() }
@@ -56,7 +71,8 @@ func (l *log) proposal(command structs.Command) structs.Proposal {
 }
 
 func (l *log) commit(who any, p structs.Proposal) structs.Result {
-	index := l.state().Index() + 1
+	before := l.state()
+	index := before.Index() + 1
 	entry := state.Entry{Index: index, Term: l.term, Proposal: p}
 	result := l.store.Apply(entry)[0]
 	if l.recorder != nil {
@@ -72,6 +88,13 @@ func (l *log) commit(who any, p structs.Proposal) structs.Result {
 	default:
 		l.say(who, "#%d %v", index, shown{p.Command})
 	}
+	for _, id := range l.nodes {
+		if was := boundAgent(before, id); was != "" && was != boundAgent(l.state(), id) {
+			// An older backup would believe the agent that has lost the node.
+			l.note("node loses its agent")
+			l.backup = nil
+		}
+	}
 	l.past = append(l.past, l.state())
 	l.wakeWatchers()
 	return result
@@ -79,6 +102,7 @@ func (l *log) commit(who any, p structs.Proposal) structs.Result {
 
 // wakeWatchers goes by the store's own watches, so that a missing wake-up shows.
 func (l *log) wakeWatchers() {
+	l.placer.settle()
 	if fired(l.work) && l.leader != nil {
 		l.leader.wake()
 	}
@@ -148,7 +172,16 @@ func (r *request) send() {
 }
 
 func (r *request) arrive() {
-	if sender, leads := r.from.(*leader); r.leader == nil || leads && sender != r.leader {
+	via, leads := r.from.(*leader)
+	if !leads {
+		via = r.leader
+	}
+	if r.leader == nil || !r.replicate(via) {
+		return
+	}
+	if err := level.Require(level.Of(r.proposal.Command), r.state().Level()); err != nil {
+		r.note("command above the level")
+		r.answer(0, err)
 		return
 	}
 	result := r.commit(r.from, r.proposal)
@@ -203,7 +236,18 @@ func (l *log) reload(from *state.Snapshot) {
 func (l *log) restoreBackup() {
 	l.depose(0)
 	l.reload(l.backup)
-	l.past, l.term = nil, 1
+	l.past = nil
+	old := *pick(l.world, l.servers[:]...)
+	l.found(l.state().Level())
+	// Groups have no ID at level 1.
+	if group := l.group; group.ID != "" && l.fault("server left over from before a restore", 0.25) {
+		l.servers[0] = &old
+		l.later(l.outage(), func() {
+			if l.group == group {
+				l.wipe(0)
+			}
+		})
+	}
 	l.commit("operator", l.proposal(&structs.MarkRestored{Epoch: structs.Epoch(l.time().UnixMicro())}))
 	l.storage.driftSince(l.backedUpAt)
 	l.backup = nil

@@ -137,7 +137,7 @@ func (in *instance) mount(c *nodeCall, d *disk) error {
 	case !m.dirs[c.dir()]:
 		return errNoDirectory
 	case d.deleted || in.has(structs.FeatureAttach) && d.attachedTo(m) == nil:
-		if !c.stray() && !d.drifted && !slices.Contains(d.cutOff, m) {
+		if !c.stray() && !d.drifted && !slices.Contains(d.cutOff, m.csiNode) {
 			in.fail(checkOrder, "%v came while the disk isn't attached", c)
 		}
 		return errNoDevice

@@ -50,7 +50,7 @@ func (o *operator) newVolume(id structs.VolumeID) *structs.VolumeSpec {
 	d, near := o.storage.add(&disk{plugin: p, volume: id, bytes: firstSize}), pick(o.world, o.machines...)
 	switch spec.ExternalID = d.id; {
 	case p.local():
-		d.home, spec.Node = near, near.id
+		d.home, spec.Node = near.id, near.id
 	case p.zoned:
 		d.zone, spec.Topologies = near.zone, []structs.Topology{near.zone}
 	}
@@ -67,7 +67,7 @@ func (o *operator) do(command structs.Command) {
 
 // doNow is for a command that rests on what the operator sees at this moment.
 func (o *operator) doNow(command structs.Command) bool {
-	return o.log.leader != nil && o.log.commit(o, o.log.proposal(command)).Err() == nil
+	return o.log.leader != nil && o.log.replicate(o.log.leader) && o.log.commit(o, o.log.proposal(command)).Err() == nil
 }
 
 func (o *operator) register(spec structs.VolumeSpec) {

@@ -55,7 +55,7 @@ type instance struct {
 
 func (in *instance) report() structs.PluginReport {
 	r := structs.PluginReport{
-		ID: in.id, Healthy: !in.down, Features: in.features, CSINode: in.machine.csiNode, MaxVolumes: in.attachLimit,
+		ID: in.id, Healthy: !in.down, Features: in.features | in.machine.misreported, CSINode: in.machine.csiNode, MaxVolumes: in.attachLimit,
 	}
 	if in.controls {
 		r.Features |= structs.FeatureController

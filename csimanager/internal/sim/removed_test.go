@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -60,13 +61,13 @@ func (r removal) overlay(t *testing.T) string {
 	return overlay
 }
 
-// The product's own invariant check and its panics don't count: the storage must see the harm.
+// The product's own invariant check and its panics don't count: the model must see the harm.
 var harm = regexp.MustCompile(`seed (\d+) fails at \S+ (` +
-	strings.Join([]string{checkMode, checkHandOut, checkDisk, checkOrder, checkOverlap, checkTerm, checkLeak}, "|") + `): .*`)
+	strings.Join([]string{checkMode, checkHandOut, checkDisk, checkOrder, checkOverlap, checkTerm, checkLeak, checkDurability, checkEviction}, "|") + `): .*`)
 
 // Without -mutate this only checks that each rule is still where the table says.
 func TestRemovedRules(t *testing.T) {
-	for _, r := range removals {
+	for _, r := range slices.Concat(removals, identityRemovals) {
 		t.Run(r.rule, func(t *testing.T) {
 			overlay := r.overlay(t)
 			if !*mutate {
@@ -79,7 +80,7 @@ func TestRemovedRules(t *testing.T) {
 			}
 			t.Logf("%s", caught[0])
 			seed, _ := strconv.ParseUint(string(caught[1]), 10, 64)
-			if _, violation := Run(seed, nil); violation != nil {
+			if _, violation := Run(t, seed, nil, nil); violation != nil {
 				t.Errorf("seed %d fails with the rule in place too: %v", seed, violation)
 			}
 		})

@@ -60,7 +60,7 @@ func (s *sweep) add(seed uint64, counts Counts, violation *Violation) bool {
 
 // runSeeds takes seeds in order and finishes each that it takes, so the lowest that
 // fails is the same on any number of cores.
-func runSeeds(first, count uint64) *sweep {
+func runSeeds(t *testing.T, first, count uint64) *sweep {
 	// A history's heap is tiny, so at the usual pace the collector would never rest.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(128 << 20))
@@ -71,7 +71,7 @@ func runSeeds(first, count uint64) *sweep {
 		workers.Go(func() {
 			for n := taken.Add(1); n <= count; n = taken.Add(1) {
 				seed := first + n - 1
-				if counts, violation := Run(seed, nil); !s.add(seed, counts, violation) {
+				if counts, violation := Run(t, seed, nil, nil); !s.add(seed, counts, violation) {
 					return
 				}
 			}
@@ -85,10 +85,10 @@ func TestSeeds(t *testing.T) {
 	count, began := seedCount(), time.Now()
 	if *traced {
 		for n := range count {
-			_, _ = Run(*firstSeed+n, os.Stdout) // Its violation is reported below.
+			_, _ = Run(t, *firstSeed+n, os.Stdout, nil) // Its violation is reported below.
 		}
 	}
-	s := runSeeds(*firstSeed, count)
+	s := runSeeds(t, *firstSeed, count)
 	for _, seed := range slices.Sorted(maps.Keys(s.violations)) {
 		t.Errorf("seed %d fails %v\nreplay: go test ./csimanager/internal/sim -run TestSeeds -seeds 1 -first-seed %[1]d -trace-steps", seed, s.violations[seed])
 	}
@@ -106,7 +106,7 @@ func TestSeeds(t *testing.T) {
 func TestSeedReplaysExactly(t *testing.T) {
 	trace := func(seed uint64) (string, Counts) {
 		var text strings.Builder
-		counts, _ := Run(seed, &text)
+		counts, _ := Run(t, seed, &text, nil)
 		return text.String(), counts
 	}
 	last := ""
@@ -115,7 +115,7 @@ func TestSeedReplaysExactly(t *testing.T) {
 		if second, _ := trace(seed); first != second {
 			t.Fatalf("seed %d gave two histories", seed)
 		}
-		if untraced, _ := Run(seed, nil); !maps.Equal(counts, untraced) {
+		if untraced, _ := Run(t, seed, nil, nil); !maps.Equal(counts, untraced) {
 			t.Fatalf("tracing changes the history of seed %d", seed)
 		}
 		if first == last {

@@ -12,6 +12,7 @@ type stage uint8
 
 const (
 	queued stage = iota
+	waiting
 	reserving
 	mounting
 	running
@@ -19,7 +20,7 @@ const (
 )
 
 func (s stage) String() string {
-	return [...]string{"queued", "reserving", "mounting", "running", "releasing"}[s]
+	return [...]string{"queued", "waiting", "reserving", "mounting", "running", "releasing"}[s]
 }
 
 // workload is one of the host's allocations. It writes to its mounts for as long as
@@ -28,7 +29,9 @@ type workload struct {
 	*host
 	request structs.Request
 	// trial marks a workload of the ending, which must get to run.
-	trial   bool
+	trial bool
+	// waits has it wait in the placer, and not in the host's own queue.
+	waits   bool
 	stage   stage
 	refusal error
 
@@ -43,6 +46,20 @@ type workload struct {
 func (w *workload) String() string      { return string(w.request.Owner.ID) }
 func (w *workload) id() structs.OwnerID { return w.request.Owner.ID }
 
+func (w *workload) placedOn(id structs.NodeID) bool {
+	return (w.stage == mounting || w.stage == running) && w.machine.id == id
+}
+
+// agents returns those that take the workload for theirs: a clone runs what its original does.
+func (w *workload) agents() (agents []*agent) {
+	for _, m := range w.machines {
+		if m.agent != nil && w.placedOn(m.id) {
+			agents = append(agents, m.agent)
+		}
+	}
+	return agents
+}
+
 // mount does as Node.Mount does.
 func (w *workload) mount() {
 	w.halt()
@@ -56,15 +73,15 @@ func (w *workload) mount() {
 			}
 		})
 	}
-	if a := w.machine.agent; a != nil {
+	w.wantedAt = w.now
+	for _, a := range w.agents() {
 		w.want(a)
-		a.update()
+		w.after(0, a.update)
 	}
 }
 
 func (w *workload) want(a *agent) {
 	w.say(w, "asks %v for its mounts", a)
-	w.wantedAt = w.now
 	a.core.Want(w.id())
 	a.poll()
 }
@@ -75,8 +92,7 @@ func (w *workload) halt() {
 		mnt.user = nil
 	}
 	w.mounts = nil
-	if w.stage == mounting && w.machine.agent != nil {
-		a := w.machine.agent
+	for _, a := range w.agents() {
 		a.core.Unwant(w.id())
 		w.after(0, a.update)
 	}
@@ -85,6 +101,7 @@ func (w *workload) halt() {
 func (w *workload) release() {
 	w.halt()
 	w.stage = releasing
+	w.placer.cancel(w)
 	w.log.propose(w.host, &structs.Release{Owners: []structs.OwnerID{w.id()}}, 0, func(structs.Index, error) {
 		w.workloads = without(w.workloads, w)
 		// An ID that comes again puts late messages about its last life to the test.
@@ -156,7 +173,7 @@ func (w *workload) judgeMounts(mounts []mounter.Mount) {
 // look ends the calls of Mount that have their answer.
 func (h *host) look(a *agent) {
 	for _, w := range h.workloads {
-		if w.stage != mounting || w.machine != a.machine {
+		if w.stage != mounting || w.machine.id != a.id {
 			continue
 		}
 		status := a.core.Status(w.id())
@@ -164,6 +181,7 @@ func (h *host) look(a *agent) {
 		unplaced := status.State == mounter.Unplaced && a.view.Index >= w.placedAt
 		switch {
 		case status.State == mounter.Ready:
+			w.machine = a.machine
 			w.run(status.Mounts)
 		case status.State != mounter.Failed && !unplaced:
 		case w.trial:
@@ -200,10 +218,12 @@ func (h *host) lose(m *machine) {
 	}
 }
 
-// resume repeats the calls of Mount that a machine's last agent left unanswered.
+// resume repeats the calls of Mount that a machine's last agent left unanswered, and
+// makes those for what runs on its twin.
 func (h *host) resume(m *machine) {
 	for _, w := range h.workloads {
-		if w.machine == m && w.stage == mounting {
+		if w.placedOn(m.id) && (w.stage == mounting || w.machine != m) {
+			w.wantedAt = h.now
 			w.want(m.agent)
 		}
 	}

@@ -7,10 +7,14 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"strings"
+	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/volclaim/volclaim/internal/testkit/corpus"
+	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
 )
 
 // Recorder is told of all that changes the replicated state.
@@ -41,6 +45,9 @@ const (
 	checkState       = "state"
 	checkConvergence = "convergence"
 	checkLeak        = "leak"
+	checkDurability  = "durability"
+	checkEviction    = "eviction"
+	checkWakeUp      = "wake-up"
 	checkPanic       = "panic"
 )
 
@@ -79,17 +86,21 @@ type world struct {
 	// loose counts the messages and calls that may yet take effect.
 	loose int
 
-	log      *log
-	storage  *storage
+	log     *log
+	storage *storage
+	nodes   []structs.NodeID
+	// machines holds clones too, and those that were retired.
 	machines []*machine
+	placer   *placer
 	host     *host
 	operator *operator
 }
 
 // Run plays the history of a seed, and stops at the first violation. It writes each
-// step to trace, unless that is nil.
-func Run(seed uint64, trace io.Writer) (counts Counts, violation *Violation) {
-	return run(seed, trace, nil)
+// step to trace and each entry to recorder, either of which may be nil.
+func Run(t *testing.T, seed uint64, trace io.Writer, recorder *Recorder) (counts Counts, violation *Violation) {
+	synctest.Test(t, func(*testing.T) { counts, violation = run(seed, trace, recorder) })
+	return counts, violation
 }
 
 func run(seed uint64, trace io.Writer, recorder *Recorder) (counts Counts, violation *Violation) {
@@ -98,6 +109,7 @@ func run(seed uint64, trace io.Writer, recorder *Recorder) (counts Counts, viola
 		if cause := recover(); cause != nil {
 			w.fail(checkPanic, "%v\n%s", cause, debug.Stack())
 		}
+		w.placer.cancel(nil)
 		counts, violation = w.counts, w.violation
 	}()
 	w.begin()
@@ -112,11 +124,13 @@ func run(seed uint64, trace io.Writer, recorder *Recorder) (counts Counts, viola
 
 func (w *world) begin() {
 	w.log, w.storage, w.host = newLog(w), newStorage(w), &host{world: w}
+	w.placer = &placer{host: w.host}
+	w.placer.real = scheduler.NewPlacer(w.log.store, w.placer)
 	for i := range 2 + w.random.IntN(3) {
-		w.machines = append(w.machines, newMachine(w, i))
+		w.addNode(i)
 	}
 	w.operator = newOperator(w)
-	w.log.elect()
+	w.log.begin()
 	for _, m := range w.machines {
 		m.boot()
 	}
