@@ -30,6 +30,9 @@ func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 		return structs.Errorf(structs.ErrStale, "the state was restored, and a node of plugin %q has yet to rejoin", p.volume.Spec.Plugin)
 	case cmd.Agent != "" && cmd.Agent != p.node.Agent:
 		return structs.Errorf(structs.ErrStale, "node %q belongs to another agent", c.Node)
+	case slices.Contains(p.node.Conflicts, p.volume.Spec.Plugin):
+		// Such a report isn't stored, so the attachment may be to another machine than this.
+		return structs.Errorf(structs.ErrStale, "%s", describeConflict(p.node, p.volume.Spec.Plugin))
 	}
 	a := t.Attachment(p.key())
 	switch {

@@ -93,6 +93,10 @@ func sharedID(id structs.CSINodeID, with *structs.Node) string {
 		id, with.ID)
 }
 
+func describeConflict(node *structs.Node, plugin structs.PluginID) string {
+	return fmt.Sprintf("plugin %q is not used on node %q: %s", plugin, node.ID, node.Plugin(plugin).Message)
+}
+
 // markConflict replaces a report in a node row that isn't stored yet.
 func markConflict(node *structs.Node, plugin structs.PluginID, why string) {
 	*node.Plugin(plugin) = structs.PluginReport{ID: plugin, Message: structs.Failure{Message: why}.Printable().Message}

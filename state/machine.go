@@ -131,10 +131,7 @@ func (s *Snapshot) Problems() []structs.Problem {
 	var problems []structs.Problem
 	for node := range nodes.all(s.tx) {
 		for _, plugin := range node.Conflicts {
-			problems = append(problems, structs.Problem{
-				Kind: structs.ProblemPluginConflict, Node: node.ID,
-				Message: fmt.Sprintf("plugin %q is not used on node %q: %s", plugin, node.ID, node.Plugin(plugin).Message),
-			})
+			problems = append(problems, structs.Problem{Kind: structs.ProblemPluginConflict, Node: node.ID, Message: describeConflict(node, plugin)})
 		}
 		if len(node.FormerIDs) == 0 {
 			continue

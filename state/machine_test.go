@@ -96,6 +96,18 @@ func TestUnmountedAttachmentFollowsTheMachine(t *testing.T) {
 	equal(t, c.attachment("data", "n1").CSINode, "i-new")
 }
 
+func TestNothingIsMountedThroughAPluginInConflict(t *testing.T) {
+	c := newCluster(t, disk("data"))
+	c.do(report("n1", diskOn("i-old")), report("n2", diskOn("i-2")), reserve("db", "n1", "data"))
+	c.do(&structs.BeginAttach{Attachment: c.attachment("data", "n1").Ref()}, &structs.FinishAttach{Attachment: c.attachment("data", "n1").Ref()})
+	c.do(reportAs("rebuilt", "n1", diskOn("i-2")))
+	c.fails(&structs.BeginPublish{Claim: c.claim("db", "data").Ref(), Agent: "rebuilt"}, structs.ErrStale, `that of node "n2" too`)
+	c.do(reportAs("rebuilt", "n1", diskOn("i-new")))
+	c.settle()
+	c.holds("db=published data@n1=attached")
+	equal(t, c.attachment("data", "n1").CSINode, "i-new")
+}
+
 func TestOneNodeCannotMakeAPluginNodeLocal(t *testing.T) {
 	c := newCluster(t)
 	local := diskPlugin()
