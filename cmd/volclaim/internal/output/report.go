@@ -17,6 +17,8 @@ type Report struct {
 	Snapshots []snapshotReport `json:"snapshots,omitempty"`
 	// Problems lists unfinished work that has failed, and silent nodes.
 	Problems []Problem `json:"problems,omitempty"`
+	// Level is the state's level. Only status sets it.
+	Level structs.Level `json:"level,omitempty"`
 
 	volumesOnly bool
 }
@@ -113,9 +115,10 @@ func NewVolumeReport(s *state.Snapshot, namespace string) *Report {
 	return r
 }
 
-// NewStatusReport lists all of the state's allocations too.
+// NewStatusReport lists all of the state's allocations too, and gives its level.
 func NewStatusReport(s *state.Snapshot) *Report {
 	r := newReport(s)
+	r.Level = s.Level()
 	for a := range s.Allocations() {
 		r.addPlaced(s.Placement(a.Owner.ID))
 	}

@@ -27,6 +27,9 @@ func writeTables(out io.Writer, r *Report) error {
 	writeTable(w, "PLACED\tNODE\tVOLUMES", r.Placed, placedGroupKey, placedRow)
 	writeTable(w, "BLOCKED", r.Blocked, blockedGroupKey, blockedRows)
 	writeTable(w, "PROBLEMS", r.Problems, nil, func(p []Problem) string { return Printable(p[0].Message) })
+	if r.Level != 0 {
+		fmt.Fprintf(w, "The state is at level %d.\n", r.Level)
+	}
 	fmt.Fprint(w, Plural(len(r.Volumes), "volume"))
 	if !r.volumesOnly {
 		fmt.Fprintf(w, ", %s placed, %s blocked", Plural(len(r.Placed), "allocation"), humanize.Comma(int64(len(r.Blocked))))
