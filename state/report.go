@@ -35,6 +35,9 @@ func (t *txn) reportNode(report *structs.NodeReport) error {
 		if err := t.chooseAgent(old, next, report.Agent); err != nil {
 			return err
 		}
+		if old != nil && old.Agent != "" && old.Agent != next.Agent {
+			next.AgentSince = t.nextGeneration()
+		}
 		for _, p := range next.Plugins {
 			attachedBefore = append(attachedBefore, attachesByID(t.Plugin(p.ID).Features))
 			if conflict := t.conflictOf(old, next, &p); conflict != "" {

@@ -73,6 +73,9 @@ type Node struct {
 	// agent has named itself. Level is that of the last report.
 	Agent AgentID `json:"agent,omitempty"`
 	Level Level   `json:"level,omitempty"`
+	// AgentSince is zero until another agent takes the node over. Attachments with a
+	// lower generation were made for an earlier agent.
+	AgentSince Generation `json:"agent_since,omitempty"`
 	// Conflicts lists the plugins that count as unhealthy here because their report
 	// contradicts those of other nodes. The stored report's Message says how. Each
 	// new report is judged afresh.

@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
@@ -124,11 +125,16 @@ func (detach) op() Op { return OpDetach }
 
 func (a detach) call(c *Core) *Call {
 	call := &Call{ExternalID: a.ExternalID, Node: a.Node, CSINode: a.CSINode, Secrets: a.Secrets}
-	// A node that has rejoined since its fence is running, and has cleaned up after all.
-	if node := c.state.Node(a.Node); node == nil || node.Node().Fence != "" {
+	if node := c.state.Node(a.Node); node == nil || !a.cleanedUpBy(node.Node()) {
 		call.Fence = a.Fence
 	}
 	return call
+}
+
+// cleanedUpBy reports whether a node that was fenced has unmounted the volume after all.
+// Its rejoin says so, unless that came from another machine than the one that had it.
+func (a detach) cleanedUpBy(node *structs.Node) bool {
+	return node.Fence == "" && a.Generation > node.AgentSince && !slices.Contains(node.FormerIDs[a.Plugin], a.CSINode)
 }
 
 func sendDetach(ctx context.Context, r Request) (Reply, error) {

@@ -262,8 +262,10 @@ func (a *agent) report() (structs.NodeReport, error) {
 
 func (a *agent) reported(node *structs.Node) bool {
 	report, _ := a.report() // The error says only that it must not be sent.
-	return node != nil && !node.Removed && node.Agent == report.Agent && len(node.Conflicts) == 0 &&
-		slices.EqualFunc(node.Plugins, report.Plugins, func(stored, own structs.PluginReport) bool { return stored.Healthy == own.Healthy })
+	return node != nil && !node.Removed && node.Agent == report.Agent && node.Level == report.Level &&
+		slices.EqualFunc(node.Plugins, report.Plugins, func(stored, own structs.PluginReport) bool {
+			return stored.Healthy == own.Healthy && stored.CSINode == own.CSINode && stored.Features == own.Features
+		})
 }
 
 // pluginChanged follows a plugin's stop or start.

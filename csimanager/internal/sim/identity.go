@@ -102,6 +102,10 @@ func (o *operator) mendMachines() {
 			o.doNow(&structs.FenceNode{Node: id, Reason: structs.FenceOff})
 		case m.twin() != nil:
 			m.twin().retire()
+		case slices.ContainsFunc(o.log.state().Problems(), func(p structs.Problem) bool { return p.Node == id && p.Kind == structs.ProblemMachineReplaced }):
+			m.powerOff()
+			o.doNow(&structs.FenceNode{Node: id, Reason: structs.FenceOff})
+			m.boot()
 		case m.misconfigured:
 			m.rebuild()
 		}

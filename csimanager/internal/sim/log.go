@@ -179,7 +179,7 @@ func (r *request) arrive() {
 	if r.leader == nil || !r.replicate(via) {
 		return
 	}
-	if err := level.Require(level.Of(r.proposal.Command), r.state().Level()); err != nil {
+	if err := level.Require(r.proposal.Command, r.state().Level()); err != nil {
 		r.note("command above the level")
 		r.answer(0, err)
 		return

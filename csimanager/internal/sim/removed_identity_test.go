@@ -19,7 +19,7 @@ var identityRemovals = []removal{
 	{"a plugin's node ID is unique", "state/conflict.go",
 		"return features.Has(structs.FeatureAttach) &&", "return false &&"},
 	{"one node can't make a plugin node-local", "state/conflict.go",
-		"&& others.central > local:", "&& false:"},
+		"&& others.notNodeLocal > local:", "&& false:"},
 	{"a node refuses another cluster", "csimanager/internal/mounter/view.go",
 		"if m.Foreign(view) || ", "if "},
 	{"a leader's pause is not the nodes' silence", "csimanager/internal/control/fence.go",
