@@ -18,6 +18,9 @@ func rarely(t *rapid.T, label string) bool { return rapid.IntRange(0, 9).Draw(t,
 func drawNode(t *rapid.T, id structs.NodeID) structs.NodeReport {
 	report := structs.NodeReport{ID: id}
 	topology := structs.Topology{"zone": oneOf(t, "zone", "a", "b"), "host": string(id)}
+	if rarely(t, "has no host name") {
+		delete(topology, "host")
+	}
 	if !rarely(t, "lacks disk") {
 		features := cloudDisk | structs.FeatureNeedsController
 		if rarely(t, "no controller") {
@@ -31,6 +34,10 @@ func drawNode(t *rapid.T, id structs.NodeID) structs.NodeReport {
 	if !rarely(t, "lacks nfs") {
 		report.Plugins = append(report.Plugins, structs.PluginReport{ID: "nfs", Healthy: true, ReachesAll: true})
 	}
+	if !rarely(t, "lacks lvm") {
+		features := structs.FeatureController | structs.FeatureCreate | structs.FeatureNodeLocal
+		report.Plugins = append(report.Plugins, structs.PluginReport{ID: "lvm", Healthy: true, Features: features})
+	}
 	return report
 }
 
@@ -41,7 +48,7 @@ func drawNodes(t *rapid.T) []structs.NodeReport {
 	for i := range reports {
 		reports[i].ID = nodeID(i)
 		for _, p := range patterns[i%len(patterns)].Plugins {
-			if p.Topology != nil {
+			if _, named := p.Topology["host"]; named {
 				p.Topology = structs.Topology{"zone": p.Topology["zone"], "host": string(nodeID(i))}
 			}
 			reports[i].Plugins = append(reports[i].Plugins, p)
@@ -61,7 +68,7 @@ func drawCapability(t *rapid.T) structs.Capability {
 
 func drawVolume(t *rapid.T, id structs.VolumeID) structs.VolumeSpec {
 	spec := volume(id)
-	spec.Plugin = oneOf[structs.PluginID](t, "plugin", "disk", "disk", "disk", "nfs")
+	spec.Plugin = oneOf[structs.PluginID](t, "plugin", "disk", "nfs", "disk", "disk")
 	spec.Capabilities = rapid.SliceOfNDistinct(rapid.Custom(drawCapability), 1, 3, rapid.ID).Draw(t, "capabilities")
 	if rarely(t, "has max writers") {
 		spec.MaxWriters = structs.AtMost(oneOf(t, "max writers", 2, 1, 0))
@@ -75,6 +82,13 @@ func drawVolume(t *rapid.T, id structs.VolumeID) structs.VolumeSpec {
 	} else if rarely(t, "bound") && rarely(t, "local") {
 		spec.Node = "node-2"
 	}
+	return spec
+}
+
+// drawUncreated makes a volume one that has yet to be created: at once, on first use or on one node.
+func drawUncreated(t *rapid.T, spec structs.VolumeSpec) structs.VolumeSpec {
+	spec.ExternalID, spec.Plugin = "", oneOf[structs.PluginID](t, "plugin", "disk", "disk", "lvm")
+	spec.Binding = oneOf(t, "binding", structs.BindOnFirstUse, "")
 	return spec
 }
 

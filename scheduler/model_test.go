@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/volclaim/volclaim/internal/testkit/model"
 	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -21,18 +23,27 @@ type twins struct {
 	model  model.Cluster
 	specs  []structs.VolumeSpec
 	owners int
+
+	// Each history leaves some kinds of step out. With all of them in each, the nodes
+	// would be fenced or awaited too often for the volumes ever to fill up.
+	fences, restores, creates bool
+	recovery
 }
 
 func newTwins(t *rapid.T) *twins {
 	reports := drawNodes(t)
 	w := &twins{cluster: newCluster(t, reports...), specs: drawVolumes(t)}
-	w.register(w.specs...)
+	w.fences, w.restores, w.creates = rapid.Bool().Draw(t, "fences"), rapid.Bool().Draw(t, "restores"), rapid.Bool().Draw(t, "creates")
 	for _, report := range reports {
 		w.model.Nodes = append(w.model.Nodes, &model.Node{NodeReport: report})
 	}
-	for _, spec := range w.specs {
-		w.model.Volumes = append(w.model.Volumes, &model.Volume{VolumeSpec: spec})
+	for i := range w.specs {
+		if w.creates && i < 4 && !rarely(t, "exists") {
+			w.specs[i] = drawUncreated(t, w.specs[i])
+		}
+		w.model.Register(w.specs[i])
 	}
+	w.register(w.specs...)
 	return w
 }
 
@@ -44,6 +55,13 @@ func (w *twins) drawGroup(t *rapid.T, count int) []structs.Request {
 		requests[i] = structs.Request{Owner: structs.Owner{ID: structs.OwnerID(fmt.Sprint("owner-", w.owners)), Job: job, Index: i}, Volumes: asks}
 	}
 	return requests
+}
+
+// expect proposes a command, which must succeed if the model allows it and fail otherwise.
+func (w *twins) expect(t *rapid.T, command structs.Command, allowed bool) {
+	if _, err := w.Propose(t.Context(), command); (err == nil) != allowed {
+		t.Fatalf("%T %+v: the store answers %v, and the model allows it: %t", command, command, err, allowed)
+	}
 }
 
 func (w *twins) drawOwner(t *rapid.T) structs.OwnerID {
@@ -71,24 +89,37 @@ func (w *twins) placeBatch(t *rapid.T) {
 	for range oneOf(t, "groups", 1, 1, 2) {
 		requests = append(requests, w.drawGroup(t, oneOf(t, "replicas", 1, maxReplicas, 3))...)
 	}
-	for i, outcome := range w.placeAll(requests, scheduler.Options{}) {
-		switch want := w.model.Best(requests[i], w.model.Nodes); {
+	// A plan keeps places for requests whose volumes are being made, which the model
+	// doesn't know. So while some are, only a lone request may wait for them.
+	early := len(w.uncreated()) > 0 && rarely(t, "early")
+	if len(w.uncreated()) > 0 && !early {
+		requests = requests[:1]
+	}
+	for i, outcome := range w.placeAll(requests, scheduler.Options{Early: early}) {
+		request := model.Request{Request: requests[i], Early: early}
+		want := w.model.Best(request, w.model.Nodes)
+		if want != nil && !early && len(w.model.AwaitingNode(request)) > 0 {
+			// The request is refused until its volumes have been made for the best node.
+			w.model.SelectNode(request, want)
+			want = nil
+		}
+		switch {
 		case want == nil && outcome.Refusal != nil:
-			if got, want := objectionsOf(outcome.Refusal), w.model.Objections(requests[i]); !maps.Equal(got, want) {
+			if got, want := objectionsOf(outcome.Refusal), w.model.Objections(request); !maps.Equal(got, want) {
 				t.Fatalf("request %d is refused for %v, and the model says %v", i, got, want)
 			}
 		case want != nil && outcome.Placement != nil && outcome.Placement.Node == want.ID:
-			w.model.Reserve(requests[i], want)
+			w.model.Reserve(request, want)
 		default:
 			t.Fatalf("request %d: got %+v and %v, and the model chose %+v", i, outcome.Placement, outcome.Refusal, want)
 		}
 	}
 }
 
-// reserveByHand is a host scheduler: it checks each node, and commits on any, fit or not.
+// reserveByHand is an orchestrator's own scheduler: it checks each node, and commits on any, fit or not.
 func (w *twins) reserveByHand(t *rapid.T) {
-	request := w.drawGroup(t, 1)[0]
-	prepared, err := scheduler.NewPlan(w.Snapshot(), scheduler.PlanOptions{}).Prepare(request)
+	request := model.Request{Request: w.drawGroup(t, 1)[0], Early: rarely(t, "early")}
+	prepared, err := scheduler.NewPlan(w.Snapshot(), scheduler.PlanOptions{Early: request.Early}).Prepare(request.Request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -117,11 +148,35 @@ func (w *twins) reserveByHand(t *rapid.T) {
 
 	node := w.drawModelNode(t)
 	want := w.model.Judge(request, node)
-	_, err = w.Propose(t.Context(), &structs.Reserve{Requests: []structs.Request{on(node.ID, request)}})
+	reserve := &structs.Reserve{Requests: []structs.Request{on(node.ID, request.Request)}, Early: request.Early}
+	if want == (model.Objection{}) && !request.Early && len(w.model.AwaitingNode(request)) > 0 {
+		w.expect(t, reserve, false)
+		return
+	}
+	_, err = w.Propose(t.Context(), reserve)
 	if refusal, refused := errors.AsType[*structs.Refusal](err); err == nil && want == (model.Objection{}) {
 		w.model.Reserve(request, node)
 	} else if !refused || objectionsOf(refusal)[want] != 1 {
 		t.Fatalf("the store answers %v on %s, and the model says %v", err, node.ID, want)
+	}
+}
+
+// tryMount goes as far as the store lets it, so that the comparison shows a step
+// that it wrongly took or refused.
+func (w *twins) tryMount(owner structs.OwnerID) {
+	for _, claim := range w.claimsOf(owner) {
+		a := w.attachmentOf(claim).Ref()
+		for _, command := range []structs.Command{
+			&structs.BeginAttach{Attachment: a}, &structs.FinishAttach{Attachment: a},
+			&structs.BeginPublish{Claim: claim.Ref()}, &structs.FinishPublish{Claim: claim.Ref()},
+		} {
+			if claim.State != structs.ClaimReserved {
+				break
+			}
+			if _, err := w.Propose(context.Background(), command); err != nil && !errors.Is(err, structs.ErrStale) {
+				w.t.Fatalf("%T: %v", command, err)
+			}
+		}
 	}
 }
 
@@ -145,9 +200,9 @@ func (w *twins) steps() map[string]func(*rapid.T) {
 			}
 		}
 	}
-	return map[string]func(*rapid.T){
-		"mount":   ofOwner(w.mount, w.model.Mount),
-		"release": ofOwner(w.mount, w.model.Mount, func(o structs.OwnerID) { w.release(o) }, w.model.Release),
+	steps := map[string]func(*rapid.T){
+		"mount":   ofOwner(w.tryMount, w.model.Mount),
+		"release": ofOwner(w.tryMount, w.model.Mount, func(o structs.OwnerID) { w.release(o) }, w.model.Release),
 		"stop":    ofOwner(func(o structs.OwnerID) { w.release(o) }, w.model.Release, w.unmount, w.model.Unmount),
 		"detach":  w.finishDetach,
 		"report": func(t *rapid.T) {
@@ -170,6 +225,16 @@ func (w *twins) steps() map[string]func(*rapid.T) {
 			w.do(&structs.DrainNode{Node: node.ID, Draining: node.Draining})
 		},
 	}
+	if w.fences || w.restores {
+		steps["fence"], steps["rejoin"], steps["mount all"] = w.fence, w.rejoin, w.mountAll
+	}
+	if w.restores {
+		steps["back up or restore"] = w.backUpOrRestore
+	}
+	if w.creates {
+		steps["begin to create"], steps["end a creation"] = w.beginCreate, w.endCreate
+	}
+	return steps
 }
 
 func (w *twins) compare(t *rapid.T) {
@@ -177,23 +242,55 @@ func (w *twins) compare(t *rapid.T) {
 	if err := w.model.Violation(); err != nil {
 		t.Fatal(err)
 	}
-	var got, want []string
-	for c := range w.Snapshot().Claims() {
-		got = append(got, fmt.Sprint(c.Owner, c.Name, c.Volume.ID, c.Node, c.Capability, c.ReadOnly))
+	if got, want := storeRows(w.Snapshot()), modelRows(&w.model); !slices.Equal(got, want) {
+		t.Fatalf("the states differ (-model +store):\n%s", cmp.Diff(want, got))
 	}
-	for a := range w.Snapshot().Attachments() {
-		got = append(got, fmt.Sprint(a.Volume.ID, a.Node, a.Capability, a.ReadOnly, a.State == structs.AttachmentDetaching))
+}
+
+func row(fields ...any) string { return fmt.Sprintln(fields...) }
+
+// storeRows and modelRows spell all that both sides know in the same words.
+func storeRows(s *state.Snapshot) (rows []string) {
+	for facts := range s.Nodes() {
+		n := facts.Node()
+		rows = append(rows, row("node", n.ID, "fence:", n.Fence, "awaited:", n.Awaited))
 	}
-	for _, c := range w.model.Claims {
-		want = append(want, fmt.Sprint(c.Owner, c.Name, c.Volume.ID, c.Node, c.Capability, c.ReadOnly))
+	for v := range s.Volumes() {
+		status := v.Status
+		rows = append(rows, row("volume", v.Spec.ID, status.State, status.Node, status.NodeLocal, status.Topologies, "full:", status.NoRoom))
 	}
-	for _, a := range w.model.Attachments {
-		want = append(want, fmt.Sprint(a.Volume.ID, a.Node, a.Capability, a.ReadOnly, a.State == structs.AttachmentDetaching))
+	for a := range s.Allocations() {
+		rows = append(rows, row("allocation", a.Owner.ID, a.Node, "released:", a.Releasing))
 	}
-	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
-		t.Fatalf("claims and attachments (-model +store):\n%s", cmp.Diff(want, got))
+	for c := range s.Claims() {
+		mounted := c.State != structs.ClaimReserved && !c.Unmounted
+		rows = append(rows, row("claim", c.Owner, c.Name, c.Volume.ID, c.Node, c.Capability, c.ReadOnly, "mounted:", mounted, "awaits detach:", c.Unmounted))
 	}
+	for a := range s.Attachments() {
+		rows = append(rows, row("attachment", a.Volume.ID, a.Node, a.Capability, a.ReadOnly, "detaching:", a.State == structs.AttachmentDetaching))
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+func modelRows(m *model.Cluster) (rows []string) {
+	for _, n := range m.Nodes {
+		rows = append(rows, row("node", n.ID, "fence:", n.Fence, "awaited:", n.Awaited))
+	}
+	for _, v := range m.Volumes {
+		rows = append(rows, row("volume", v.ID, v.State, v.MadeFor, v.Local, v.Places, "full:", v.Full))
+	}
+	for _, a := range m.Allocations {
+		rows = append(rows, row("allocation", a.Owner.ID, a.Node, "released:", a.Released))
+	}
+	for _, c := range m.Claims {
+		rows = append(rows, row("claim", c.Owner, c.Name, c.Volume.ID, c.Node, c.Capability, c.ReadOnly, "mounted:", c.Mounted, "awaits detach:", c.AwaitsDetach))
+	}
+	for _, a := range m.Attachments {
+		rows = append(rows, row("attachment", a.Volume.ID, a.Node, a.Capability, a.ReadOnly, "detaching:", a.State == structs.AttachmentDetaching))
+	}
+	slices.Sort(rows)
+	return rows
 }
 
 func TestSchedulerAndStoreAgreeWithTheModel(t *testing.T) {
@@ -229,7 +326,7 @@ func TestSignalIsReadyWheneverARefusedRequestWouldFit(t *testing.T) {
 					signals[request].Close()
 					watch(request)
 				default:
-					if node := w.model.Best(*request, w.model.Nodes); node != nil {
+					if node := w.model.Best(model.Request{Request: *request}, w.model.Nodes); node != nil {
 						t.Fatalf("%+v fits on %s, and its signal is silent", request, node.ID)
 					}
 				}

@@ -6,7 +6,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// Cluster is the whole state. Tests add nodes and volumes to it directly.
+// Cluster is the whole state. Tests add nodes to it directly.
 type Cluster struct {
 	// Nodes are in the order in which they were declared.
 	Nodes       []*Node
@@ -14,18 +14,36 @@ type Cluster struct {
 	Allocations []*Allocation
 	Claims      []*Claim
 	Attachments []*Attachment
+
+	// challenges counts the fences and restores so far, including those that a restore undid.
+	challenges int
 }
 
 // Node is a machine and its plugins.
 type Node struct {
 	structs.NodeReport
 	Draining bool
+	// Fence is empty unless the node is fenced.
+	Fence structs.FenceReason
+	// Awaited means that the node has yet to rejoin after a restore.
+	Awaited bool
+	// Challenge numbers the latest fence or restore that the node has yet to clean up after, or is 0.
+	Challenge int
 }
 
-// Volume is a volume that exists.
+// Volume is a volume, whose disk may have yet to be created.
 type Volume struct {
 	structs.VolumeSpec
 	Paused bool
+	State  structs.VolumeState
+	// MadeFor is the node that was named or chosen for the volume, if any.
+	MadeFor structs.NodeID
+	// Local means that only MadeFor reaches the volume.
+	Local bool
+	// Places are where the disk is, or else where it may be made. None means anywhere.
+	Places []structs.Topology
+	// Full lists where the plugin had no room for it.
+	Full []structs.Site
 }
 
 // Allocation is a workload on a node.
@@ -45,8 +63,8 @@ type Claim struct {
 	FSType     string
 	ReadOnly   bool
 	Mounted    bool
-	// Last marks a claim that only waits for its attachment's detach.
-	Last bool
+	// AwaitsDetach marks a claim that has no mount, and only waits for its attachment's detach.
+	AwaitsDetach bool
 }
 
 // Attachment is a volume on a node.
@@ -82,6 +100,11 @@ func without[T any](list []*T, item *T) []*T {
 	return where(list, func(other *T) bool { return other != item })
 }
 
+// Node returns the node with an ID, or nil.
+func (c *Cluster) Node(id structs.NodeID) *Node {
+	return first(c.Nodes, func(n *Node) bool { return n.ID == id })
+}
+
 func (c *Cluster) allocation(owner structs.OwnerID) *Allocation {
 	return first(c.Allocations, func(a *Allocation) bool { return a.Owner.ID == owner })
 }
@@ -98,8 +121,10 @@ func (c *Cluster) claimsOn(a *Attachment) []*Claim {
 	return where(c.Claims, func(claim *Claim) bool { return claim.Volume == a.Volume && claim.Node == a.Node })
 }
 
-// Reserve places a new owner on a node that fits.
-func (c *Cluster) Reserve(request structs.Request, node *Node) {
+// Reserve places a new owner on a node that fits. An early request also has its
+// first-use volumes made for that node.
+func (c *Cluster) Reserve(request Request, node *Node) {
+	c.SelectNode(request, node)
 	c.Allocations = append(c.Allocations, &Allocation{Owner: request.Owner, Node: node.ID})
 	claims, _ := c.claimsFor(request, node.ID)
 	c.Claims = append(c.Claims, claims...)
@@ -110,14 +135,15 @@ func (c *Cluster) Reserve(request structs.Request, node *Node) {
 	}
 }
 
-// Mount attaches and mounts an owner's claims, except where a detach is under way.
+// Mount attaches and mounts an owner's claims, except where a detach is under way or
+// the disk doesn't exist yet. Nothing is mounted while a restore waits for its plugin's nodes.
 func (c *Cluster) Mount(owner structs.OwnerID) {
 	if a := c.allocation(owner); a == nil || a.Released {
 		return
 	}
 	for _, claim := range c.claimsOf(owner) {
-		if a := c.attachment(claim.Volume, claim.Node); a.State != structs.AttachmentDetaching {
-			a.State, claim.Mounted = structs.AttachmentAttached, true
+		if a := c.attachment(claim.Volume, claim.Node); a.State != structs.AttachmentDetaching && a.Volume.State == structs.VolumeReady {
+			a.State, claim.Mounted = structs.AttachmentAttached, claim.Mounted || !c.awaitsRejoin(a.Volume.Plugin)
 		}
 	}
 }
@@ -155,13 +181,17 @@ func (c *Cluster) letGo(claim *Claim) {
 	case a.State == structs.AttachmentWanted || a.Features&structs.FeatureAttach == 0:
 		c.Claims, c.Attachments = without(c.Claims, claim), without(c.Attachments, a)
 	default:
-		claim.Mounted, claim.Last, a.State = false, true, structs.AttachmentDetaching
+		claim.Mounted, claim.AwaitsDetach, a.State = false, true, structs.AttachmentDetaching
 	}
 }
 
 // Detach is a plugin's word that a detaching attachment is gone.
 func (c *Cluster) Detach(a *Attachment) {
-	c.Claims = without(c.Claims, first(c.claimsOn(a), func(claim *Claim) bool { return claim.Last }))
+	for _, claim := range c.claimsOn(a) {
+		if claim.AwaitsDetach {
+			c.Claims = without(c.Claims, claim)
+		}
+	}
 	if waiting := c.claimsOn(a); len(waiting) > 0 {
 		a.State, a.ReadOnly = structs.AttachmentWanted, attachesReadOnly(a, waiting)
 	} else {

@@ -8,6 +8,13 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
+// Request is a request with the option that changes how it is judged.
+type Request struct {
+	structs.Request
+	// Early takes a volume that has yet to be created as created.
+	Early bool
+}
+
 // Objection is what keeps a request off a node. The zero value is none.
 type Objection struct {
 	Code   structs.Code
@@ -29,7 +36,7 @@ func earliest(objections []Objection) Objection {
 }
 
 // Judge says what keeps a new owner's request off a node.
-func (c *Cluster) Judge(request structs.Request, node *Node) Objection {
+func (c *Cluster) Judge(request Request, node *Node) Objection {
 	claims, objections := c.claimsFor(request, node.ID)
 	if len(objections) > 0 {
 		return earliest(objections)
@@ -59,7 +66,7 @@ func (c *Cluster) Judge(request structs.Request, node *Node) Objection {
 		}
 		object(c.reachObjection(v, node))
 	}
-	if node.Draining {
+	if node.Draining || node.Fence != "" || node.Awaited {
 		objections = append(objections, Objection{Code: structs.CodeNodeDraining})
 	}
 	return earliest(objections)
@@ -67,14 +74,14 @@ func (c *Cluster) Judge(request structs.Request, node *Node) Objection {
 
 // claimsFor returns the claims that a request would hold on a node, and the
 // objections that hold on every node.
-func (c *Cluster) claimsFor(request structs.Request, node structs.NodeID) (claims []*Claim, objections []Objection) {
+func (c *Cluster) claimsFor(request Request, node structs.NodeID) (claims []*Claim, objections []Objection) {
 	for _, asked := range request.Volumes {
 		id := asked.Source
 		if asked.PerAlloc {
 			id = structs.VolumeID(fmt.Sprintf("%s[%d]", id, request.Owner.Index))
 		}
 		v := first(c.Volumes, func(v *Volume) bool { return v.ID == id && v.Namespace == request.Owner.Namespace })
-		claim, code := claimFor(asked, v)
+		claim, code := c.claimFor(asked, v, request.Early)
 		if code == "" {
 			claim.Owner, claim.Node = request.Owner.ID, node
 			code = countObjection(where(slices.Concat(c.Claims, claims), func(c *Claim) bool { return c.Volume == v }), claim)
@@ -89,11 +96,12 @@ func (c *Cluster) claimsFor(request structs.Request, node structs.NodeID) (claim
 }
 
 // claimFor knows requests that name a whole capability, or none.
-func claimFor(asked structs.VolumeRequest, v *Volume) (*Claim, structs.Code) {
+func (c *Cluster) claimFor(asked structs.VolumeRequest, v *Volume, early bool) (*Claim, structs.Code) {
 	if v == nil {
 		return nil, structs.CodeVolumeNotFound
 	}
-	if v.Paused {
+	// A volume that awaits a node is judged as if it existed, since that is how it gets one.
+	if v.Paused || c.awaitsRejoin(v.Plugin) || v.State != structs.VolumeReady && !early && !c.awaitsNode(v) {
 		return nil, structs.CodeVolumeNotReady
 	}
 	held := asked.Capability
@@ -123,11 +131,7 @@ func claimFor(asked structs.VolumeRequest, v *Volume) (*Claim, structs.Code) {
 
 func (c *Cluster) newAttachment(claim *Claim, ofRequest []*Claim) *Attachment {
 	a := &Attachment{Volume: claim.Volume, Node: claim.Node, Capability: claim.Capability, FSType: claim.FSType, State: structs.AttachmentWanted}
-	for _, node := range c.Nodes {
-		if report := node.report(claim.Volume.Plugin); report != nil {
-			a.Features |= report.Features
-		}
-	}
+	a.Features = c.features(claim.Volume.Plugin)
 	a.ReadOnly = attachesReadOnly(a, where(ofRequest, func(c *Claim) bool { return c.Volume == claim.Volume }))
 	return a
 }
@@ -141,6 +145,27 @@ func (n *Node) report(plugin structs.PluginID) *structs.PluginReport {
 	return nil
 }
 
+func (c *Cluster) nodesOf(plugin structs.PluginID) []*Node {
+	return where(c.Nodes, func(n *Node) bool { return n.report(plugin) != nil })
+}
+
+// features returns all that any instance of a plugin can do.
+func (c *Cluster) features(plugin structs.PluginID) (all structs.Features) {
+	for _, node := range c.nodesOf(plugin) {
+		all |= node.report(plugin).Features
+	}
+	return all
+}
+
+func isIn(report *structs.PluginReport, place structs.Topology) bool {
+	for key, value := range place {
+		if report.Topology[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
 func (c *Cluster) reachObjection(v *Volume, node *Node) structs.Code {
 	report := node.report(v.Plugin)
 	if report == nil {
@@ -150,27 +175,25 @@ func (c *Cluster) reachObjection(v *Volume, node *Node) structs.Code {
 		return n.report(v.Plugin) != nil && n.report(v.Plugin).Features&structs.FeatureController != 0
 	})
 	needsOne := report.Features&structs.FeatureNeedsController != 0
-	reaches := len(v.Topologies) == 0 || report.ReachesAll || slices.ContainsFunc(v.Topologies, func(place structs.Topology) bool {
-		for key, value := range place {
-			if report.Topology[key] != value {
-				return false
-			}
-		}
-		return true
+	reaches := len(v.Places) == 0 || report.ReachesAll || slices.ContainsFunc(v.Places, func(place structs.Topology) bool { return isIn(report, place) })
+	full := c.awaitsNode(v) && slices.ContainsFunc(v.Full, func(site structs.Site) bool {
+		return site.Node == node.ID || site.Node == "" && isIn(report, site.Topology)
 	})
+	// Calls are not sent to a fenced node's controller.
+	usable := func(n *Node) bool { return n.report(v.Plugin).Healthy && n.Fence == "" }
 	switch {
 	case needsOne && len(controllers) == 0:
 		return structs.CodePluginMissing
-	case !report.Healthy, needsOne && first(controllers, func(n *Node) bool { return n.report(v.Plugin).Healthy }) == nil:
+	case !report.Healthy, needsOne && first(controllers, usable) == nil:
 		return structs.CodePluginUnhealthy
-	case !reaches, v.Node != "" && v.Node != node.ID:
+	case !reaches, full, v.Local && v.MadeFor != node.ID:
 		return structs.CodeTopologyMismatch
 	}
 	return ""
 }
 
 // Objections counts the nodes by their first objection.
-func (c *Cluster) Objections(request structs.Request) map[Objection]int {
+func (c *Cluster) Objections(request Request) map[Objection]int {
 	counts := make(map[Objection]int)
 	for _, node := range c.Nodes {
 		counts[c.Judge(request, node)]++
@@ -179,7 +202,7 @@ func (c *Cluster) Objections(request structs.Request) map[Objection]int {
 }
 
 // Best returns the node that a request goes to, or nil if none of these fits.
-func (c *Cluster) Best(request structs.Request, nodes []*Node) *Node {
+func (c *Cluster) Best(request Request, nodes []*Node) *Node {
 	fitting := where(nodes, func(n *Node) bool { return c.Judge(request, n) == Objection{} })
 	if len(fitting) == 0 {
 		return nil
@@ -188,7 +211,7 @@ func (c *Cluster) Best(request structs.Request, nodes []*Node) *Node {
 	return slices.MinFunc(fitting, func(a, b *Node) int { return slices.Compare(c.score(request, a), c.score(request, b)) })
 }
 
-func (c *Cluster) score(request structs.Request, node *Node) []int {
+func (c *Cluster) score(request Request, node *Node) []int {
 	besideWriter := 0
 	claims, _ := c.claimsFor(request, node.ID)
 	for _, claim := range claims {
