@@ -138,7 +138,7 @@ func (w *twins) reserveByHand(t *rapid.T) {
 	if want := w.model.Best(request, allowed); (want == nil) != (filtered == nil) || want != nil && want.ID != filtered.Node().ID {
 		t.Fatalf("with a filter: got %+v, and the model chose %+v", filtered, want)
 	}
-	admission, err := w.Snapshot().Admit(&request, false)
+	admission, err := w.Snapshot().Admit(&request.Request, request.Early)
 	if err != nil {
 		t.Fatal(err)
 	}
