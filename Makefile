@@ -6,10 +6,13 @@ SEEDS ?= 1000
 FIRST_SEED ?= 1
 DURATION ?= 10m
 COUNT ?= 3
+CHECKS ?= 1000
+# 0 draws a fresh seed.
+SEED ?= 1
 # The commit that an upgrade starts from.
 LAST_RELEASE ?= 5e7eb9b
 
-.PHONY: demo test race lint api bench sim mutate corpus chaos upgrade cluster bin/volclaim
+.PHONY: demo test race lint api bench property sim mutate corpus chaos upgrade cluster bin/volclaim
 
 # Two jobs write to one shared volume, and each lists what both wrote.
 demo: bin/volclaim
@@ -40,6 +43,10 @@ bench:
 		-bench '^Benchmark(MemdbLookup|Feasible|Place|Wake|Claim|Commit|Snapshot|Restore|Mount|Command)$$' \
 		./scheduler ./state ./raftfsm ./csimanager ./cmd/volclaim/internal/cli | tee bin/bench.txt
 	@go run ./internal/tools/benchreport $(if $(PLOT),-plot $(PLOT)) <bin/bench.txt
+
+# Gives each property of the state and the scheduler many more histories than "go test" does.
+property:
+	RAPID_CHECKS=$(CHECKS) RAPID_SEED=$(SEED) go test ./state ./scheduler -count 1 -timeout 0
 
 sim:
 	go test ./csimanager/internal/sim -count 1 -timeout 0 -v -run '^TestSeeds$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)

@@ -6,6 +6,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/volclaim/volclaim/internal/testkit/mounttest"
+	"github.com/volclaim/volclaim/internal/testkit/property"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(mounttest.Isolated(m)) }
+func TestMain(m *testing.M) {
+	property.Seed(100)
+	goleak.VerifyTestMain(mounttest.Isolated(m))
+}

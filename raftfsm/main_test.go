@@ -7,12 +7,14 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/volclaim/volclaim/internal/testkit/mounttest"
+	"github.com/volclaim/volclaim/internal/testkit/property"
 )
 
 func TestMain(m *testing.M) {
 	if dir := os.Getenv(writerVariable); dir != "" {
 		writeUntilKilled(dir)
 	}
+	property.Seed(100)
 	mounttest.Main(leakChecked{m})
 }
 

@@ -11,11 +11,15 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/volclaim/volclaim/internal/testkit/property"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	property.Seed(100)
+	goleak.VerifyTestMain(m)
+}
 
 type proposeFunc func(context.Context, structs.Command) (structs.Index, error)
 

@@ -2,7 +2,6 @@ package state_test
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -15,18 +14,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/volclaim/volclaim/internal/testkit/property"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
 
-// TestMain fixes the seed, so that a run fails only for a change in the code.
-// To explore, pass -rapid.seed=0 and -rapid.checks.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "30", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
+	property.Seed(30)
 	os.Exit(m.Run())
 }
 

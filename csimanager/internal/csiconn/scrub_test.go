@@ -1,12 +1,14 @@
 package csiconn
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"pgregory.net/rapid"
 
+	"github.com/volclaim/volclaim/internal/testkit/property"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -39,4 +41,9 @@ func TestNoSecretSurvivesScrubbingWhereverItStands(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	})
+}
+
+func TestMain(m *testing.M) {
+	property.Seed(100)
+	os.Exit(m.Run())
 }
