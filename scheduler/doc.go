@@ -1,13 +1,18 @@
 // Package scheduler says which nodes fit a request, why the others don't, which
 // is best, and when to look again.
 //
-// A [Placer] does the whole job: it chooses nodes, commits the claims, plans
-// again if the state has moved on, and lets requests wait their turn.
+// A host that leaves the choice of node to volclaim needs these names:
 //
-// A host with a scheduler of its own uses a [Plan] instead. It calls
-// [Plan.Prepare] once for a request and [Prepared.Check] for each node, adds the
-// request on the node that it likes, and commits [Plan.Commands]. [Watch] tells
-// it when a refused request is worth another try.
+//   - [NewPlacer] returns a [Placer], which chooses nodes, commits the claims through a
+//     [Proposer], plans again if the state has moved on, and lets requests wait their turn.
+//   - [Options] say whether to wait, and hold the host's [Filter] of nodes.
+//
+// A host with a scheduler of its own needs these instead:
+//
+//   - [NewPlan] returns a [Plan]. Call [Plan.Prepare] once for a request and
+//     [Prepared.Check] for each node, add the request on the node that you like, and
+//     commit [Plan.Commands].
+//   - [Watch] says when a refused request is worth another try.
 //
 // # Invariants
 //

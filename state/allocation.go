@@ -15,6 +15,9 @@ func (t *txn) reserve(c *structs.Reserve) error {
 	return nil
 }
 
+// reserveOne admits a request on the node that it names. The scheduler has checked it
+// already, but on an older state, so only this check keeps two plans from taking one
+// slot.
 func (t *txn) reserveOne(request *structs.Request, early bool) error {
 	owner, node := request.Owner, t.Node(request.Node)
 	owner.Namespace = owner.Namespace.OrDefault()
@@ -41,6 +44,9 @@ func (t *txn) reserveOne(request *structs.Request, early bool) error {
 	return t.grant(admission, node, early)
 }
 
+// grant stores the attachments and claims of an admitted request. A volume that is
+// created on first use gets its node here only if the request asked to be placed early,
+// since the creation can still fail for lack of room.
 func (t *txn) grant(admission *structs.Admission, node *structs.NodeFacts, early bool) error {
 	for _, grant := range admission.Grants(node) {
 		p := volumeNodePair{grant.Volume, node.Node()}
@@ -71,6 +77,8 @@ func refuse(owner structs.Owner, code structs.Code, message, fix string) *struct
 	return &structs.Refusal{Owner: owner, Reasons: []structs.Reason{{Code: code, Nodes: 1, Message: message, Fix: fix}}}
 }
 
+// release takes an unknown owner for done, so that it can be repeated. Such an owner may
+// have been refused a node after its templates had already made volumes.
 func (t *txn) release(c *structs.Release) {
 	for _, owner := range c.Owners {
 		if a := t.Allocation(owner); a != nil {
@@ -81,6 +89,8 @@ func (t *txn) release(c *structs.Release) {
 	}
 }
 
+// releaseOrphans leaves alone what was placed after AsOf, because the host's list of
+// live owners can't have known of it.
 func (t *txn) releaseOrphans(c *structs.ReleaseOrphans) {
 	alive := make(map[structs.OwnerID]bool, len(c.Alive))
 	for _, owner := range c.Alive {
@@ -99,6 +109,8 @@ func (t *txn) releaseOrphans(c *structs.ReleaseOrphans) {
 	}
 }
 
+// releaseAllocation ends the claims that were never mounted. The others keep their slots
+// until their node reports the unmount, and the allocation stays as long as they do.
 func (t *txn) releaseAllocation(a *structs.Allocation) {
 	if a.Releasing {
 		return
@@ -119,6 +131,8 @@ func (t *txn) releaseAllocation(a *structs.Allocation) {
 	}
 }
 
+// endEmptyAllocations runs once after each command, so that the many ways to drop a
+// claim needn't each look for its allocation's last.
 func (t *txn) endEmptyAllocations() {
 	for _, owner := range slices.Compact(t.ownersLosingClaims) {
 		if h := t.allocationRow(owner); h != nil && len(h.claims) == 0 {
@@ -127,6 +141,8 @@ func (t *txn) endEmptyAllocations() {
 	}
 }
 
+// endAllocation also finishes what waited for it: its ephemeral volumes, and the removal
+// of its node.
 func (t *txn) endAllocation(node *structs.Node, a *structs.Allocation) {
 	t.writeAllocationRow(&allocationRow{allocation: a}, true)
 	t.indexAllocation(node, a, nil)

@@ -48,6 +48,8 @@ func (t *txn) beginAttach(cmd *structs.BeginAttach) error {
 	return nil
 }
 
+// finishAttach records an attach's result. A result that comes after the attachment has
+// moved on is dropped, but its doubt is kept, so that the detach will be repeated.
 func (t *txn) finishAttach(cmd *structs.FinishAttach) {
 	switch p, a := t.attachmentByRef(cmd.Attachment); {
 	case a == nil:
@@ -61,6 +63,8 @@ func (t *txn) finishAttach(cmd *structs.FinishAttach) {
 	}
 }
 
+// failAttachment keeps a failure only for the step that it belongs to. A call of unknown
+// result may take effect later, so that is noted in any step.
 func (t *txn) failAttachment(cmd *structs.FailAttachment) {
 	p, a := t.attachmentByRef(cmd.Attachment)
 	if a == nil || a.State != cmd.State && !cmd.Unsure {
@@ -73,6 +77,8 @@ func (t *txn) failAttachment(cmd *structs.FailAttachment) {
 	t.putAttachment(p, a, next)
 }
 
+// finishUnstage counts only for the staging that it names. A claim that began to publish
+// after the node unstaged has a newer one, and must not lose its disk.
 func (t *txn) finishUnstage(cmd *structs.FinishUnstage) error {
 	p, a := t.attachmentByRef(cmd.Attachment)
 	if a == nil || a.Staging == 0 || a.Staging != cmd.Staging {
@@ -104,6 +110,9 @@ func (t *txn) detachIfIdle(p volumeNodePair, a *structs.Attachment) {
 	}
 }
 
+// finishDetach frees the attachment. If an earlier call may still reach the plugin, it
+// leaves a copy behind, from which the controller repeats the detach once that call must
+// be over.
 func (t *txn) finishDetach(cmd *structs.FinishDetach) {
 	p, a := t.attachmentByRef(cmd.Attachment)
 	if a == nil || a.State != structs.AttachmentDetaching {
@@ -145,6 +154,9 @@ func (t *txn) endAttachment(p volumeNodePair, a *structs.Attachment) {
 	t.addAttachment(p, successor)
 }
 
+// finishSweep ends a repeated detach. If the volume is in use on the node again, the
+// controller has attached once more instead, and the answer may have a new publish
+// context.
 func (t *txn) finishSweep(cmd *structs.FinishSweep) {
 	repeat := repeatDetaches.get(t.tx, generationKey(cmd.Attachment.Generation))
 	if repeat == nil {
@@ -170,6 +182,8 @@ func (t *txn) attachmentInState(a *structs.Attachment, state structs.AttachmentS
 	})
 }
 
+// putAttachment wakes the controller only if there may be work for it, since attached
+// attachments change with every publish.
 func (t *txn) putAttachment(p volumeNodePair, old, next *structs.Attachment) {
 	t.unsaved.attachments.add(t.tx, attachments, next.Key(), write[structs.Attachment]{row: next})
 	t.indexAttachment(p, old, next)

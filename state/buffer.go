@@ -9,7 +9,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// unsaved holds a transaction's writes to holdings and attachments. memdb forgets
+// unsaved holds a transaction's writes to allocations and attachments. memdb forgets
 // which radix nodes a transaction owns whenever the table is read, and copies
 // them again, so writes are far cheaper in one run than mixed with reads.
 type unsaved struct {

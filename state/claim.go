@@ -20,6 +20,8 @@ func (s *Snapshot) pairOf(volume structs.VolumeKey, node structs.NodeID) volumeN
 	return volumeNodePair{s.Volume(volume), s.node(node)}
 }
 
+// beginPublish is a node's permission to stage and mount. It is committed first, so that
+// from then on a release waits for the node's unmount, even if the node crashes halfway.
 func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 	p, c := t.claimByRef(cmd.Claim)
 	switch {
@@ -48,6 +50,7 @@ func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 	return nil
 }
 
+// finishPublish is also how a node says that it has mended a mount that had failed.
 func (t *txn) finishPublish(cmd *structs.FinishPublish) error {
 	p, c := t.claimByRef(cmd.Claim)
 	switch {
@@ -73,6 +76,8 @@ func (t *txn) failClaim(cmd *structs.FailClaim) {
 	}
 }
 
+// finishUnpublish ignores a report on any claim but a releasing one, which makes it safe
+// to repeat.
 func (t *txn) finishUnpublish(cmd *structs.FinishUnpublish) error {
 	p, c := t.claimByRef(cmd.Claim)
 	if c == nil || c.State != structs.ClaimReleasing || c.Unmounted {

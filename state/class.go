@@ -2,6 +2,7 @@ package state
 
 import "github.com/volclaim/volclaim/structs"
 
+// wantsClass reports whether a volume has left it to a class to say how it is created.
 func wantsClass(spec *structs.VolumeSpec) bool {
 	return spec.ExternalID == "" && spec.Unavailable == "" && spec.Plugin == ""
 }
@@ -26,11 +27,14 @@ func (t *txn) defaultClass() *structs.Class {
 	return nil
 }
 
+// applyClass keeps the class with the volume, so that a later change to the class, or
+// its removal, can't alter a volume that exists.
 func applyClass(v *structs.Volume, class *structs.Class) {
 	v.Spec, v.Status.Class = class.Fill(v.Spec), class
 	v.Status.Topologies = v.Spec.Topologies
 }
 
+// registerClass also hands the class to the volumes that were registered before it.
 func (t *txn) registerClass(c *structs.RegisterClass) {
 	class, names := c.Class.Clone(), []structs.ClassID{c.Class.ID}
 	if class.Default {

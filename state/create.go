@@ -18,6 +18,8 @@ func namesSource(spec *structs.VolumeSpec) bool {
 	return spec.Source.Snapshot != "" || spec.Source.Volume != ""
 }
 
+// sourceOf resolves the snapshot or volume that v is to be copied from. A source of
+// another plugin counts as missing, since its ID would mean nothing to v's.
 func (s *Snapshot) sourceOf(v *structs.Volume) source {
 	switch from := v.Spec.Source; {
 	case from.Snapshot != "":
@@ -43,6 +45,8 @@ func (s *Snapshot) sourceOf(v *structs.Volume) source {
 	}
 }
 
+// beingCreatedFrom returns a volume whose create call may be reading the source now.
+// Pending volumes don't count: they just go on waiting if the source is deleted.
 func (t *txn) beingCreatedFrom(ns structs.Namespace, from structs.ContentSource) *structs.Volume {
 	for v := range volumes.scan(t.tx, bySource, sourceKey(ns, from)) {
 		if v.Status.State != structs.VolumePending {
@@ -69,6 +73,8 @@ func (s *Snapshot) Creatable(v *structs.Volume) bool {
 	return plugin.Instances > 0 && !v.AwaitsNode(plugin) && !from.missing && !from.busy
 }
 
+// selectNode passes over volumes that have a node already, so the first of two plans
+// wins and the second adapts.
 func (t *txn) selectNode(c *structs.SelectNode) error {
 	node := t.node(c.Node)
 	for _, k := range c.Volumes {
@@ -100,6 +106,8 @@ func (t *txn) bindToNode(v *structs.Volume, node *structs.Node) *structs.Volume 
 	return next
 }
 
+// beginCreate is committed before the plugin is called. From then on a disk may exist,
+// so the volume can only be deleted through the plugin, and never just dropped.
 func (t *txn) beginCreate(c *structs.BeginCreate) error {
 	v := t.volumeByRef(c.Volume)
 	switch {
@@ -124,6 +132,8 @@ func (t *txn) setSource(v *structs.Volume, from source) {
 	}
 }
 
+// finishCreate records the new disk. That is so even if the volume was deleted
+// meanwhile, because the delete needs the disk's ID.
 func (t *txn) finishCreate(c *structs.FinishCreate) {
 	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node {
@@ -193,12 +203,14 @@ func (t *txn) unbindFromNode(v *structs.Volume) {
 	status.Node, status.NodeLocal, status.Failure.Final = "", false, false
 }
 
+// retrySites forgets where a volume found no room, since room may have been freed since.
 func (t *txn) retrySites(c *structs.RetrySites) {
 	if v := t.volumeByRef(c.Volume); v != nil && v.Status.State == structs.VolumePending && len(v.Status.NoRoom) > 0 {
 		t.putVolume(changed(v, func(v *structs.Volume) { v.Status.NoRoom = nil }))
 	}
 }
 
+// finishValidate drops a verdict on other capabilities than the volume has now.
 func (t *txn) finishValidate(c *structs.FinishValidate) {
 	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.Validation != structs.ValidationDue || !slices.Equal(c.Capabilities, v.Spec.Capabilities) {

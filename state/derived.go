@@ -195,7 +195,7 @@ func (d *derived) factsOf(node *structs.Node) *structs.NodeFacts {
 	return entry.facts
 }
 
-// claimsAt returns a spot's claims, writers first. With a limit above zero, it
+// claimsAt returns a volume's claims on a node, writers first. With a limit above zero, it
 // returns at most that many.
 func (d *derived) claimsAt(p volumeNodePair, limit int) []*structs.Claim {
 	var found []*structs.Claim

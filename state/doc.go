@@ -1,6 +1,13 @@
 // Package state keeps volumes, claims and nodes in go-memdb, and applies
 // commands to them.
 //
+// A host needs these names:
+//
+//   - [NewStore] returns a [Store], and [Store.Apply] gives it each [Entry] of a log.
+//   - [Store.Snapshot] returns the state to read, and [Store.Watch] says when a [Topic] changes.
+//   - [Snapshot.Volume], [Snapshot.Placement] and [Snapshot.Node] look things up, and
+//     [Snapshot.Events] lists what has happened.
+//
 // A [Snapshot] is the whole state as an immutable value, so readers take no lock
 // and never hold up a writer. A command turns one snapshot into the next, or
 // fails and leaves no trace. [Snapshot.With] does that to a private copy, which

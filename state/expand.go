@@ -32,6 +32,8 @@ func (t *txn) wantCapacity(status *structs.VolumeStatus, want structs.CapacityRa
 	}
 }
 
+// finishExpand records the disk's new size. If the file system must grow too, the nodes
+// that write to the volume are told to do that.
 func (t *txn) finishExpand(c *structs.FinishExpand) {
 	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.State != structs.VolumeReady || c.CapacityBytes <= v.Status.CapacityBytes {
@@ -57,6 +59,8 @@ func (t *txn) finishExpand(c *structs.FinishExpand) {
 	t.putVolumeQuietly(next)
 }
 
+// finishNodeExpand ends the expansion once the last node that was told to grow the file
+// system has.
 func (t *txn) finishNodeExpand(c *structs.FinishNodeExpand) {
 	p, a := t.attachmentByRef(c.Attachment)
 	if a == nil || a.ExpandBytes == 0 || c.Bytes < a.ExpandBytes {

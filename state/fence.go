@@ -6,6 +6,10 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
+// fenceNode stops waiting for a node's unmounts. That is safe only where something else
+// keeps the node from writing: it is off, it never staged the volume, or a detach will
+// cut it off. An operator's fence is refused if a volume meets none of these, and a
+// timed fence leaves that volume held.
 func (t *txn) fenceNode(c *structs.FenceNode) error {
 	node, err := t.existingNode(c.Node)
 	if err != nil {
@@ -57,6 +61,7 @@ func awaitedError(node *structs.Node) error {
 		"node %q may use volumes that the restored state doesn't know of; start its agent, or turn the machine off and fence it as off", node.ID)
 }
 
+// waiveUnmounts moves an attachment on as if its node had unmounted and unstaged.
 func (t *txn) waiveUnmounts(p volumeNodePair, a *structs.Attachment, reason structs.FenceReason) {
 	// A node that had cleaned up by itself is still detached as a clean one.
 	if a.Staging != 0 || a.Fence != "" && reason == structs.FenceOff {
@@ -71,6 +76,8 @@ func (t *txn) waiveUnmounts(p volumeNodePair, a *structs.Attachment, reason stru
 	t.detachIfIdle(p, t.Attachment(p.key()))
 }
 
+// rejoin opens a node again. The node quotes the challenge that it saw before it cleaned
+// up, which shows that no later fence has passed it by.
 func (t *txn) rejoin(c *structs.Rejoin) error {
 	switch node := t.node(c.Node); {
 	case node == nil || node.Challenge == 0:
@@ -82,6 +89,9 @@ func (t *txn) rejoin(c *structs.Rejoin) error {
 	return nil
 }
 
+// markRestored begins a new epoch after a restore. Generations jump ahead, so that none
+// repeats one that was handed out after the backup, and each node must show what it has
+// mounted before its plugins admit anything.
 func (t *txn) markRestored(c *structs.MarkRestored) error {
 	if c.Epoch <= t.epoch {
 		return structs.Errorf(structs.ErrConflict, "epoch %d doesn't exceed the state's epoch %d", c.Epoch, t.epoch)

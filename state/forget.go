@@ -2,6 +2,8 @@ package state
 
 import "github.com/volclaim/volclaim/structs"
 
+// forgetClaim takes the attachment with its last claim, since an attachment never exists
+// without one.
 func (t *txn) forgetClaim(cmd *structs.ForgetClaim) error {
 	c := t.Claim(cmd.Claim)
 	if c == nil {

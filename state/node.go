@@ -42,6 +42,8 @@ func (t *txn) drainNode(c *structs.DrainNode) error {
 	return err
 }
 
+// removeNode keeps the row of a fenced node until its attachments are detached, because
+// they refer to it.
 func (t *txn) removeNode(c *structs.RemoveNode) error {
 	node, err := t.existingNode(c.Node)
 	if err != nil {
@@ -60,6 +62,8 @@ func (t *txn) removeNode(c *structs.RemoveNode) error {
 	return nil
 }
 
+// putNode wakes waiting requests only for a change that can make the node fit. Most
+// reports can't, and each wake-up costs a new search.
 func (t *txn) putNode(old, next *structs.Node) {
 	nodes.put(t.tx, next)
 	t.indexNode(old, next)

@@ -26,6 +26,8 @@ func (t *txn) registerVolumes(c *structs.RegisterVolumes) error {
 	return nil
 }
 
+// addVolume stores a new volume. With an external ID it names a disk that exists, and is
+// ready at once; without one it is pending until its plugin has created it.
 func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 	v := &structs.Volume{Spec: spec, Status: structs.VolumeStatus{
 		State: structs.VolumePending, Generation: t.nextGeneration(), Index: t.entry.Index, Since: t.entry.Time,
@@ -64,6 +66,10 @@ func sameShare(a, b *structs.Volume) bool {
 	return len(a.Status.Context) == 0 || len(b.Status.Context) == 0 || maps.Equal(a.Status.Context, b.Status.Context)
 }
 
+// updateVolume registers a volume again. One that has no disk yet, or whose disk
+// volclaim didn't create, is simply replaced while nobody uses it. Otherwise the spec
+// must still mean the same disk. Registering an unchanged spec retries what has failed
+// for good.
 func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) error {
 	if old.Status.State == structs.VolumeDeleting {
 		return structs.Errorf(structs.ErrInUse, "volume %s is being deleted", old.Key())
@@ -156,6 +162,8 @@ func sameCreation(a, b *structs.VolumeSpec) bool {
 		sameTopologies(a.Topologies, b.Topologies) && sameTopologies(a.PreferredTopologies, b.PreferredTopologies)
 }
 
+// checkClaimsSurvive refuses a change under which a present claim would not have been
+// admitted.
 func (t *txn) checkClaimsSurvive(old, v *structs.Volume) error {
 	usage := t.usageOf(old)
 	invalidates := func(what string) error {

@@ -131,6 +131,8 @@ func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
 
 var errNoHeader = errors.New("a state has one header, as its first row")
 
+// builder makes a state from stored rows. It leaves counts and orders to one pass at the
+// end, which is also what checks that the rows fit together.
 type builder struct {
 	*txn
 	// interned lets the rows share the strings that a decoder made anew for each.

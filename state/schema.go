@@ -37,11 +37,16 @@ const (
 // A radix entry costs about 400 bytes, so that big table has no index but byID.
 // Its other orders are B-trees; see derived.
 const (
-	byID        = "id"
-	byDisk      = "disk"
-	byOwner     = "owner"
-	byClass     = "class"
-	bySource    = "source"
+	byID = "id"
+	// byDisk finds a second volume for one disk, and a plugin's volumes for an audit.
+	byDisk = "disk"
+	// byOwner finds the ephemeral volumes that end with an allocation.
+	byOwner = "owner"
+	// byClass has only the volumes that wait for their class to be registered.
+	byClass = "class"
+	// bySource has only the copies that aren't made yet, which wait for their source or pin it.
+	bySource = "source"
+	// byUnsettled lets the controller find its work without reading the rows that have none.
 	byUnsettled = "unsettled"
 )
 

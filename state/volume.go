@@ -70,6 +70,7 @@ func (t *txn) deregisterVolume(c *structs.DeregisterVolume) error {
 	return nil
 }
 
+// deleteVolume refuses to destroy a disk that another volume uses under another context.
 func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
 	v, err := t.unusedVolume(c.Volume)
 	if err != nil {
@@ -126,6 +127,7 @@ func (t *txn) volumeInState(v *structs.Volume, state structs.VolumeState) *struc
 	return changed(v, func(v *structs.Volume) { v.Status.State, v.Status.Since, v.Status.Failure = state, t.entry.Time, nil })
 }
 
+// putVolume stores a change, and wakes the requests that it may help or fail.
 func (t *txn) putVolume(v *structs.Volume) {
 	t.putVolumeQuietly(v)
 	status := &v.Status

@@ -6,6 +6,9 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
+// createSnapshot copies all that the plugin's calls need from the volume, because a
+// snapshot may outlive it. Repeating the command retries a snapshot that failed for
+// good.
 func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
 	k := structs.SnapshotKey{Namespace: c.Volume.Namespace.OrDefault(), ID: c.ID}
 	v, err := t.readyVolume(c.Volume)
@@ -62,6 +65,8 @@ func (t *txn) volumeSnapshotByRef(ref structs.SnapshotRef) *structs.VolumeSnapsh
 	return nil
 }
 
+// finishSnapshot records each answer of the plugin, which is polled until the snapshot
+// is ready.
 func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
 	s := t.volumeSnapshotByRef(c.Snapshot)
 	if s == nil || s.State == structs.SnapshotReady {

@@ -21,19 +21,19 @@ type AdmitOptions struct {
 type Admission struct {
 	facts   Facts
 	owner   Owner
-	demands []volumeDemand
+	volumes []requestedVolume
 	// nodeLevel is the lowest level that a node's agent may have.
 	nodeLevel Level
 	// onAllNodes is an objection that no node can overcome.
 	onAllNodes Verdict
 }
 
-// volumeDemand is all that a request asks of one volume, which it may claim under several
+// requestedVolume is all that a request asks of one volume, which it may claim under several
 // names.
-type volumeDemand struct {
+type requestedVolume struct {
 	// Check reads these first fields for each node, so they lie together in memory.
 	generation Generation
-	demandKey
+	comparablePart
 	// A node must be in one of topologies, if there are any, and in none of
 	// fullTopologies, where creating the volume has failed for lack of room.
 	topologies, fullTopologies []segments
@@ -47,9 +47,9 @@ type volumeDemand struct {
 	attachment Attachment
 }
 
-// demandKey is the part of a demand that compares with ==, which is how [Admission.Alike]
+// comparablePart is the part of a requestedVolume that compares with ==, which is how [Admission.Alike]
 // compares it. A new field that Check reads belongs here, or in alike.
-type demandKey struct {
+type comparablePart struct {
 	plugin   unique.Handle[PluginID]
 	settings unique.Handle[attachSettings]
 	// ifUnattached and ifAttached are the objections on a node without and with an
@@ -75,7 +75,7 @@ type demandKey struct {
 //
 // Hosts don't need this. They call the scheduler's Plan.Prepare.
 func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
-	a := &Admission{facts: facts, owner: request.Owner, demands: make([]volumeDemand, 0, len(request.Volumes))}
+	a := &Admission{facts: facts, owner: request.Owner, volumes: make([]requestedVolume, 0, len(request.Volumes))}
 	// Level 1 is stored as 0, and every agent supports it.
 	if request.NodeLevel > 1 {
 		a.nodeLevel = request.NodeLevel
@@ -83,12 +83,12 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	for i := range request.Volumes {
 		v := &request.Volumes[i]
 		key := v.VolumeKey(request.Owner)
-		at := slices.IndexFunc(a.demands, func(d volumeDemand) bool { return d.key == key })
+		at := slices.IndexFunc(a.volumes, func(d requestedVolume) bool { return d.key == key })
 		if at < 0 {
-			at = len(a.demands)
-			a.demands = append(a.demands, volumeDemand{key: key, VolumeFacts: facts.Volume(key)})
+			at = len(a.volumes)
+			a.volumes = append(a.volumes, requestedVolume{key: key, VolumeFacts: facts.Volume(key)})
 		}
-		d := &a.demands[at]
+		d := &a.volumes[at]
 		objection := d.checkReady(request.Owner.ID, options)
 		if objection == fits {
 			objection = d.addClaim(request.Owner.ID, v)
@@ -99,15 +99,15 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 		a.onAllNodes.addObjection(ownerReleasing, 0)
 	}
 	if a.onAllNodes.Fits() {
-		for i := range a.demands {
-			a.demands[i].prepare(a.demands[:i])
+		for i := range a.volumes {
+			a.volumes[i].prepare(a.volumes[:i])
 		}
 	}
 	return a
 }
 
 // checkReady says why the volume takes no claim at all.
-func (d *volumeDemand) checkReady(owner OwnerID, options AdmitOptions) cause {
+func (d *requestedVolume) checkReady(owner OwnerID, options AdmitOptions) cause {
 	if d.Volume == nil {
 		return notFound
 	}
@@ -145,7 +145,7 @@ func (d *volumeDemand) checkReady(owner OwnerID, options AdmitOptions) cause {
 
 // addClaim counts one more claim against the volume's usage, which then
 // includes the request's own earlier claims.
-func (d *volumeDemand) addClaim(owner OwnerID, v *VolumeRequest) cause {
+func (d *requestedVolume) addClaim(owner OwnerID, v *VolumeRequest) cause {
 	spec := &d.Volume.Spec
 	capability, objection := chooseCapability(spec.Capabilities, v)
 	if objection != fits {
@@ -181,7 +181,7 @@ func (d *volumeDemand) addClaim(owner OwnerID, v *VolumeRequest) cause {
 }
 
 // prepare works out all that Check needs and the node doesn't change.
-func (d *volumeDemand) prepare(earlier []volumeDemand) {
+func (d *requestedVolume) prepare(earlier []requestedVolume) {
 	status := &d.Volume.Status
 	d.attachment.Features = d.Plugin.Features & controllerFeatures
 	d.attachment.ReadOnly = d.attachment.ReadOnlyFor(d.writes)

@@ -158,7 +158,7 @@ var causes = [...]struct {
 		func(e *explanation) string { return e.volumef("can't be created: %s", e.status.Failure.Message) }},
 	paused: {CodeVolumeNotReady, ofVolume, "resume it", volumeSays("is paused")},
 	restored: {CodeVolumeNotReady, ofVolume, "start or fence those nodes", func(e *explanation) string {
-		return e.volumef("admits nothing until %s of plugin %q rejoined after the restore", plural(e.demand.Plugin.Awaited, "more node"), e.spec.Plugin)
+		return e.volumef("admits nothing until %s of plugin %q rejoined after the restore", plural(e.requested.Plugin.Awaited, "more node"), e.spec.Plugin)
 	}},
 	ownedByOther: {CodeVolumeNotReady, ofVolume, "claim another volume",
 		func(e *explanation) string {
@@ -171,7 +171,7 @@ var causes = [...]struct {
 
 	// The message spells out the block to add, since real files often lack just that.
 	undeclared: {CodeCapabilityUnsupported, ofVolume, "ask for a capability that it declares, or add that one to the volume", func(e *explanation) string {
-		asked, first := e.demand.asked, e.spec.Capabilities[0]
+		asked, first := e.requested.asked, e.spec.Capabilities[0]
 		return e.volumef("declares %s, and lacks capability { access_mode = %q attachment_mode = %q }",
 			listOf(e.spec.Capabilities), cmp.Or(asked.AccessMode, first.AccessMode), cmp.Or(asked.AttachmentMode, first.AttachmentMode))
 	}},
@@ -187,14 +187,14 @@ var causes = [...]struct {
 
 	writersExhausted: {CodeWritersExhausted, ofVolume, "stop a holder, or raise max_writers",
 		func(e *explanation) string {
-			return e.noSlot("writer", IntentWrite, e.demand.Usage.Writers, e.spec.MaxWriters)
+			return e.noSlot("writer", IntentWrite, e.requested.Usage.Writers, e.spec.MaxWriters)
 		}},
 	readersExhausted: {CodeReadersExhausted, ofVolume, "stop a holder, or raise max_readers",
 		func(e *explanation) string {
-			return e.noSlot("reader", IntentRead, e.demand.Usage.Readers, e.spec.MaxReaders)
+			return e.noSlot("reader", IntentRead, e.requested.Usage.Readers, e.spec.MaxReaders)
 		}},
 	modeConflict: {CodeModeConflict, ofAttachment, "stop them, or ask for the same mode", func(e *explanation) string {
-		mode := cmp.Or(e.demand.asked.AccessMode, e.demand.attachment.Capability.AccessMode)
+		mode := cmp.Or(e.requested.asked.AccessMode, e.requested.attachment.Capability.AccessMode)
 		return e.volumef("can't be claimed as %s beside the modes held by %s", mode, e.holders(HolderFilter{}))
 	}},
 	otherNode: {CodeOtherNode, ofAttachment, "place the allocation on that node, or stop them",
@@ -235,7 +235,7 @@ var causes = [...]struct {
 		return e.volumef("needs a node in %s, and node %q is in %s", listOf(e.status.Topologies), e.node.ID, e.node.Plugin(e.spec.Plugin).Topology)
 	}},
 	livesElsewhere: {CodeTopologyMismatch, ofVolume, "make that node available",
-		func(e *explanation) string { return e.volumef("is local to node %q", e.demand.onlyNode) }},
+		func(e *explanation) string { return e.volumef("is local to node %q", e.requested.onlyNode) }},
 	noRoom: {CodeTopologyMismatch, ofVolume, "free or add storage, or ask for less", func(e *explanation) string {
 		return e.volumef("needs %d bytes, and plugin %q has no such room for node %q", e.spec.Capacity.MinBytes, e.spec.Plugin, e.node.ID)
 	}},
@@ -263,7 +263,7 @@ var causes = [...]struct {
 func (e *explanation) noSlot(noun string, intent Intent, used int, limit Limit) string {
 	if limit.Allows(used + 1) {
 		if used == 0 {
-			noun, intent, used = "claim", "", e.demand.Usage.claims()
+			noun, intent, used = "claim", "", e.requested.Usage.claims()
 		}
 		limit, e.Fix = AtMost(used), "stop the holder, or use a mode that allows more"
 	}

@@ -13,8 +13,8 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 	}
 	var verdict Verdict
 	avoid := false
-	for i := range a.demands {
-		d := &a.demands[i]
+	for i := range a.volumes {
+		d := &a.volumes[i]
 		existing := node.attached.find(d.generation)
 		objection := d.checkAttachment(existing)
 		if objection == fits {
@@ -36,7 +36,7 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 // checkPlugin judges whether the node's plugin can serve the i-th volume: it must run and
 // be healthy, reach the volume or have room to create it, and have an attach slot.
 func (a *Admission) checkPlugin(i int, node *NodeFacts, attached bool) cause {
-	d := &a.demands[i]
+	d := &a.volumes[i]
 	p := node.plugin(d.plugin)
 	if p == nil || !p.reported {
 		return pluginMissing
@@ -71,7 +71,7 @@ func (p *pluginFacts) reaches(topologies []segments) bool {
 
 // hasRoom reports whether the volume may be created for the node. If no controller has
 // reported the node's free space, it is taken to be enough.
-func (d *volumeDemand) hasRoom(node *NodeFacts, p *pluginFacts) bool {
+func (d *requestedVolume) hasRoom(node *NodeFacts, p *pluginFacts) bool {
 	for i, site := range d.Volume.Status.NoRoom {
 		if site.Node == node.node.ID || site.Node == "" && d.fullTopologies[i].within(p.topology) {
 			return false
@@ -90,8 +90,8 @@ func (d *volumeDemand) hasRoom(node *NodeFacts, p *pluginFacts) bool {
 // earlier volumes take on the node.
 func (a *Admission) slotsTakenBefore(i int, node *NodeFacts) int {
 	count := 0
-	for j := range a.demands[:i] {
-		if d := &a.demands[j]; d.plugin == a.demands[i].plugin && node.attached.find(d.generation) == nil {
+	for j := range a.volumes[:i] {
+		if d := &a.volumes[j]; d.plugin == a.volumes[i].plugin && node.attached.find(d.generation) == nil {
 			count++
 		}
 	}

@@ -55,8 +55,8 @@ func (a *Admission) explainNoNodes() Reason {
 		return a.explain(a.onAllNodes, nil)
 	}
 	reason := Reason{Code: CodePluginMissing, Message: "no node to choose from has reported", Fix: "add a node"}
-	if len(a.demands) > 0 {
-		reason.Volume = a.demands[0].key
+	if len(a.volumes) > 0 {
+		reason.Volume = a.volumes[0].key
 	}
 	return reason
 }

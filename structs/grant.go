@@ -22,9 +22,9 @@ func (a *Admission) Hopeless() bool { return !a.onAllNodes.Fits() }
 // can be reserved.
 func (a *Admission) AwaitingNode() []VolumeKey {
 	var keys []VolumeKey
-	for i := range a.demands {
-		if a.demands[i].uncreated {
-			keys = append(keys, a.demands[i].key)
+	for i := range a.volumes {
+		if a.volumes[i].uncreated {
+			keys = append(keys, a.volumes[i].key)
 		}
 	}
 	return keys
@@ -35,9 +35,9 @@ func (a *Admission) Grants(node *NodeFacts) []Grant {
 	if !a.Check(node).Fits() {
 		return nil
 	}
-	grants := make([]Grant, len(a.demands))
-	for i := range a.demands {
-		d := &a.demands[i]
+	grants := make([]Grant, len(a.volumes))
+	for i := range a.volumes {
+		d := &a.volumes[i]
 		grant := Grant{Volume: d.Volume, AwaitsNode: d.uncreated, Claims: make([]Claim, len(d.claims))}
 		for j, claim := range d.claims {
 			claim.Node = node.node.ID
@@ -59,4 +59,4 @@ func (a *Admission) Grants(node *NodeFacts) []Grant {
 func (a *Admission) Owner() Owner { return a.owner }
 
 // Empty reports whether the request adds no claim and waits for nothing.
-func (a *Admission) Empty() bool { return len(a.demands) == 0 && !a.Hopeless() }
+func (a *Admission) Empty() bool { return len(a.volumes) == 0 && !a.Hopeless() }

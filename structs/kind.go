@@ -91,8 +91,8 @@ func (n *NodeFacts) Crowded() iter.Seq[Generation] {
 // Exceptions says which nodes may get another verdict than their kind: those that
 // have one of these volumes attached, and those with one of these names, if any.
 func (a *Admission) Exceptions() (inUse []VolumeFacts, named []NodeID) {
-	for i := range a.demands {
-		d := &a.demands[i]
+	for i := range a.volumes {
+		d := &a.volumes[i]
 		if d.Usage.Nodes > 0 {
 			inUse = append(inUse, d.VolumeFacts)
 		}
@@ -133,8 +133,8 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 	if a.Hopeless() {
 		return verdict
 	}
-	for i := range a.demands {
-		d := &a.demands[i]
+	for i := range a.volumes {
+		d := &a.volumes[i]
 		if d.earlierOnPlugin >= fewSlots || d.uncreated && len(node.node.Room) > 0 {
 			verdict.Exact = false
 		}
@@ -143,12 +143,12 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 		// Try the best case: a node of the kind that has each volume attached as the
 		// request needs it.
 		withVolumes := *node.representative
-		for i := range a.demands {
-			if d := &a.demands[i]; d.Usage.Nodes > 0 {
+		for i := range a.volumes {
+			if d := &a.volumes[i]; d.Usage.Nodes > 0 {
 				withVolumes.attached = withVolumes.attached.with(attachmentFacts{volume: d.generation, settings: d.settings})
 			}
 		}
-		verdict.FitsIfAttached, verdict.Volume = a.Check(&withVolumes).Fits(), a.demands[verdict.volume].key
+		verdict.FitsIfAttached, verdict.Volume = a.Check(&withVolumes).Fits(), a.volumes[verdict.volume].key
 	}
 	return verdict
 }
@@ -156,21 +156,21 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 // Alike reports whether both admissions give the same verdict on each node that is
 // the same in the facts of both.
 func (a *Admission) Alike(other *Admission) bool {
-	if a.onAllNodes != other.onAllNodes || a.nodeLevel != other.nodeLevel || len(a.demands) != len(other.demands) {
+	if a.onAllNodes != other.onAllNodes || a.nodeLevel != other.nodeLevel || len(a.volumes) != len(other.volumes) {
 		return false
 	}
-	for i := 0; i < len(a.demands) && !a.Hopeless(); i++ {
-		if !a.demands[i].alike(&other.demands[i]) {
+	for i := 0; i < len(a.volumes) && !a.Hopeless(); i++ {
+		if !a.volumes[i].alike(&other.volumes[i]) {
 			return false
 		}
 	}
 	return true
 }
 
-func (d *volumeDemand) alike(other *volumeDemand) bool {
+func (d *requestedVolume) alike(other *requestedVolume) bool {
 	sameSegments := func(x, y segments) bool { return x.within(y) && y.within(x) }
 	spec, otherSpec := &d.Volume.Spec, &other.Volume.Spec
-	return (d.generation == other.generation || d.Usage.Nodes+other.Usage.Nodes == 0) && d.demandKey == other.demandKey &&
+	return (d.generation == other.generation || d.Usage.Nodes+other.Usage.Nodes == 0) && d.comparablePart == other.comparablePart &&
 		slices.EqualFunc(d.topologies, other.topologies, sameSegments) && len(d.fullTopologies)+len(other.fullTopologies) == 0 &&
 		(!d.uncreated || spec.Class == otherSpec.Class && spec.Capacity == otherSpec.Capacity)
 }

@@ -9,12 +9,12 @@ import (
 
 // explanation is a [Reason] that is being worded, with all that a row of the table of
 // causes may need to know. Which fields are set depends on the cause: a cause of the
-// node alone has no demand, a missing volume has no spec or status, and a cause that
+// node alone has no volume, a missing volume has no spec or status, and a cause that
 // holds on all nodes may have no node.
 type explanation struct {
 	Reason
 	*Admission
-	demand    *volumeDemand
+	requested *requestedVolume
 	spec      *VolumeSpec
 	status    *VolumeStatus
 	node      *Node
@@ -28,10 +28,10 @@ func (a *Admission) explain(verdict Verdict, node *NodeFacts) Reason {
 	if node != nil {
 		e.node, e.nodeFacts = node.node, node
 	}
-	if len(a.demands) > 0 && row.scope != ofNode {
-		e.demand = &a.demands[verdict.volume]
-		e.Volume = e.demand.key
-		if v := e.demand.Volume; v != nil {
+	if len(a.volumes) > 0 && row.scope != ofNode {
+		e.requested = &a.volumes[verdict.volume]
+		e.Volume = e.requested.key
+		if v := e.requested.Volume; v != nil {
 			e.spec, e.status = &v.Spec, &v.Status
 		}
 	}

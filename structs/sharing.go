@@ -81,8 +81,8 @@ func (u *Usage) checkClaim(spec *VolumeSpec, claim *Claim) cause {
 }
 
 // prepareSharing applies the rule for a node with, and for one without, an attachment of
-// the volume. The demand's usage must include the request's claims.
-func (d *volumeDemand) prepareSharing() {
+// the volume. Its usage must include the request's claims.
+func (d *requestedVolume) prepareSharing() {
 	withNewNode := d.Usage
 	withNewNode.CountAttachment(&d.attachment, 1)
 	d.ifAttached = d.ifAttached.or(d.Usage.checkSharing(&d.Volume.Spec))
@@ -93,7 +93,7 @@ func (d *volumeDemand) prepareSharing() {
 // nil. Claims on one node share one attachment, so new ones must be able to use it as it
 // is. One that is detaching counts like any other, since its successor takes the same
 // settings.
-func (d *volumeDemand) checkAttachment(existing *attachmentFacts) cause {
+func (d *requestedVolume) checkAttachment(existing *attachmentFacts) cause {
 	switch {
 	case existing == nil:
 		return d.ifUnattached

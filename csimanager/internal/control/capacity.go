@@ -36,22 +36,22 @@ func (c *Core) queueCapacityQueries(class *structs.Class) {
 	if !features.Has(structs.FeatureCapacity) || class.Binding != structs.BindOnFirstUse && !nodeLocal {
 		return
 	}
-	bySite := map[string]*capacityQuery{}
+	byLocation := map[string]*capacityQuery{}
 	for facts := range c.state.Nodes() {
 		node := facts.Node()
 		report := node.Plugin(class.Plugin)
 		if report == nil || !report.Healthy || node.Fence != "" || report.Features.Has(structs.FeatureControllerOnly) {
 			continue
 		}
-		controller, site := instance{plugin: class.Plugin}, report.Topology.String()
+		controller, location := instance{plugin: class.Plugin}, report.Topology.String()
 		if nodeLocal {
-			controller.node, site = node.ID, string(node.ID)
+			controller.node, location = node.ID, string(node.ID)
 		}
-		if q := bySite[site]; q != nil {
+		if q := byLocation[location]; q != nil {
 			q.nodes = append(q.nodes, node.ID)
 		} else if to := c.router.route(controller); to.features.Has(structs.FeatureCapacity) {
-			bySite[site] = &capacityQuery{to.node, class, report.Topology, []structs.NodeID{node.ID}}
-			c.poller.queue = append(c.poller.queue, bySite[site].poll)
+			byLocation[location] = &capacityQuery{to.node, class, report.Topology, []structs.NodeID{node.ID}}
+			c.poller.queue = append(c.poller.queue, byLocation[location].poll)
 		}
 	}
 }
