@@ -192,13 +192,13 @@ func (t *txn) failVolume(c *structs.FailVolume) {
 // the whole topology is full, not just the node.
 func (t *txn) unbindFromNode(v *structs.Volume) {
 	status := &v.Status
-	site := structs.Site{Node: status.Node}
+	place := structs.Site{Node: status.Node}
 	if node := t.node(status.Node); node != nil && !status.NodeLocal {
 		if report := node.Plugin(v.Spec.Plugin); report != nil && len(report.Topology) > 0 {
-			site = structs.Site{Topology: report.Topology}
+			place = structs.Site{Topology: report.Topology}
 		}
 	}
-	status.NoRoom = append(slices.Clip(status.NoRoom), site)
+	status.NoRoom = append(slices.Clip(status.NoRoom), place)
 	status.State, status.Since, status.Topologies = structs.VolumePending, t.entry.Time, v.Spec.Topologies
 	status.Node, status.NodeLocal, status.Failure.Final = "", false, false
 }

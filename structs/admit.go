@@ -203,8 +203,8 @@ func (d *requestedVolume) prepare(earlier []requestedVolume) {
 	}
 	if d.uncreated = d.Volume.AwaitsNode(d.Plugin); d.uncreated {
 		d.onlyNode = d.SourceNode
-		for _, site := range status.NoRoom {
-			d.fullTopologies = append(d.fullTopologies, site.Topology.segments())
+		for _, place := range status.NoRoom {
+			d.fullTopologies = append(d.fullTopologies, place.Topology.segments())
 		}
 	}
 	for i := range earlier {

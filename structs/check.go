@@ -72,8 +72,8 @@ func (p *pluginFacts) reaches(topologies []segments) bool {
 // hasRoom reports whether the volume may be created for the node. If no controller has
 // reported the node's free space, it is taken to be enough.
 func (d *requestedVolume) hasRoom(node *NodeFacts, p *pluginFacts) bool {
-	for i, site := range d.Volume.Status.NoRoom {
-		if site.Node == node.node.ID || site.Node == "" && d.fullTopologies[i].within(p.topology) {
+	for i, place := range d.Volume.Status.NoRoom {
+		if place.Node == node.node.ID || place.Node == "" && d.fullTopologies[i].within(p.topology) {
 			return false
 		}
 	}

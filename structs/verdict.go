@@ -6,7 +6,7 @@ import "cmp"
 type Verdict struct {
 	cause cause
 	avoid bool
-	// volume is the position in Admission.demands of the volume that is objected to.
+	// volume is the position in Admission.volumes of the volume that is objected to.
 	volume uint16
 }
 

@@ -36,8 +36,8 @@ func seedCount() uint64 {
 	return enoughSeeds
 }
 
-// sweep is what a range of seeds has shown.
-type sweep struct {
+// seedResults is what a range of seeds has shown.
+type seedResults struct {
 	mu         sync.Mutex
 	ran        int
 	counts     Counts
@@ -45,7 +45,7 @@ type sweep struct {
 }
 
 // add reports whether to go on.
-func (s *sweep) add(seed uint64, counts Counts, violation *Violation) bool {
+func (s *seedResults) add(seed uint64, counts Counts, violation *Violation) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ran++
@@ -60,11 +60,11 @@ func (s *sweep) add(seed uint64, counts Counts, violation *Violation) bool {
 
 // runSeeds takes seeds in order and finishes each that it takes, so the lowest that
 // fails is the same on any number of cores.
-func runSeeds(t *testing.T, first, count uint64) *sweep {
+func runSeeds(t *testing.T, first, count uint64) *seedResults {
 	// A history's heap is tiny, so at the usual pace the collector would never rest.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(128 << 20))
-	s := &sweep{counts: Counts{}, violations: map[uint64]*Violation{}}
+	s := &seedResults{counts: Counts{}, violations: map[uint64]*Violation{}}
 	var taken atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
