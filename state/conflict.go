@@ -61,8 +61,9 @@ func attachesByID(features structs.Features) bool {
 }
 
 // conflictOf says how a node's new report on a plugin contradicts the other nodes, or
-// returns "". old is nil for a new node.
-func (t *txn) conflictOf(old, next *structs.Node, report *structs.PluginReport) string {
+// returns "". old is nil for a new node. untilDetach means that the conflict ends once
+// another node's disks have been detached.
+func (t *txn) conflictOf(old, next *structs.Node, report *structs.PluginReport) (why string, untilDetach bool) {
 	others := t.pluginEntry(report.ID)
 	if old != nil && old.Plugin(report.ID) != nil {
 		others.count(old, old.Plugin(report.ID), -1)
@@ -70,22 +71,22 @@ func (t *txn) conflictOf(old, next *structs.Node, report *structs.PluginReport) 
 	// Reports that were stored at level 1 may disagree already, so the majority decides.
 	switch local := others.withFeature[nodeLocalBit]; {
 	case report.Features.Has(structs.FeatureNodeLocal) && others.notNodeLocal > local:
-		return "this node says that it is node-local, and the other nodes that it isn't; configure it alike on all of them"
+		return "this node says that it is node-local, and the other nodes that it isn't; configure it alike on all of them", false
 	case saysNotNodeLocal(report) && local > others.notNodeLocal:
-		return "the other nodes say that it is node-local, and this node that it isn't; configure it alike on all of them"
+		return "the other nodes say that it is node-local, and this node that it isn't; configure it alike on all of them", false
 	}
 	id := csiNodeOf(next, report.ID)
 	if id == "" || !attachesByID(others.Features|report.Features) {
-		return ""
+		return "", false
 	}
 	for _, other := range t.usersOf(report.ID, id) {
 		// A machine may come back under a new name once its old one is fenced and detached.
 		inUse := other.Fence == "" && csiNodeOf(other, report.ID) == id
 		if other.ID != next.ID && (inUse || t.attachedUnder(other, report.ID, id)) {
-			return sharedID(id, other)
+			return sharedID(id, other), !inUse
 		}
 	}
-	return ""
+	return "", false
 }
 
 func sharedID(id structs.CSINodeID, with *structs.Node) string {
@@ -102,6 +103,14 @@ func markConflict(node *structs.Node, plugin structs.PluginID, why string) {
 	*node.Plugin(plugin) = structs.PluginReport{ID: plugin, Message: structs.Failure{Message: why}.Printable().Message}
 	node.Conflicts = append(slices.Clip(node.Conflicts), plugin)
 	slices.Sort(node.Conflicts)
+}
+
+// keepController lets a plugin in conflict go on as a controller, though not for mounts.
+// It may be the only one that can make the detach for which it waits.
+func keepController(stored, reported *structs.PluginReport) {
+	if reported.Healthy && reported.Features.Has(structs.FeatureController) {
+		stored.Healthy, stored.Features = true, reported.Features|structs.FeatureControllerOnly
+	}
 }
 
 // keepCSINodeFor makes a node the only one that reports its ID for a plugin.

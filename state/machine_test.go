@@ -108,6 +108,21 @@ func TestNothingIsMountedThroughAPluginInConflict(t *testing.T) {
 	equal(t, c.attachment("data", "n1").CSINode, "i-new")
 }
 
+func TestRenamedMachineStillControlsTheDetachThatItWaitsFor(t *testing.T) {
+	c := newCluster(t, disk("data"))
+	worker := diskOn("i-2")
+	worker.Features = worker.Features.WithoutController()
+	c.do(report("n1", diskOn("i-1")), report("n2", worker), reserve("db", "n1", "data"))
+	c.settle()
+	c.do(&structs.FenceNode{Node: "n1", Reason: structs.FenceOff}, report("renamed", diskOn("i-1")))
+	c.hasProblems("renamed:plugin-conflict")
+	equal(t, c.Snapshot().Plugin("disk").HealthyControllers, 1)
+	c.do(&structs.FinishDetach{Attachment: c.attachment("data", "n1").Ref()})
+	c.refuses(reserve("db", "renamed", "data"), structs.CodePluginMissing)
+	c.do(report("renamed", diskOn("i-1")), reserve("db", "renamed", "data"))
+	c.hasProblems("")
+}
+
 func TestOneNodeCannotMakeAPluginNodeLocal(t *testing.T) {
 	c := newCluster(t)
 	local := diskPlugin()

@@ -40,8 +40,10 @@ func (t *txn) reportNode(report *structs.NodeReport) error {
 		}
 		for _, p := range next.Plugins {
 			attachedBefore = append(attachedBefore, attachesByID(t.Plugin(p.ID).Features))
-			if conflict := t.conflictOf(old, next, &p); conflict != "" {
-				markConflict(next, p.ID, conflict)
+			if conflict, untilDetach := t.conflictOf(old, next, &p); conflict != "" {
+				if markConflict(next, p.ID, conflict); untilDetach {
+					keepController(next.Plugin(p.ID), &p)
+				}
 			}
 		}
 	}
