@@ -23,6 +23,9 @@ func (s *Snapshot) Cluster() structs.ClusterID { return s.cluster }
 // that a plugin's new ID for a node stands for a new machine.
 func (s *Snapshot) checksMachines() bool { return s.Level() >= level.Identity }
 
+// keepsBegunCreations says that a volume stays on the node where its creation began.
+func (s *Snapshot) keepsBegunCreations() bool { return s.Level() >= level.Identity }
+
 // hasClusterID says that the state takes an ID.
 func (s *Snapshot) hasClusterID() bool { return s.Level() >= level.Identity }
 

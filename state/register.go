@@ -127,6 +127,11 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 			return structs.Errorf(structs.ErrConflict, "the new source of volume %s is not ready", old.Key())
 		}
 		t.setSource(v, from)
+		// A call that timed out there may have made a disk, which nothing would ever delete.
+		if began := old.Status.Node; began != "" && status.Node != began && t.keepsBegunCreations() {
+			return structs.Errorf(structs.ErrConflict,
+				"the creation of volume %s began on node %q, and its new source is on node %q; delete the volume first", old.Key(), began, status.Node)
+		}
 	}
 	if status.CreateName == "" {
 		v.Spec.ExternalID, status.Topologies = status.ExternalID, spec.Topologies

@@ -161,6 +161,16 @@ func TestCopyFollowsANodeLocalSourceThatWasMadeElsewhere(t *testing.T) {
 	equal(t, c.volume("clone").Status.Node, "n2")
 }
 
+func TestCreationThatHasBegunDoesNotMoveToANewSourcesNode(t *testing.T) {
+	c := newCluster(t, local("data"))
+	c.do(selectNode("n2", "data"))
+	c.settle()
+	c.do(register(local("copy")), selectNode("n1", "copy"))
+	ref := c.volume("copy").Ref()
+	c.do(&structs.BeginCreate{Volume: ref}, &structs.FailVolume{Volume: ref, State: structs.VolumeCreating, Failure: broken("no", true)})
+	c.fails(register(with(local("copy"), func(s *structs.VolumeSpec) { s.Source.Volume = "data" })), structs.ErrConflict, `node "n1"`)
+}
+
 func TestNodeLocalVolumeKeepsItsWorkloadsAndCopiesOnItsNode(t *testing.T) {
 	c := newCluster(t, local("data"), with(local("clone"), func(s *structs.VolumeSpec) { s.Source.Volume = "data" }))
 	equal(t, c.Snapshot().Creatable(c.volume("data")), false)
