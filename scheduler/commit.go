@@ -76,7 +76,7 @@ type callPart struct {
 	from, to position
 }
 
-// callParts lists what the pending tickets have added to the plan.
+// callParts lists what the pending entries have added to the plan.
 func (r *round) callParts() []callPart {
 	var callParts []callPart
 	for _, e := range r.pending {

@@ -29,18 +29,18 @@ type entry struct {
 	outcomes []Outcome
 	arrival  uint64
 
-	// awaited lists the commits that can help the ticket.
+	// awaited lists the commits that can help the entry.
 	awaited []state.Topic
-	// contested lists what others may take only in a plan that has this ticket too.
+	// contested lists what others may take only in a plan that has this entry too.
 	contested []state.Topic
-	// hasHold says that the last plan kept a place for the ticket, and committing
+	// hasHold says that the last plan kept a place for the entry, and committing
 	// that it reserved one.
 	hasHold, committing, closed bool
 }
 
 type entries map[*entry]struct{}
 
-// entriesByTopic files tickets under topics.
+// entriesByTopic files entries under topics.
 type entriesByTopic map[state.Topic]entries
 
 func (l entriesByTopic) add(topic state.Topic, e *entry) {
@@ -56,22 +56,22 @@ func (l entriesByTopic) remove(topic state.Topic, e *entry) {
 	}
 }
 
-// queue holds the open tickets of a placer, and serves them in rounds.
+// queue holds the open entries of a placer, and serves them in rounds.
 type queue struct {
 	store    *state.Store
 	proposer Proposer
 	stop     func()
-	// wakeUp says that a ticket has come due without a commit.
+	// wakeUp says that an entry has come due without a commit.
 	wakeUp chan struct{}
 
-	// mu guards what follows, and all tickets. It is not held during a commit.
+	// mu guards what follows, and all entries. It is not held during a commit.
 	mu         sync.Mutex
 	feed       *state.Feed
 	arrivals   uint64
 	due        entries
 	awaiting   entriesByTopic
 	contesting entriesByTopic
-	// blockedByHold tickets may have been refused for a place that was only being kept.
+	// blockedByHold entries may have been refused for a place that was only being kept.
 	// No commit announces the end of that.
 	blockedByHold entries
 }
@@ -165,7 +165,7 @@ func (q *queue) close(e *entry) {
 	}
 }
 
-// setAwaited replaces the ticket's topics, and reports whether one of them is new.
+// setAwaited replaces the entry's topics, and reports whether one of them is new.
 func (q *queue) setAwaited(e *entry, topics []state.Topic) (grown bool) {
 	for _, topic := range topics {
 		if !slices.Contains(e.awaited, topic) {

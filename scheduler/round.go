@@ -10,24 +10,24 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// round is one plan for the tickets that are due, and its commits.
+// round is one plan for the entries that are due, and its commits.
 type round struct {
 	*queue
 	base *state.Snapshot
 	plan *Plan
-	// pending lists the tickets that the round has yet to settle, in their turn.
+	// pending lists the entries that the round has yet to settle, in their turn.
 	pending []roundEntry
 }
 
-// roundEntry is a ticket within a round.
+// roundEntry is an entry within a round.
 type roundEntry struct {
 	*entry
 	priority int
-	// refusal is nil if the plan places the ticket.
+	// refusal is nil if the plan places the entry.
 	refusal *structs.Refusal
-	// afterHold says that the plan was keeping places when it came to the ticket.
+	// afterHold says that the plan was keeping places when it came to the entry.
 	afterHold bool
-	// from and to enclose what the ticket has added to the plan.
+	// from and to enclose what the entry has added to the plan.
 	from, to position
 }
 
@@ -89,7 +89,7 @@ func (e *entry) priority(snapshot *state.Snapshot) int {
 	return priority
 }
 
-// addContenders adds the tickets that have a place to keep from those that are due.
+// addContenders adds the entries that have a place to keep from those that are due.
 func (q *queue) addContenders(due entries, snapshot *state.Snapshot) {
 	if len(q.contesting) == 0 {
 		return
@@ -120,7 +120,7 @@ func (e *entry) volumes(yield func(structs.VolumeKey) bool) {
 	}
 }
 
-// addToPlan adds a ticket to the plan. If the ticket is at fault, its call fails, and
+// addToPlan adds an entry to the plan. If the entry is at fault, its call fails, and
 // the result says whether the plan is sure to hold nothing else of that call.
 func (r *round) addToPlan(e *roundEntry) bool {
 	r.mu.Lock()
@@ -144,7 +144,7 @@ func (r *round) addToPlan(e *roundEntry) bool {
 	return true
 }
 
-// waits reports whether a refused ticket stays in the queue.
+// waits reports whether a refused entry stays in the queue.
 func (e *roundEntry) waits(snapshot *state.Snapshot) bool {
 	if mode := e.call.options.Wait; mode == WaitNever || mode == WaitWhilePassing && !passing(e.refusal) {
 		return false
@@ -155,7 +155,7 @@ func (e *roundEntry) waits(snapshot *state.Snapshot) bool {
 	})
 }
 
-// abort ends a round early. Its tickets are planned again, unless a commit failed
+// abort ends a round early. Its entries are planned again, unless a commit failed
 // for a cause that a newer snapshot won't remove.
 func (r *round) abort(err error) {
 	again := err == nil || r.isStale(err)
@@ -163,7 +163,7 @@ func (r *round) abort(err error) {
 	defer r.mu.Unlock()
 	for _, e := range r.pending {
 		e.committing = false
-		// A ticket that was only waiting had no part in the commit.
+		// An entry that was only waiting had no part in the commit.
 		if again || e.refusal != nil && len(e.awaited) > 0 && len(r.plan.templates)+len(r.plan.selections) == 0 {
 			r.makeDue(e.entry)
 		} else if !e.closed {
@@ -172,7 +172,7 @@ func (r *round) abort(err error) {
 	}
 }
 
-// finishPlaced closes the tickets of the next count requests that the plan placed.
+// finishPlaced closes the entries of the next count requests that the plan placed.
 func (r *round) finishPlaced(count int) {
 	committed := r.store.Snapshot()
 	r.mu.Lock()
@@ -198,7 +198,7 @@ func (r *round) finishPlaced(count int) {
 func (r *round) finishRefused() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// A hold that ends here or has ended must find its shadowed tickets listed.
+	// A hold that ends here or has ended must find the entries that it blocked listed.
 	for _, e := range r.pending {
 		if delete(r.blockedByHold, e.entry); e.afterHold && !e.closed && e.refusal.Reasons[0].Code != structs.CodeVolumeNotReady {
 			r.blockedByHold[e.entry] = struct{}{}
@@ -219,15 +219,20 @@ func (r *round) finishRefused() {
 			continue
 		}
 		r.setContested(e.entry, e.contestedTopics(hasHold))
+		// A later entry of this plan may have ended the allocation that this one was refused for.
+		var topics []state.Topic
+		if owner := e.refusal.Owner.ID; r.base.Allocation(owner) != nil {
+			topics = append(topics, state.OwnerTopic(owner))
+		}
 		// A commit between the snapshot and a new subscription would go unnoticed.
-		if r.setAwaited(e.entry, addTopics(nil, r.plan, e.refusal)) && r.store.Snapshot() != r.base {
+		if r.setAwaited(e.entry, addTopics(topics, r.plan, e.refusal)) && r.store.Snapshot() != r.base {
 			r.makeDue(e.entry)
 		}
 	}
 }
 
-// contestedTopics lists what a waiting ticket guards: a replacement its volumes, and a
-// ticket that has a place kept the choice of nodes for first-use volumes.
+// contestedTopics lists what a waiting entry guards: a replacement its volumes, and an
+// entry that has a place kept the choice of nodes for first-use volumes.
 func (e *roundEntry) contestedTopics(hasHold bool) []state.Topic {
 	var topics []state.Topic
 	if e.priority > 0 {

@@ -296,3 +296,21 @@ func TestSignalIsSilentUntilTheSlotIsFree(t *testing.T) {
 		t.Error("the signal is silent though the slot is free")
 	}
 }
+
+func TestWaiterWakesWhenItsOwnRoundEndsItsEarlierAllocation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t, nodes(1)...)
+		c.register(volume("share", structs.MultiNodeMultiWriter), volume("logs", structs.MultiNodeMultiWriter))
+		c.place(replica("web", 0, "share"))
+		c.mount("web-0")
+		c.release("web-0")
+		// The claim now stays only to hold the attachment, until another takes that over.
+		c.do(&structs.FinishUnpublish{Claim: c.claimsOf("web-0")[0].Ref()})
+		logs := structs.VolumeKey{ID: "logs"}
+		c.do(&structs.PauseVolume{Volume: logs, Paused: true})
+		again, other := c.queue(t, replica("web", 0, "logs", "share")), c.queue(t, replica("web", 1, "logs", "share"))
+		c.do(&structs.PauseVolume{Volume: logs})
+		other.is("placed")
+		again.is("placed")
+	})
+}
