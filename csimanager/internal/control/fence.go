@@ -87,7 +87,12 @@ func (c *Core) findOutage(overdue []structs.NodeID) Outage {
 	}
 	began := c.now
 	for _, node := range overdue {
-		if heard := c.lastHeard(node); heard.Before(began) {
+		// This is when the node really fell silent, even if it has been given new time since.
+		heard := c.cfg.LastHeard(node)
+		if heard.IsZero() {
+			heard = c.silence.listeningSince
+		}
+		if heard.Before(began) {
 			began = heard
 		}
 	}

@@ -74,3 +74,18 @@ func TestTimedFencesStopWhileHalfOfTheNodesAreSilent(t *testing.T) {
 	r.pass(10 * time.Second)
 	r.wantFenced("d")
 }
+
+func TestIdleNodesStillCountInAnOutageThatOutlastsAPause(t *testing.T) {
+	r := newFenceRig(t)
+	r.do(release("x", "b"), release("x", "c"), release("x", "d"))
+	for len(r.open) > 0 {
+		r.answer(r.open[0].Call.Op, ended(Done))
+	}
+	for _, node := range []structs.NodeID{"a", "b", "c", "d"} {
+		r.silentSince[node] = r.now
+	}
+	r.now = r.now.Add(10 * time.Minute) // No step runs in this time.
+	r.step()
+	r.pass(time.Hour)
+	r.wantFenced()
+}
