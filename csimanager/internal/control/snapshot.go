@@ -59,7 +59,7 @@ type createSnapshot struct{ snapshotRow }
 func (createSnapshot) op() Op { return OpSnapshot }
 
 func (s createSnapshot) plan(c *Core, to route) (structs.Command, bool) {
-	if s.State == structs.SnapshotDeleting && to.wait == "" && !to.features.Has(structs.FeatureSnapshot) {
+	if s.State == structs.SnapshotDeleting && to.wait == "" && !to.nodeUnknown && !to.features.Has(structs.FeatureSnapshot) {
 		return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}, false // It can't have been taken.
 	}
 	return c.requireFeatures(s, to, structs.FeatureSnapshot, "take or delete snapshots")

@@ -242,3 +242,19 @@ func TestReadySnapshotIsDeletedAtOnceByALaterLeader(t *testing.T) {
 	r.elect()
 	r.wantOpen(OpDeleteSnapshot)
 }
+
+func TestSnapshotThatMayExistIsNotDroppedWhileItsPluginSeemsNodeLocal(t *testing.T) {
+	r := newRig(t, Config{})
+	r.do(healthy("a", allFeatures))
+	r.ready("x")
+	snapshot := structs.SnapshotKey{Namespace: structs.DefaultNamespace, ID: "s"}
+	r.do(&structs.CreateSnapshot{Volume: key("x"), ID: snapshot.ID})
+	r.answer(OpSnapshot, ended(Unknown))
+	r.do(healthy("a", allFeatures|structs.FeatureNodeLocal), &structs.DeleteSnapshot{Snapshot: snapshot})
+	r.pass(time.Hour)
+	r.do(healthy("a", allFeatures))
+	r.answer(OpSnapshot, Reply{Outcome: Done, ExternalID: "snap-1", Ready: true})
+	if call := r.answer(OpDeleteSnapshot, ended(Done)).Call; call.ExternalID != "snap-1" {
+		t.Errorf("the call is %+v", call)
+	}
+}
