@@ -43,8 +43,9 @@ func (m *machine) startAgent() {
 	m.say(m, "starts its agent with %d records", len(records))
 	a := &agent{machine: m, core: mounter.New(mounter.Identity{Node: m.id, Agent: m.agentID, Home: m.home}, records, m.random.Uint64())}
 	m.agent, m.upSince = a, m.now
-	if m.fault("first view from a lagging server", 0.2) {
-		a.send(m.log.lagging())
+	// An agent that sees a lower level acts as an older build would, and can't be told from a clone.
+	if old := m.log.lagging(); old.NodeView("").Level == m.log.state().NodeView("").Level && m.fault("first view from a lagging server", 0.2) {
+		a.send(old)
 	}
 	a.poll()
 	m.host.resume(m)

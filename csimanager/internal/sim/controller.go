@@ -222,9 +222,9 @@ func (in *instance) make(c *gateCall, source *disk) *disk {
 		plugin: in.plugin, name: c.Name, snapshot: c.Op == control.OpSnapshot,
 		volume: structs.VolumeID(c.Parameters[volumeParameter]), bytes: c.Capacity.MinBytes,
 	}
-	// A restored state may name a snapshot that has since been deleted. To ask whether
-	// it is ready makes another, whose ID can be lost.
-	d.drifted = d.snapshot && slices.ContainsFunc(in.storage.disks, func(old *disk) bool { return old.name == c.Name && old.drifted })
+	// A restored state may name a disk or snapshot that has since been deleted. A repeat of
+	// its create then makes another, whose ID can be lost.
+	d.drifted = (d.snapshot || c.stray()) && slices.ContainsFunc(in.storage.disks, func(old *disk) bool { return old.name == c.Name && old.drifted })
 	switch {
 	case in.local():
 		d.home = in.machine.id

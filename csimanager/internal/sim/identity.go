@@ -35,6 +35,14 @@ func (m *machine) twin() *machine {
 	return find(m.machines, func(other *machine) bool { return other != m && other.id == m.id && !other.retired })
 }
 
+// displaced reports whether a clone has taken the node over under the same ID of the
+// plugins'. No detach can cut off one of the two alone, so this one's late calls would reach
+// the clone's disks. That is a limit of fencing, and such calls fail here.
+func (m *machine) displaced() bool {
+	twin := m.twin()
+	return twin != nil && twin.csiNode == m.csiNode && boundAgent(m.log.state(), m.id) == twin.agentID
+}
+
 // identified reports whether the cluster could tell a second machine from this one.
 func (m *machine) identified() bool {
 	return boundAgent(m.log.state(), m.id) == m.agentID && m.twin() == nil

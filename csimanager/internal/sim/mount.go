@@ -141,6 +141,9 @@ func (in *instance) mount(c *nodeCall, d *disk) error {
 			in.fail(checkOrder, "%v came while the disk isn't attached", c)
 		}
 		return errNoDevice
+	case c.stray() && m.displaced():
+		in.note("late mount on a displaced machine")
+		return errNoDevice
 	case in.fault("final mount error", 0.01):
 		return finalError("INVALID_ARGUMENT")
 	}

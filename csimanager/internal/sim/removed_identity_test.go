@@ -23,7 +23,7 @@ var identityRemovals = []removal{
 	{"a node refuses another cluster", "csimanager/internal/mounter/view.go",
 		"if m.Foreign(view) || ", "if "},
 	{"a leader's pause is not the nodes' silence", "csimanager/internal/control/fence.go",
-		"> 2*tick {", "> 2*tick && w.lookedAt.IsZero() {"},
+		"> 2*tick {", "> 2*tick && w.lastStep.IsZero() {"},
 	{"no node is fenced in an outage", "csimanager/internal/control/fence.go",
 		"if found.Silent < 2 ||", "if true ||"},
 }
