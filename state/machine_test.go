@@ -120,7 +120,7 @@ func TestRenamedMachineStillControlsTheDetachThatItWaitsFor(t *testing.T) {
 	c.do(&structs.FinishDetach{Attachment: c.attachment("data", "n1").Ref()})
 	c.refuses(reserve("db", "renamed", "data"), structs.CodePluginMissing)
 	c.do(report("renamed", diskOn("i-1")), reserve("db", "renamed", "data"))
-	c.hasProblems("")
+	c.holds("db=reserved data@renamed=wanted")
 }
 
 func TestOneNodeCannotMakeAPluginNodeLocal(t *testing.T) {
