@@ -43,9 +43,8 @@ func (m *machine) startAgent() {
 	m.say(m, "starts its agent with %d records", len(records))
 	a := &agent{machine: m, core: mounter.New(mounter.Identity{Node: m.id, Agent: m.agentID, Home: m.home}, records, m.random.Uint64())}
 	m.agent, m.upSince = a, m.now
-	// An agent that sees a lower level acts as an older build would, and can't be told from a clone.
-	if old := m.log.lagging(); old.NodeView("").Level == m.log.state().NodeView("").Level && m.fault("first view from a lagging server", 0.2) {
-		a.send(old)
+	if m.fault("first view from a lagging server", 0.2) {
+		a.send(m.log.lagging())
 	}
 	a.poll()
 	m.host.resume(m)
@@ -212,6 +211,10 @@ func (a *agent) poll() {
 
 func (a *agent) send(from *state.Snapshot) {
 	view := from.NodeView(a.id)
+	// An agent that sees a lower level acts as an older build would, and can't be told from a clone.
+	if now := a.log.state().NodeView(a.id); view.Level < now.Level {
+		view = now
+	}
 	a.later(a.transit("late view", 0.03), func() {
 		if a.alive() && a.connected() {
 			a.observe(view)

@@ -113,7 +113,7 @@ func (o *operator) mend() {
 		}
 	}
 	for snapshot := range s.UnsettledSnapshots() {
-		if snapshot.State == structs.SnapshotCreating && (final(snapshot.Failure) || lost(snapshot.VolumeExternalID)) {
+		if snapshot.State == structs.SnapshotCreating && (final(snapshot.Failure) || lost(snapshot.VolumeExternalID, snapshot.ExternalID)) {
 			o.doNow(&structs.DeleteSnapshot{Snapshot: snapshot.Key})
 		}
 	}

@@ -35,12 +35,13 @@ func (m *machine) twin() *machine {
 	return find(m.machines, func(other *machine) bool { return other != m && other.id == m.id && !other.retired })
 }
 
-// displaced reports whether a clone has taken the node over under the same ID of the
-// plugins'. No detach can cut off one of the two alone, so this one's late calls would reach
-// the clone's disks. That is a limit of fencing, and such calls fail here.
-func (m *machine) displaced() bool {
-	twin := m.twin()
-	return twin != nil && twin.csiNode == m.csiNode && boundAgent(m.log.state(), m.id) == twin.agentID
+// displaced reports whether, since an attachment was made, a clone has taken the node over
+// under the same ID of the plugins'. No detach can cut off one of the two alone, so this
+// one's late calls would reach the clone's disks. That is a limit of fencing, and such calls
+// fail here.
+func (m *machine) displaced(attachment structs.Generation) bool {
+	facts, successor := m.log.state().Node(m.id), m.world.machine(m.id)
+	return facts != nil && attachment < facts.Node().AgentSince && successor != m && successor.csiNode == m.csiNode
 }
 
 // identified reports whether the cluster could tell a second machine from this one.
