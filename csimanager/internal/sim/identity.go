@@ -35,13 +35,14 @@ func (m *machine) twin() *machine {
 	return find(m.machines, func(other *machine) bool { return other != m && other.id == m.id && !other.retired })
 }
 
-// displaced reports whether, since an attachment was made, a clone has taken the node over
-// under the same ID of the plugins'. No detach can cut off one of the two alone, so this
-// one's late calls would reach the clone's disks. That is a limit of fencing, and such calls
-// fail here.
+// displaced reports whether the node has changed hands since an attachment was made, between
+// clones that the plugins know by one ID. No detach can cut off one of those alone, so a late
+// call for that attachment would reach the other's disk. That is a limit of fencing, and such
+// calls fail here.
 func (m *machine) displaced(attachment structs.Generation) bool {
-	facts, successor := m.log.state().Node(m.id), m.world.machine(m.id)
-	return facts != nil && attachment < facts.Node().AgentSince && successor != m && successor.csiNode == m.csiNode
+	facts := m.log.state().Node(m.id)
+	return facts != nil && attachment < facts.Node().AgentSince &&
+		slices.ContainsFunc(m.machines, func(other *machine) bool { return other != m && other.id == m.id && other.csiNode == m.csiNode })
 }
 
 // identified reports whether the cluster could tell a second machine from this one.

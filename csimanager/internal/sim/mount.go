@@ -141,7 +141,7 @@ func (in *instance) mount(c *nodeCall, d *disk) error {
 			in.fail(checkOrder, "%v came while the disk isn't attached", c)
 		}
 		return errNoDevice
-	case in.has(structs.FeatureAttach) && m.displaced(c.Disk.Generation):
+	case in.has(structs.FeatureAttach) && m.displaced(c.Disk.Generation) && (c.stray() || in.world.machine(m.id) != m):
 		in.note("late mount on a displaced machine")
 		return errNoDevice
 	case in.fault("final mount error", 0.01):

@@ -223,7 +223,9 @@ func (h *host) lose(m *machine) {
 func (h *host) resume(m *machine) {
 	for _, w := range h.workloads {
 		if w.placedOn(m.id) && (w.stage == mounting || w.machine != m) {
-			w.wantedAt = h.now
+			if m == w.machine {
+				w.wantedAt = h.now
+			}
 			w.want(m.agent)
 		}
 	}
