@@ -51,9 +51,9 @@ property:
 sim:
 	go test ./csimanager/internal/sim -count 1 -timeout 0 -v -run '^TestSeeds$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
-# Removes safety rules one at a time, and expects the simulation to catch each.
+# Removes safety rules one at a time, and expects the simulation or a test to catch each.
 mutate:
-	go test ./csimanager/internal/sim -count 1 -timeout 0 -v -run '^TestRemovedRules$$' -mutate
+	go test ./csimanager/internal/sim -count 1 -timeout 0 -v -run '^TestRemovedRules' -mutate
 
 # Records what this build makes of thousands of entries. Every later build must make the same of them.
 corpus:

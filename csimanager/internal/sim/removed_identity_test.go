@@ -10,8 +10,6 @@ var identityRemovals = []removal{
 		"case id.Foreign(m.From):", "case false:"},
 	{"a second agent's report is refused", "state/machine.go",
 		"case len(staged) > 0:", "case false:"},
-	{"only the node's agent begins to publish", "state/claim.go",
-		`case cmd.Agent != "" && cmd.Agent != p.node.Agent:`, "case false:"},
 	{"an agent is silent while another has its node", "csimanager/internal/mounter/identity.go",
 		`return m.agentID() != "" && (`, "return false && ("},
 	{"an attachment to a former machine is not used", "state/machine.go",

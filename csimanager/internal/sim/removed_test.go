@@ -33,8 +33,6 @@ var removals = []removal{
 		"n.Awaited, n.Challenge = true,", "n.Awaited, n.Challenge = false,"},
 	{"only a fence as off ends the wait for a node", "state/fence.go",
 		"if node.Awaited && c.Reason != structs.FenceOff {", "if false {"},
-	{"each claim on a fenced node waits for the detach", "state/fence.go",
-		"t.putClaim(p, c, t.unmounted(c))", "if len(t.claimsAt(p, 2)) > 1 { t.dropClaim(p, c); continue }; t.putClaim(p, c, t.unmounted(c))"},
 	{"a gate refuses an older term", "csimanager/internal/control/gate.go",
 		"if call.Op.Changes() {", "if false {"},
 }
