@@ -7,11 +7,11 @@
 // The files fall into three groups:
 //
 //   - Drivers stand in for what does I/O in the product, and must do as it does:
-//     log (raftfsm), leader and gate (csimanager's Controller and Gate), agent (its Node).
+//     log and server (raftfsm), placer, leader and gate (csimanager's Controller and Gate), agent (its Node).
 //   - The storage knows who really has each disk, and judges each call: plugin,
 //     disk, controller, machine and mount. It uses none of the product's rules, and
 //     never refuses a second writer, which would hide the fault that sent one.
-//   - The surroundings make work and trouble: host, operator, fault and ending.
+//   - The surroundings make work and trouble: host, operator, fault, identity and ending.
 //
 // # Invariants
 //

@@ -6,9 +6,9 @@ import (
 	"testing"
 )
 
-// stateRemovals are rules without which 20,000 seeds show no harm, because another rule
+// stateRemovals are rules whose removal the simulation doesn't catch, because another rule
 // covers for them, or the harm is too rare or lies outside the model. The tests of
-// package state must catch these.
+// package state must fail without them.
 var stateRemovals = []removal{
 	{"each claim on a fenced node waits for the detach", "state/fence.go",
 		"t.putClaim(p, c, t.unmounted(c))", "if len(t.claimsAt(p, 2)) > 1 { t.dropClaim(p, c); continue }; t.putClaim(p, c, t.unmounted(c))"},
