@@ -80,11 +80,11 @@ func (t *peerTransport) check(rpc raft.RPC) error {
 	var m voter.Message
 	switch r := rpc.Command.(type) {
 	case *raft.AppendEntriesRequest:
-		m = voter.Message{From: s.hear(ServerID(r.ID), r.Leader), Term: r.Term, Committed: r.LeaderCommitIndex} //nolint:staticcheck // Raft no longer reads the field, so it carries the introduction.
+		m = voter.Message{From: s.hear(ServerID(r.ID), r.Leader), Term: r.Term, Committed: r.LeaderCommitIndex} //nolint:staticcheck // It carries the introduction; raft reads Addr.
 	case *raft.InstallSnapshotRequest:
 		m = voter.Message{From: s.hear(ServerID(r.ID), r.Leader), Term: r.Term, Committed: r.LastLogIndex}
 	case *raft.RequestVoteRequest:
-		m = voter.Message{From: s.hear(ServerID(r.ID), r.Candidate), Term: r.Term, Vote: true} //nolint:staticcheck // Raft no longer reads the field, so it carries the introduction.
+		m = voter.Message{From: s.hear(ServerID(r.ID), r.Candidate), Term: r.Term, Vote: true} //nolint:staticcheck // It carries the introduction; raft reads Addr.
 	default:
 		return nil // A pre-vote binds nobody.
 	}
@@ -113,7 +113,7 @@ func (t *peerTransport) introduceTo(id raft.ServerID, target raft.ServerAddress,
 func (t *peerTransport) AppendEntries(id raft.ServerID, target raft.ServerAddress,
 	request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse,
 ) (err error) {
-	if request.Leader, err = t.introduceTo(id, target, request.Term); err != nil { //nolint:staticcheck // Raft no longer reads the field, so it carries the introduction.
+	if request.Leader, err = t.introduceTo(id, target, request.Term); err != nil { //nolint:staticcheck // It carries the introduction; raft reads Addr.
 		return err
 	}
 	response.RPCHeader = raft.RPCHeader{} // Raft uses one response for all heartbeats.
@@ -128,7 +128,7 @@ func (t *peerTransport) AppendEntries(id raft.ServerID, target raft.ServerAddres
 func (t *peerTransport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 	request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader,
 ) (err error) {
-	if request.Leader, err = t.introduceTo(id, target, request.Term); err != nil { //nolint:staticcheck // Raft no longer reads the field, so it carries the introduction.
+	if request.Leader, err = t.introduceTo(id, target, request.Term); err != nil {
 		return err
 	}
 	return t.transport.InstallSnapshot(id, target, request, response, data)
@@ -137,8 +137,9 @@ func (t *peerTransport) InstallSnapshot(id raft.ServerID, target raft.ServerAddr
 func (t *peerTransport) RequestVote(id raft.ServerID, target raft.ServerAddress,
 	request *raft.RequestVoteRequest, response *raft.RequestVoteResponse,
 ) (err error) {
-	own := *request // Raft sends one request to all servers at once.
-	if own.Candidate, err = t.introduceTo(id, target, request.Term); err != nil { //nolint:staticcheck // Raft no longer reads the field, so it carries the introduction.
+	// Raft sends one request to all servers at once.
+	own := *request
+	if own.Candidate, err = t.introduceTo(id, target, request.Term); err != nil { //nolint:staticcheck // It carries the introduction; raft reads Addr.
 		return err
 	}
 	return t.transport.RequestVote(id, target, &own, response)
@@ -160,6 +161,6 @@ type peerPipeline struct {
 }
 
 func (p peerPipeline) AppendEntries(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
-	request.Leader = p.server.introduce(nil) //nolint:staticcheck // Raft no longer reads the field, so it carries the introduction.
+	request.Leader = p.server.introduce(nil) //nolint:staticcheck // It carries the introduction; raft reads Addr.
 	return p.AppendPipeline.AppendEntries(request, response)
 }
