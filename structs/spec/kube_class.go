@@ -21,17 +21,8 @@ type storageClass struct {
 	structs.Class
 	// created is the creationTimestamp, which as RFC 3339 in UTC sorts as text.
 	created string
-}
-
-// csiDrivers holds the CSI driver that has replaced each in-tree provisioner.
-var csiDrivers = map[string]structs.PluginID{
-	"kubernetes.io/gce-pd":          "pd.csi.storage.gke.io",
-	"kubernetes.io/aws-ebs":         "ebs.csi.aws.com",
-	"kubernetes.io/azure-disk":      "disk.csi.azure.com",
-	"kubernetes.io/azure-file":      "file.csi.azure.com",
-	"kubernetes.io/cinder":          "cinder.csi.openstack.org",
-	"kubernetes.io/vsphere-volume":  "csi.vsphere.vmware.com",
-	"kubernetes.io/portworx-volume": "pxd.portworx.com",
+	// allowed becomes the class's topologies once all files are read.
+	allowed []nodeTerm
 }
 
 func (l *loader) readStorageClass(v syntax.Value) {
@@ -47,7 +38,6 @@ func (l *loader) readStorageClass(v syntax.Value) {
 		Plugin:     cmp.Or(csiDrivers[provisioner], structs.PluginID(provisioner)),
 		Parameters: v.StringMap("parameters"),
 		Mount:      structs.MountOptions{Flags: readMountFlags(v.Get("mountOptions"))},
-		Topologies: l.readTerms(v.Get("allowedTopologies"), "matchLabelExpressions", ""),
 		Reclaim:    structs.ReclaimPolicy(strings.ToLower(syntax.Word(v.Get("reclaimPolicy"), "Delete", "Retain"))),
 	}
 	switch syntax.Word(v.Get("volumeBindingMode"), "Immediate", "WaitForFirstConsumer") {
@@ -56,13 +46,21 @@ func (l *loader) readStorageClass(v syntax.Value) {
 	case "WaitForFirstConsumer":
 		class.Binding = structs.BindOnFirstUse
 	}
-	takeReservedParameters(&class, string(class.Plugin) != provisioner)
+	inTree, allowed := string(class.Plugin) != provisioner, readTerms(v.Get("allowedTopologies"), "matchLabelExpressions", "")
+	if inTree {
+		zones := takeZoneParameters(&class)
+		if len(zones) > 0 && len(allowed) > 0 {
+			v.Failf("StorageClass %s has both allowedTopologies and a zone parameter; keep one", syntax.Quote(class.ID))
+		}
+		allowed = translateTerms(class.Plugin, allowed, zones)
+	}
+	takeReservedParameters(&class, inTree)
 	if provisioner == "" {
 		v.Failf("StorageClass %s needs a provisioner", syntax.Quote(class.ID))
 	}
 	if l.valid(l.at(v), class.Validate()) {
 		l.kube.classes.add(l, l.at(v), "StorageClass "+syntax.Quote(class.ID), class.ID,
-			storageClass{class, meta.Get("creationTimestamp").Text()})
+			storageClass{class, meta.Get("creationTimestamp").Text(), allowed})
 	}
 }
 
@@ -83,6 +81,13 @@ func takeReservedParameters(class *structs.Class, inTree bool) {
 	class.Mount.FSType = cmp.Or(parameters[reservedPrefix+"fstype"], parameters["fsType"], parameters["fstype"])
 	maps.DeleteFunc(parameters, func(key, _ string) bool {
 		return strings.HasPrefix(key, reservedPrefix) || inTree && strings.EqualFold(key, "fstype")
+	})
+}
+
+// completeClasses gives the classes what depends on other files or on the state.
+func (l *loader) completeClasses() {
+	l.kube.classes.update(func(at Position, class *storageClass) {
+		class.Topologies = l.topologiesOf(at, class.Plugin, class.allowed)
 	})
 }
 

@@ -22,6 +22,9 @@ type manifests struct {
 	insertAt map[jobKey]int
 	// segments counts the segments of all topologies, against maxSegments.
 	segments int
+	// places and gceDisks are filled when they are first needed.
+	places   map[topologyKey][]string
+	gceDisks map[structs.ExternalID]bool
 }
 
 const manifestKinds = "StorageClass PersistentVolume PersistentVolumeClaim Secret Pod Deployment ReplicaSet " +
@@ -111,6 +114,8 @@ func specOf(object syntax.Value, keys syntax.Keys) syntax.Value {
 // resolveManifests binds the claims and adds the objects to the bundle. It puts
 // the workloads among the Nomad groups in the order in which the files gave them.
 func (l *loader) resolveManifests() {
+	l.completeClasses()
+	l.completeVolumes()
 	b := newBinder(l)
 	b.bindClaims()
 

@@ -27,6 +27,10 @@ type persistentVolume struct {
 	reservedUID string
 	// skippedSource is set if no CSI plugin serves the volume.
 	skippedSource string
+	// source is the key that names the disk, such as csi.
+	source string
+	// affinity becomes the spec's topologies once all files are read.
+	affinity []nodeTerm
 }
 
 func (l *loader) readPersistentVolume(object syntax.Value) {
@@ -55,7 +59,7 @@ func (l *loader) readPersistentVolume(object syntax.Value) {
 		pv.spec.Capacity.MinBytes = readStorage(v.Get("capacity"))
 		pv.spec.Class, _ = readClassName(meta, v)
 		pv.spec.Mount.Flags = readMountFlags(v.Get("mountOptions"))
-		pv.spec.Topologies = l.readNodeAffinity(v.Get("nodeAffinity"))
+		pv.source, pv.affinity = sources[0], readNodeAffinity(v.Get("nodeAffinity"))
 		pv.spec.Reclaim = structs.ReclaimRetain
 		if syntax.Word(v.Get("persistentVolumeReclaimPolicy"), "Retain", "Delete", "Recycle") == "Delete" {
 			pv.spec.Reclaim = structs.ReclaimDelete
@@ -65,6 +69,22 @@ func (l *loader) readPersistentVolume(object syntax.Value) {
 		v.Get(sources[0]).Warnf("%s", pv.whySkipped())
 	}
 	l.kube.volumes.add(l, l.at(object), "PersistentVolume "+syntax.Quote(pv.name), pv.name, pv)
+}
+
+// completeVolumes gives the PersistentVolumes what depends on other files or on the state.
+func (l *loader) completeVolumes() {
+	l.kube.volumes.update(func(at Position, pv *persistentVolume) {
+		zones := labelledZones(pv.labels)
+		if pv.source != "csi" && zoneKeys[pv.spec.Plugin] != "" {
+			pv.affinity = translateTerms(pv.spec.Plugin, pv.affinity, zones)
+		} else if len(zones) > 0 && len(pv.affinity) == 0 && pv.source != "" {
+			l.warnf(at, "the zone label of PersistentVolume %s is skipped; give it a nodeAffinity on the plugin's own key", syntax.Quote(pv.name))
+		}
+		pv.spec.Topologies = l.topologiesOf(at, pv.spec.Plugin, pv.affinity)
+		if pv.source == "gcePersistentDisk" {
+			l.translateGCEDisk(at, pv)
+		}
+	})
 }
 
 func (pv *persistentVolume) whySkipped() string {
@@ -88,15 +108,18 @@ func readSource(v syntax.Value, spec *structs.VolumeSpec) bool {
 		spec.Plugin, id, spec.Context = structs.PluginID(need("driver")), need("volumeHandle"), v.StringMap("volumeAttributes")
 	case "gcePersistentDisk":
 		v.Check(syntax.Keys{Read: common + "pdName partition"})
-		spec.Plugin, id, spec.Context = csiDrivers["kubernetes.io/gce-pd"], need("pdName"), readPartition(v)
+		spec.Plugin, id, spec.Context = gceDriver, need("pdName"), readPartition(v)
 	case "awsElasticBlockStore":
 		v.Check(syntax.Keys{Read: common + "volumeID partition"})
 		// The ID may be written as aws://zone/id.
 		id = need("volumeID")
-		spec.Plugin, id, spec.Context = csiDrivers["kubernetes.io/aws-ebs"], id[strings.LastIndexByte(id, '/')+1:], readPartition(v)
+		spec.Plugin, id, spec.Context = ebsDriver, id[strings.LastIndexByte(id, '/')+1:], readPartition(v)
 	case "azureDisk":
 		v.Check(syntax.Keys{Read: common + "diskURI", Skipped: "diskName cachingMode kind"})
-		spec.Plugin, id = csiDrivers["kubernetes.io/azure-disk"], need("diskURI")
+		spec.Plugin, id = azureDriver, need("diskURI")
+		if mode := v.Get("cachingMode"); mode.Text() != "" {
+			mode.Warnf("cachingMode is skipped; write the volume with a csi source, and give it under volumeAttributes")
+		}
 	case "nfs":
 		v.Check(syntax.Keys{Read: common + "server path"})
 		server, share := need("server"), need("path")

@@ -60,7 +60,7 @@ func TestLimitsAreRefusedWithinBoundedMemory(t *testing.T) {
 		"huge count":     {job("count = 1e30"), 2, tooMany},
 		"counts in all":  {"job \"j\" {\ngroup \"a\" { count = 600000 }\ngroup \"b\" { count = 600000 }\n}", 3, tooMany},
 		"replicas":       {statefulSet("replicas: 2000000000"), 1, tooMany},
-		"topology terms": {class("c", "d", false) + "allowedTopologies: [{matchLabelExpressions: [" + doubling("{key: k%d, values: [a, b%d]}, ") + "]}]", 4, "topologies multiply"},
+		"topology terms": {class("c", "d", false) + "allowedTopologies: [{matchLabelExpressions: [" + doubling("{key: k%d, values: [a, b%d]}, ") + "]}]", 1, "topologies multiply"},
 	} {
 		t.Run(name, func(t *testing.T) { capped(t, 128<<20, func() { r.check(t) }) })
 	}

@@ -17,6 +17,9 @@ type Options struct {
 	Vars map[string]string
 	// Stdin is what the path "-" reads. Without it, that path is an error.
 	Stdin io.Reader
+	// State is where the bundle will be registered. Without it, the bundle holds only
+	// what a state at level 1 accepts, and warnings name what that leaves out.
+	State State
 }
 
 // File is a file in memory.

@@ -21,6 +21,15 @@ func (r *registry[K, V]) has(key K) bool {
 	return ok
 }
 
+// update lets change complete each object, in the order given.
+func (r *registry[K, V]) update(change func(Position, *V)) {
+	for _, key := range r.keys {
+		declared := r.byKey[key]
+		change(declared.at, &declared.value)
+		r.byKey[key] = declared
+	}
+}
+
 // add reports whether the key is new. In a message, the argument what names the object.
 func (r *registry[K, V]) add(l *loader, at Position, what string, key K, value V) bool {
 	first, repeated := r.byKey[key]

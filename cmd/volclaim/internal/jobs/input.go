@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,12 +36,12 @@ func needFiles(cmd *cobra.Command, args []string) error {
 }
 
 // read reads the files, and prints their warnings.
-func (in *inputFlags) read(cmd *cobra.Command, paths []string) (*spec.Bundle, error) {
+func (in *inputFlags) read(cmd *cobra.Command, paths []string, target *lazyState) (*spec.Bundle, error) {
 	in.nodesGiven = cmd.Flags().Changed("nodes")
 	if in.nodes < 1 || in.nodes > maxNodes {
 		return nil, fmt.Errorf("--nodes is %d, and must be from 1 to %d", in.nodes, maxNodes)
 	}
-	options := spec.Options{Vars: make(map[string]string), Stdin: cmd.InOrStdin()}
+	options := spec.Options{Vars: make(map[string]string), Stdin: cmd.InOrStdin(), State: target}
 	for i, text := range in.vars {
 		name, value, ok := strings.Cut(text, "=")
 		if !ok || name == "" {
@@ -50,7 +51,7 @@ func (in *inputFlags) read(cmd *cobra.Command, paths []string) (*spec.Bundle, er
 		options.Vars[name] = value
 	}
 	files, err := spec.Read(paths, options)
-	if err != nil {
+	if err = cmp.Or(target.err, err); err != nil {
 		return nil, err
 	}
 	warnOfEach(cmd, files.Warnings)

@@ -15,7 +15,6 @@ import (
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
-	"github.com/volclaim/volclaim/structs/spec"
 )
 
 type placeCommand struct {
@@ -49,18 +48,12 @@ func (p *placeCommand) run(cmd *cobra.Command, paths []string) error {
 	if p.wait && !p.target.Remote.Given() {
 		return errors.New("--wait needs --address, since nothing else can free a slot meanwhile")
 	}
-	files, err := p.input.read(cmd, paths)
-	if err != nil {
-		return err
-	}
 	var r *output.Report
-	switch {
-	case !p.target.Remote.Given():
-		r, err = p.withoutCluster(cmd, files)
-	case len(files.Nodes) > 0:
-		err = errors.New("a nodes file can't be used with --address, since a cluster's agents report its nodes")
-	default:
-		r, err = target.Use(cmd, &p.target, func(b target.Backend) (*output.Report, error) { return p.onCluster(cmd, b, files) })
+	var err error
+	if p.target.Remote.Given() {
+		r, err = target.Use(cmd, &p.target, func(b target.Backend) (*output.Report, error) { return p.onCluster(cmd, b, paths) })
+	} else {
+		r, err = p.withoutCluster(cmd, paths)
 	}
 	if err != nil {
 		return err
@@ -69,7 +62,11 @@ func (p *placeCommand) run(cmd *cobra.Command, paths []string) error {
 }
 
 // withoutCluster places the workloads on made-up nodes, and touches no storage.
-func (p *placeCommand) withoutCluster(cmd *cobra.Command, files *spec.Bundle) (_ *output.Report, err error) {
+func (p *placeCommand) withoutCluster(cmd *cobra.Command, paths []string) (_ *output.Report, err error) {
+	files, err := p.input.read(cmd, paths, dataDirState(cmd, p.target.DataDir))
+	if err != nil {
+		return nil, err
+	}
 	var nodes []structs.NodeReport
 	var sub *submission
 	d, err := local.OpenChecked(cmd, p.target.DataDir, func(s *state.Snapshot) (err error) {
@@ -97,10 +94,18 @@ func (p *placeCommand) withoutCluster(cmd *cobra.Command, files *spec.Bundle) (_
 	return output.NewOutcomeReport(d.Store().Snapshot(), outcomes), nil
 }
 
-func (p *placeCommand) onCluster(cmd *cobra.Command, b target.Backend, files *spec.Bundle) (*output.Report, error) {
-	s, err := b.Snapshot(cmd.Context())
+func (p *placeCommand) onCluster(cmd *cobra.Command, b target.Backend, paths []string) (*output.Report, error) {
+	cluster := &lazyState{load: func() (*state.Snapshot, error) { return b.Snapshot(cmd.Context()) }}
+	files, err := p.input.read(cmd, paths, cluster)
 	if err != nil {
 		return nil, err
+	}
+	if len(files.Nodes) > 0 {
+		return nil, errors.New("a nodes file can't be used with --address, since a cluster's agents report its nodes")
+	}
+	s := cluster.snapshot()
+	if cluster.err != nil {
+		return nil, cluster.err
 	}
 	sub, err := newSubmission(files, schedulableNodes(s), s)
 	if err != nil {

@@ -64,7 +64,7 @@ func (r *runCommand) run(cmd *cobra.Command, paths []string) (err error) {
 			return err
 		}
 	}
-	if r.files, err = r.input.read(cmd, paths); err != nil {
+	if r.files, err = r.input.read(cmd, paths, dataDirState(cmd, r.target.DataDir)); err != nil {
 		return err
 	}
 	if len(r.plugins.Endpoints) > 0 && !r.input.nodesGiven {

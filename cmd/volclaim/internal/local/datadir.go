@@ -43,6 +43,18 @@ func OpenExisting(cmd *cobra.Command, dir string) (*DataDir, error) {
 	return d, d.open(cmd, 1)
 }
 
+// Peek returns the state of a data directory, which is empty if there is none yet.
+func Peek(cmd *cobra.Command, dir string) (*state.Snapshot, error) {
+	if isNew(dir) {
+		return state.NewStore().Snapshot(), nil
+	}
+	d, err := OpenExisting(cmd, dir)
+	if err != nil {
+		return nil, err
+	}
+	return d.Store().Snapshot(), d.Close()
+}
+
 func (d *DataDir) open(cmd *cobra.Command, hold structs.Level) (err error) {
 	d.Cluster, err = volclaim.Open(cmd.Context(), volclaim.Config{DataDir: d.path, NoController: true, HoldLevel: hold, Logger: output.NewLogger(cmd, hclog.Off)})
 	return err

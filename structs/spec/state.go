@@ -1,0 +1,27 @@
+package spec
+
+import (
+	"iter"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// State is the state that a bundle is meant for. A snapshot of package state is one.
+// It is asked only after all files have parsed, and only for what they need.
+type State interface {
+	// Level decides which features the bundle may use.
+	Level() structs.Level
+	// Nodes gives the places among which a rule such as "zone NotIn [a]" chooses.
+	Nodes() iter.Seq[*structs.NodeFacts]
+	// VolumesOfPlugin tells which in-tree disks are stored under an earlier form of their ID.
+	VolumesOfPlugin(structs.PluginID) iter.Seq[*structs.Volume]
+}
+
+// driverLevel brought what Kubernetes gives to drivers beyond the CSI specification.
+const driverLevel structs.Level = 2
+
+// hasLevel reports whether the bundle may use what a level brought. A caller that
+// gives no state may be one that knows only the first level.
+func (l *loader) hasLevel(level structs.Level) bool {
+	return l.options.State != nil && l.options.State.Level() >= level
+}
