@@ -100,7 +100,7 @@ func (p *plugin) attach(v *volume, n *node, a access) error {
 }
 
 func (v *volume) checkReach(nodeID string, at topology) error {
-	if !v.Topology.contains(at) {
+	if !v.Topology.contains(at) && (v.Replica == nil || !v.Replica.contains(at)) {
 		return status.Errorf(codes.FailedPrecondition, "volume %q is in topology %q, and node %q is not", v.ID, v.Topology, nodeID)
 	}
 	return nil

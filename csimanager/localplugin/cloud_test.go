@@ -41,10 +41,12 @@ func (c cloud) store() store { return store{filepath.Join(c.dir, "root")} }
 type host struct {
 	cloud
 	csi.ControllerClient
+	csi.GroupControllerClient
 	csi.NodeClient
 	csi.IdentityClient
 	id     string
 	server *Server
+	config Config
 }
 
 func (c cloud) start(id string, cfg Config) *host {
@@ -54,7 +56,7 @@ func (c cloud) start(id string, cfg Config) *host {
 	must(c.t, err)
 	c.t.Cleanup(func() { server.Close() })
 	h := c.dial(id)
-	h.server = server
+	h.server, h.config = server, cfg
 	return h
 }
 
@@ -62,7 +64,7 @@ func (c cloud) dial(id string) *host {
 	conn, err := grpc.NewClient("unix://"+filepath.Join(c.dir, id+".sock"), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(c.t, err)
 	c.t.Cleanup(func() { conn.Close() })
-	return &host{c, csi.NewControllerClient(conn), csi.NewNodeClient(conn), csi.NewIdentityClient(conn), id, nil}
+	return &host{c, csi.NewControllerClient(conn), csi.NewGroupControllerClient(conn), csi.NewNodeClient(conn), csi.NewIdentityClient(conn), id, nil, Config{}}
 }
 
 func must(t *testing.T, errs ...error) {

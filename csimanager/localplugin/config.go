@@ -41,7 +41,10 @@ type Config struct {
 	// Disable leaves features out, to act as a simpler plugin. Servers that share a Root should agree on it.
 	Disable Feature
 
-	// Logger gets a debug line for each call. Nil logs nothing.
+	// Quirks has the plugin behave as some real drivers do. Servers that share a Root should agree on it.
+	Quirks []Quirk
+
+	// Logger gets a debug line for each call, and a warning when a stand-in lacks a volume's source. Nil logs nothing.
 	Logger hclog.Logger
 }
 
@@ -51,7 +54,7 @@ type Feature uint
 
 // The features that [Config.Disable] can leave out.
 const (
-	Controller            Feature = 1 << iota // the whole controller service, and so Attach too
+	Controller            Feature = 1 << iota // the whole controller service, and so Attach and GroupSnapshots too
 	Attach                                    // ControllerPublishVolume and ControllerUnpublishVolume
 	ReadOnlyAttach                            // readonly in ControllerPublishVolume
 	Staging                                   // NodeStageVolume and NodeUnstageVolume
@@ -63,4 +66,6 @@ const (
 	Capacity                                  // GetCapacity
 	Stats                                     // NodeGetVolumeStats
 	MountGroup                                // volume_mount_group
+	Modification                              // ControllerModifyVolume, and mutable_parameters
+	GroupSnapshots                            // the group controller service
 )

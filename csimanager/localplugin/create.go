@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -24,11 +25,10 @@ func (p *plugin) CreateVolume(ctx context.Context, req *csi.CreateVolumeRequest)
 	if err := checkRange(req.GetCapacityRange()); err != nil {
 		return nil, err
 	}
-	if len(req.GetMutableParameters()) > 0 && !p.StandIn {
-		return nil, status.Error(codes.InvalidArgument, "mutable_parameters are not supported")
+	v := &volume{ID: p.newVolumeID(req), Parameters: digest(fmt.Sprintf("%q", req.GetParameters()))}
+	if v.Performance, err = p.parsePerformance(req.GetMutableParameters()); err != nil {
+		return nil, err
 	}
-	// An ID that follows from the name needs no index, which a crash could leave out of step.
-	v := &volume{ID: "vol-" + digest(req.GetName()), Parameters: digest(fmt.Sprintf("%q", req.GetParameters()))}
 	if v.Source, err = p.parseSource(req.GetVolumeContentSource()); err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (p *plugin) CreateVolume(ctx context.Context, req *csi.CreateVolumeRequest)
 }
 
 func (p *plugin) create(ctx context.Context, v *volume, accesses []access, req *csi.CreateVolumeRequest) error {
-	from, sourceSize, err := p.openSource(v.Source)
+	from, err := p.openSource(v.Source)
 	if err != nil {
 		return err
 	}
@@ -62,10 +62,13 @@ func (p *plugin) create(ctx context.Context, v *volume, accesses []access, req *
 			return status.Errorf(codes.InvalidArgument, "the source is not a %s volume", a.kind())
 		}
 	}
-	if v.Size, err = chooseSize(req.GetCapacityRange(), sourceSize); err != nil {
+	if v.Size, err = chooseSize(req.GetCapacityRange(), from.size); err != nil {
 		return err
 	}
 	places, err := p.places(req.GetAccessibilityRequirements())
+	if err == nil {
+		places, err = p.arrange(v, places, from.topology)
+	}
 	if err != nil {
 		return err
 	}
@@ -74,7 +77,7 @@ func (p *plugin) create(ctx context.Context, v *volume, accesses []access, req *
 		return err
 	}
 
-	err = p.store.volumeContent(v.ID).copyFrom(ctx, from)
+	err = p.store.volumeContent(v.ID).copyFrom(ctx, from.content)
 	for _, a := range accesses {
 		err = cmp.Or(err, p.makeContent(v, a))
 	}
@@ -141,26 +144,37 @@ func (s source) locks() []lock {
 	return nil
 }
 
-// openSource returns the zero content, which is empty, for no source.
-func (p *plugin) openSource(s source) (c content, size int64, err error) {
+// An original is what a new volume is filled from. The zero value is empty, and everywhere.
+type original struct {
+	content
+	size     int64
+	topology topology
+}
+
+func (p *plugin) openSource(s source) (original, error) {
 	switch {
 	case s.VolumeID != "":
 		v, err := p.useVolume(s.VolumeID)
 		if err != nil {
-			return c, 0, err
+			return original{}, err
 		}
-		return p.store.volumeContent(v.ID), v.Size, nil
+		c := p.store.volumeContent(v.ID)
+		if !c.hasFiles() && !c.hasDisk() {
+			p.Logger.Warn("a stand-in doesn't have the volume to clone, so the new volume is empty", "volume", hclog.Quote(v.ID))
+		}
+		return original{c, v.Size, v.Topology}, nil
 	case s.SnapshotID != "":
 		snap, err := load[snapshot](p.store.path(snapshotRecords, s.SnapshotID))
 		switch {
 		case err != nil:
-			return c, 0, err
+			return original{}, err
 		case snap != nil:
-			return p.store.snapshotContent(snap.ID), snap.Size, nil
+			return original{p.store.snapshotContent(snap.ID), snap.Size, snap.Topology}, nil
 		case !p.StandIn || isOwnSnapshotID(s.SnapshotID):
 			// Even a stand-in doesn't pass off an empty volume as a snapshot that it took and deleted.
-			return c, 0, status.Errorf(codes.NotFound, "snapshot %q does not exist", s.SnapshotID)
+			return original{}, status.Errorf(codes.NotFound, "snapshot %q does not exist", s.SnapshotID)
 		}
+		p.Logger.Warn("a stand-in doesn't have the snapshot to restore, so the new volume is empty", "snapshot", hclog.Quote(s.SnapshotID))
 	}
-	return c, 0, nil
+	return original{}, nil
 }

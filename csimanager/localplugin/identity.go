@@ -33,6 +33,9 @@ func (p *plugin) GetPluginCapabilities(context.Context, *csi.GetPluginCapabiliti
 	if p.offers(Controller) {
 		add(csi.PluginCapability_Service_CONTROLLER_SERVICE)
 	}
+	if p.offers(GroupSnapshots) {
+		add(csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE)
+	}
 	if len(p.Topology) > 0 {
 		add(csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS)
 	}
@@ -65,6 +68,7 @@ func (p *plugin) ControllerGetCapabilities(context.Context, *csi.ControllerGetCa
 	add(Snapshots, csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS)
 	add(Cloning, csi.ControllerServiceCapability_RPC_CLONE_VOLUME)
 	add(Expansion, csi.ControllerServiceCapability_RPC_EXPAND_VOLUME)
+	add(Modification, csi.ControllerServiceCapability_RPC_MODIFY_VOLUME)
 	add(SingleNodeMultiWriter, csi.ControllerServiceCapability_RPC_SINGLE_NODE_MULTI_WRITER)
 	return reply, nil
 }

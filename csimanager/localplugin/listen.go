@@ -45,6 +45,9 @@ func listen(endpoint string, cfg Config) (*Server, error) {
 	if p.offers(Controller) {
 		csi.RegisterControllerServer(s.grpc, p)
 	}
+	if p.offers(GroupSnapshots) {
+		csi.RegisterGroupControllerServer(s.grpc, p)
+	}
 	go func() {
 		defer close(s.done)
 		if err := s.grpc.Serve(listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/hashicorp/go-hclog"
@@ -20,13 +22,15 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// plugin serves CSI's three services. It never changes once it serves: whatever changes is in the store.
+// plugin serves CSI's services. Whatever must outlast it is in the store.
 type plugin struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedControllerServer
+	csi.UnimplementedGroupControllerServer
 	csi.UnimplementedNodeServer
 	Config
 	store store
+	tried sync.Map // the calls that PassingErrors has failed
 }
 
 func newPlugin(cfg Config) (*plugin, error) {
@@ -38,6 +42,12 @@ func newPlugin(cfg Config) (*plugin, error) {
 	case cfg.CapacityBytes < 0:
 		return nil, fmt.Errorf("the capacity is %d bytes, and can't be negative", cfg.CapacityBytes)
 	}
+	for _, q := range cfg.Quirks {
+		if !slices.Contains(quirks, q) {
+			return nil, fmt.Errorf("unknown quirk %q; the quirks are %v", q, quirks)
+		}
+	}
+	cfg.Quirks = slices.Clone(cfg.Quirks)
 	root, err := filepath.Abs(cfg.Root)
 	if err != nil {
 		return nil, err
@@ -53,6 +63,9 @@ func newPlugin(cfg Config) (*plugin, error) {
 	}
 	if cfg.Disable&Controller != 0 {
 		cfg.Disable |= Attach
+	}
+	if cfg.Disable&(Controller|Snapshots) != 0 {
+		cfg.Disable |= GroupSnapshots
 	}
 	segments := map[string]string{}
 	maps.Copy(segments, cfg.Topology)
@@ -88,6 +101,8 @@ func featureOf(method string) Feature {
 		return Expansion
 	case "CreateSnapshot", "DeleteSnapshot", "ListSnapshots":
 		return Snapshots
+	case "ControllerModifyVolume":
+		return Modification
 	case "ListVolumes":
 		return Listing
 	case "GetCapacity":
@@ -111,7 +126,9 @@ func (p *plugin) intercept(ctx context.Context, req any, info *grpc.UnaryServerI
 	case needsVolume && volumeID == "":
 		err = missing("volume_id")
 	default:
-		reply, err = handle(ctx, req)
+		if err = p.actOut(ctx, method, volumeID, req); err == nil {
+			reply, err = handle(ctx, req)
+		}
 		err = withCode(err)
 	}
 	if p.Logger.IsDebug() {

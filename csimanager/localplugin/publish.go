@@ -30,6 +30,9 @@ func (p *plugin) NodePublishVolume(_ context.Context, req *csi.NodePublishVolume
 		return nil, err
 	}
 	defer release()
+	if req.GetVolumeContext()[ephemeralKey] == "true" {
+		return &csi.NodePublishVolumeResponse{}, p.publishInline(m, target, a)
+	}
 	if a, err = p.usable(m.VolumeID, a); err != nil {
 		return nil, err
 	}
@@ -88,7 +91,7 @@ func (p *plugin) sharesNode(a access) bool {
 }
 
 func (p *plugin) bindDevice(volumeID, target string, a access) error {
-	device, err := p.loop(volumeID, a.ReadOnly).setUp()
+	device, err := p.loop(volumeID, p.protectsDevice(a)).setUp()
 	if err != nil {
 		return err
 	}
@@ -108,7 +111,10 @@ func (p *plugin) NodeUnpublishVolume(_ context.Context, req *csi.NodeUnpublishVo
 		return nil, err
 	}
 	defer release()
-	return &csi.NodeUnpublishVolumeResponse{}, p.unpublish(m, target)
+	if err := p.unpublish(m, target); err != nil {
+		return nil, err
+	}
+	return &csi.NodeUnpublishVolumeResponse{}, p.deleteIfInline(m)
 }
 
 func (p *plugin) unpublish(m *mounts, target string) error {
@@ -123,17 +129,20 @@ func (p *plugin) unpublish(m *mounts, target string) error {
 		return err
 	}
 	delete(m.Published, target)
-	if a.Block && !m.usesLoop(a.ReadOnly) {
-		if err := p.loop(m.VolumeID, a.ReadOnly).release(); err != nil {
+	if readOnly := p.protectsDevice(a); a.Block && !p.usesLoop(m, readOnly) {
+		if err := p.loop(m.VolumeID, readOnly).release(); err != nil {
 			return err
 		}
 	}
 	return p.store.saveMounts(m)
 }
 
-func (m *mounts) usesLoop(readOnly bool) bool {
+// protectsDevice reports whether an access gets the read-only loop device.
+func (p *plugin) protectsDevice(a access) bool { return a.ReadOnly && !p.has(WritableDevices) }
+
+func (p *plugin) usesLoop(m *mounts, readOnly bool) bool {
 	for _, a := range m.Published {
-		if a.Block && a.ReadOnly == readOnly {
+		if a.Block && p.protectsDevice(a) == readOnly {
 			return true
 		}
 	}

@@ -49,5 +49,6 @@ func runSanitySuite(t *testing.T, accessType string, cfg Config) {
 	suite.Address, suite.TestVolumeAccessType = c.start("a", cfg).server.Endpoint(), accessType
 	suite.TargetPath, suite.StagingPath = filepath.Join(c.dir, "target"), filepath.Join(c.dir, "staging")
 	suite.TestNodeVolumeAttachLimit = cfg.MaxVolumes > 0
+	suite.TestVolumeMutableParameters = map[string]string{"iops": "3000"}
 	sanity.Test(t, suite)
 }

@@ -22,17 +22,20 @@ type snapshot struct {
 	VolumeID string    `json:"volume_id"`
 	Size     int64     `json:"size"`
 	Taken    time.Time `json:"taken"`
+	Topology topology  `json:"topology,omitempty"`
+	GroupID  string    `json:"group_id,omitempty"`
 }
 
 func isOwnSnapshotID(id string) bool { return strings.HasPrefix(id, snapshotPrefix) }
 
 func (s *snapshot) toCSI() *csi.Snapshot {
 	return &csi.Snapshot{
-		SnapshotId:     s.ID,
-		SourceVolumeId: s.VolumeID,
-		SizeBytes:      s.Size,
-		CreationTime:   timestamppb.New(s.Taken),
-		ReadyToUse:     true,
+		SnapshotId:      s.ID,
+		GroupSnapshotId: s.GroupID,
+		SourceVolumeId:  s.VolumeID,
+		SizeBytes:       s.Size,
+		CreationTime:    timestamppb.New(s.Taken),
+		ReadyToUse:      true,
 	}
 }
 
@@ -51,7 +54,7 @@ func (p *plugin) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotRequ
 	defer release()
 	snap, err := load[snapshot](p.store.path(snapshotRecords, id))
 	if err == nil && snap == nil {
-		snap, err = p.takeSnapshot(ctx, id, volumeID)
+		snap, err = p.takeSnapshot(ctx, snapshot{ID: id, VolumeID: volumeID})
 	}
 	if err != nil {
 		return nil, err
@@ -62,18 +65,19 @@ func (p *plugin) CreateSnapshot(ctx context.Context, req *csi.CreateSnapshotRequ
 	return &csi.CreateSnapshotResponse{Snapshot: snap.toCSI()}, nil
 }
 
-func (p *plugin) takeSnapshot(ctx context.Context, id, volumeID string) (*snapshot, error) {
-	v, err := p.useVolume(volumeID)
+// takeSnapshot completes and saves a record that has only its IDs.
+func (p *plugin) takeSnapshot(ctx context.Context, snap snapshot) (*snapshot, error) {
+	v, err := p.useVolume(snap.VolumeID)
 	if err != nil {
 		return nil, err
 	}
-	snap := &snapshot{ID: id, VolumeID: v.ID, Size: v.Size, Taken: time.Now().UTC()}
-	c := p.store.snapshotContent(id)
+	snap.Size, snap.Topology, snap.Taken = v.Size, v.Topology, time.Now().UTC()
+	c := p.store.snapshotContent(snap.ID)
 	if err := c.copyFrom(ctx, p.store.volumeContent(v.ID)); err != nil {
 		_ = c.remove() // If this fails too, the next attempt clears what is left.
 		return nil, err
 	}
-	return snap, save(p.store.path(snapshotRecords, id), snap)
+	return &snap, save(p.store.path(snapshotRecords, snap.ID), snap)
 }
 
 func (p *plugin) DeleteSnapshot(_ context.Context, req *csi.DeleteSnapshotRequest) (*csi.DeleteSnapshotResponse, error) {
@@ -86,8 +90,16 @@ func (p *plugin) DeleteSnapshot(_ context.Context, req *csi.DeleteSnapshotReques
 		return nil, err
 	}
 	defer release()
-	if err := ignoreMissing(os.Remove(p.store.path(snapshotRecords, id))); err != nil {
-		return nil, err
+	// A damaged record doesn't keep its snapshot from being deleted.
+	if snap, _ := load[snapshot](p.store.path(snapshotRecords, id)); snap != nil && snap.GroupID != "" {
+		return nil, status.Errorf(codes.InvalidArgument, "snapshot %q can only be deleted with its group %q", id, snap.GroupID)
 	}
-	return &csi.DeleteSnapshotResponse{}, p.store.snapshotContent(id).remove()
+	return &csi.DeleteSnapshotResponse{}, p.store.removeSnapshot(id)
+}
+
+func (s store) removeSnapshot(id string) error {
+	if err := ignoreMissing(os.Remove(s.path(snapshotRecords, id))); err != nil {
+		return err
+	}
+	return s.snapshotContent(id).remove()
 }

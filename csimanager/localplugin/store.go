@@ -29,6 +29,7 @@ const (
 	snapshotDisks   area = "snapshots/disks"
 	volumeRecords   area = "state/volumes"
 	snapshotRecords area = "state/snapshots"
+	groupRecords    area = "state/groups"
 	nodeRecords     area = "state/nodes"
 	slotIndex       area = "state/slots"  // by node, then volume
 	mountRecords    area = "state/mounts" // by volume, then node
@@ -43,7 +44,7 @@ func (s store) prepare() error {
 	}
 	for _, a := range []area{
 		volumeFiles, volumeDisks, snapshotFiles, snapshotDisks,
-		volumeRecords, snapshotRecords, nodeRecords, slotIndex, mountRecords,
+		volumeRecords, snapshotRecords, groupRecords, nodeRecords, slotIndex, mountRecords,
 	} {
 		if err := os.MkdirAll(s.path(a), 0o700); err != nil {
 			return err

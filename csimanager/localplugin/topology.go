@@ -3,6 +3,7 @@
 package localplugin
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -40,7 +41,8 @@ func (p *plugin) places(req *csi.TopologyRequirement) ([]topology, error) {
 		}
 		for _, t := range wanted {
 			place := topology(t.GetSegments())
-			if slices.ContainsFunc(nodes, func(n *node) bool { return place.contains(n.Topology) }) {
+			listed := slices.ContainsFunc(places, func(t topology) bool { return maps.Equal(t, place) })
+			if !listed && slices.ContainsFunc(nodes, func(n *node) bool { return place.contains(n.Topology) }) {
 				places = append(places, place)
 			}
 		}

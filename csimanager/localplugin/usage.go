@@ -97,7 +97,7 @@ func (p *plugin) NodeExpandVolume(_ context.Context, req *csi.NodeExpandVolumeRe
 		return nil, status.Errorf(codes.OutOfRange, "volume %q has %d bytes: the controller must expand it to %d first", id, v.Size, required)
 	}
 	for _, readOnly := range []bool{false, true} {
-		if m.usesLoop(readOnly) {
+		if p.usesLoop(m, readOnly) {
 			if err := p.loop(id, readOnly).resize(); err != nil {
 				return nil, err
 			}

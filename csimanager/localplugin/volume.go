@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -14,6 +15,9 @@ import (
 
 const (
 	defaultSize = 1 << 30
+
+	// createdPrefix begins the ID of each volume that CreateVolume makes.
+	createdPrefix = "vol-"
 
 	// standInDiskLimit keeps a sparse file within what common file systems allow, whatever size is asked for.
 	standInDiskLimit = 1 << 40
@@ -24,6 +28,9 @@ type volume struct {
 	ID          string            `json:"id"`
 	Size        int64             `json:"size"` // 0 for an adopted directory
 	Topology    topology          `json:"topology,omitempty"`
+	Replica     topology          `json:"replica,omitempty"` // a regional volume's second topology
+	Performance performance       `json:"performance,omitempty"`
+	Inline      bool              `json:"inline,omitempty"`
 	Parameters  string            `json:"parameters,omitempty"` // a digest, since users put credentials there
 	Source      source            `json:"source,omitzero"`
 	Attachments map[string]access `json:"attachments,omitempty"` // by node ID
@@ -43,8 +50,10 @@ func (s store) saveVolume(v *volume) error            { return save(s.path(volum
 
 func (v *volume) toCSI() *csi.Volume {
 	out := &csi.Volume{VolumeId: v.ID, CapacityBytes: v.Size}
-	if len(v.Topology) > 0 {
-		out.AccessibleTopology = []*csi.Topology{{Segments: v.Topology}}
+	for _, t := range []topology{v.Topology, v.Replica} {
+		if len(t) > 0 {
+			out.AccessibleTopology = append(out.AccessibleTopology, &csi.Topology{Segments: t})
+		}
 	}
 	switch {
 	case v.Source.SnapshotID != "":
@@ -130,6 +139,12 @@ func (p *plugin) ValidateVolumeCapabilities(_ context.Context, req *csi.Validate
 	v, err := p.useVolume(req.GetVolumeId())
 	if err != nil {
 		return nil, err
+	}
+	switch {
+	case p.has(ValidatesOnlyItsOwn) && !strings.HasPrefix(v.ID, createdPrefix):
+		return nil, status.Errorf(codes.NotFound, "volume %q was not created here", v.ID)
+	case p.has(DeniesValidation):
+		return &csi.ValidateVolumeCapabilitiesResponse{Message: "the access mode is not supported"}, nil
 	}
 	accesses, err := p.parseAccesses(req.GetVolumeCapabilities())
 	for _, a := range accesses {

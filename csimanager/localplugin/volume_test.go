@@ -52,7 +52,7 @@ func TestOnlyAStandInIgnoresWhatItDoesNotKnow(t *testing.T) {
 	nfs := files(multiNodeMultiWriter)
 	nfs.GetMount().FsType = "nfs"
 	mutable := in("mutable")
-	mutable.MutableParameters = map[string]string{"iops": "3000"}
+	mutable.MutableParameters = map[string]string{"tier": "gold"}
 	strict, standIn := newCloud(t).start("a", Config{}), newCloud(t).start("a", Config{StandIn: true})
 	for req, refusal := range map[*csi.CreateVolumeRequest]codes.Code{
 		request("type", nfs): codes.InvalidArgument,

@@ -12,6 +12,7 @@ import (
 // NewPluginCommand returns `volclaim plugin`.
 func NewPluginCommand() *cobra.Command {
 	var endpoint string
+	var quirks []string
 	var config localplugin.Config
 	cmd := &cobra.Command{
 		Use:   "plugin --endpoint ENDPOINT --root DIR",
@@ -21,6 +22,9 @@ func NewPluginCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config.Logger = output.NewLogger(cmd, hclog.Info)
+			for _, name := range quirks {
+				config.Quirks = append(config.Quirks, localplugin.Quirk(name))
+			}
 			server, err := localplugin.Listen(endpoint, config)
 			if err != nil {
 				return err
@@ -38,6 +42,7 @@ func NewPluginCommand() *cobra.Command {
 	flags.IntVar(&config.MaxVolumes, "max-volumes", 0, "the most volumes that this node can attach (default: no limit)")
 	flags.BoolVar(&config.NodeLocal, "node-local", false, "give this node storage of its own, as LVM does")
 	flags.BoolVar(&config.StandIn, "stand-in", false, "take another plugin's place: make unknown volumes on first use, and ignore unknown mount options")
+	flags.StringSliceVar(&quirks, "quirk", nil, "act out this habit of real drivers, by `NAME`, such as regional or needs-secrets")
 	subcommand.RequireFlags(cmd, "endpoint", "root")
 	return cmd
 }

@@ -27,7 +27,9 @@ type Runtime struct {
 	RuntimeConfig
 	Dir    *DataDir
 	logger hclog.Logger
-	named  map[structs.PluginID]csimanager.PluginConfig
+	// standInLogger shows warnings, since a stand-in says there what it only pretends to do.
+	standInLogger hclog.Logger
+	named         map[structs.PluginID]csimanager.PluginConfig
 	// sockets is the directory where the stand-ins listen.
 	sockets string
 
@@ -50,6 +52,7 @@ type RuntimeConfig struct {
 // plugin that the flags don't name.
 func (f *PluginFlags) Start(cmd *cobra.Command, dir *DataDir, config RuntimeConfig) (_ *Runtime, err error) {
 	r := &Runtime{RuntimeConfig: config, Dir: dir, logger: output.NewLogger(cmd, hclog.Off), running: make(map[structs.NodeID]*csimanager.Node)}
+	r.standInLogger = output.NewLogger(cmd, hclog.Warn)
 	if r.named, err = f.Parse(); err != nil {
 		return nil, err
 	}
@@ -140,7 +143,7 @@ func (r *Runtime) provide(node structs.NodeID, declared structs.PluginReport) (c
 	}
 	server, err := localplugin.Listen(filepath.Join(r.sockets, strconv.Itoa(len(r.closers))), localplugin.Config{
 		Root: filepath.Join(r.Dir.path, standInsDir, fileName(declared.ID)), NodeID: string(node), StandIn: true,
-		Topology: declared.Topology, MaxVolumes: declared.MaxVolumes, Logger: r.logger,
+		Topology: declared.Topology, MaxVolumes: declared.MaxVolumes, Logger: r.standInLogger,
 	})
 	if err != nil {
 		return csimanager.PluginConfig{}, err
