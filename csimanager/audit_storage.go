@@ -76,7 +76,7 @@ func (a auditor) checkStorage(ctx context.Context, st *storage) (findings []Find
 	after := a.Store.Snapshot()
 	for _, key := range st.volumes {
 		v, now := before.Volume(key), after.Volume(key)
-		if v == nil || now == nil || now.Ref() != v.Ref() || now.Status.State != structs.VolumeReady {
+		if v == nil || now == nil || now.Ref() != v.Ref() || now.Status.State != structs.VolumeReady || v.Spec.Inline {
 			continue
 		}
 		report := func(kind FindingKind, node structs.NodeID, format string, args ...any) {

@@ -26,7 +26,9 @@ type Prepared struct {
 func prepare(snapshot *state.Snapshot, request structs.Request, early bool) (*Prepared, error) {
 	p := &Prepared{request: request, snapshot: snapshot}
 	p.templates = slices.DeleteFunc(request.TemplateVolumes(), func(spec structs.VolumeSpec) bool {
-		return snapshot.Volume(spec.Key()) != nil
+		stored := snapshot.Volume(spec.Key())
+		// An inline volume that nobody has claimed yet follows its template.
+		return stored != nil && (!spec.Inline || new(spec.Normalized()).Equal(&stored.Spec))
 	})
 	var err error
 	if len(p.templates) > 0 {

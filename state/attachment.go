@@ -143,7 +143,7 @@ func (t *txn) endAttachment(p volumeNodePair, a *structs.Attachment) {
 	}
 	successor := &structs.Attachment{
 		Volume: a.Volume, Node: a.Node, Capability: a.Capability, Mount: a.Mount, ReadOnly: a.ReadOnlyFor(writes),
-		Plugin: a.Plugin, Features: a.Features, CSINode: a.CSINode, State: structs.AttachmentWanted,
+		Plugin: a.Plugin, Inline: a.Inline, Features: a.Features, CSINode: a.CSINode, State: structs.AttachmentWanted,
 	}
 	// A machine that was replaced may have come back under the same name.
 	if report := p.node.Plugin(a.Plugin); report != nil && report.CSINode != "" {

@@ -389,6 +389,11 @@ func (s *corpusStory) twoAgents() {
 		r.NodeLevel = 2
 		s.do(&structs.Reserve{Requests: []structs.Request{r}})
 	}
+	for _, id := range []structs.VolumeID{"data", "scratch"} {
+		r := inlineRequest("inline", "n1", id, "1")
+		s.do(templatesOf(r))
+		s.do(reserving(r))
+	}
 	s.settle()
 	s.do(reportAs("clone", "n1", diskPlugin()))
 	s.do(&structs.FenceNode{Node: "n1", Reason: structs.FenceOff})

@@ -33,7 +33,7 @@ func (s *Snapshot) sourceOf(v *structs.Volume) source {
 		}
 	case from.Volume != "":
 		original := s.Volume(structs.VolumeKey{Namespace: v.Spec.Namespace, ID: from.Volume})
-		if original == nil || original.Status.State == structs.VolumeDeleting || original.Spec.Plugin != v.Spec.Plugin {
+		if original == nil || original.Spec.Inline || original.Status.State == structs.VolumeDeleting || original.Spec.Plugin != v.Spec.Plugin {
 			return source{missing: true}
 		}
 		return source{

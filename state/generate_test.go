@@ -134,6 +134,9 @@ func (c chooser) spec() structs.VolumeSpec {
 	case 4:
 		spec.Node = c.node()
 	case 5:
+		if c.oneIn(2) && c.level() > 0 {
+			return inlineRequest(c.owner(), "", spec.ID, pick(c, "1", "2")).TemplateVolumes()[0]
+		}
 	default:
 		spec.ExternalID = c.disk()
 	}
@@ -147,6 +150,9 @@ func (c chooser) request() structs.Request {
 			Name: structs.ClaimName(rune('p' + i)), Source: c.volume().Spec.ID, Widest: !c.oneIn(10),
 			Intent: pick(c, "", "", structs.IntentRead), Capability: rarely(c, structs.Capability{}, fileSystem(structs.MultiNodeReaderOnly)),
 		})
+		if c.oneIn(10) && c.level() > 0 {
+			r.Volumes[i].Publish = &structs.PublishOptions{PodInfo: c.oneIn(2), FSGroup: rarely(c, &structs.FSGroup{GID: 7})}
+		}
 	}
 	return r
 }

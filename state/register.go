@@ -16,6 +16,9 @@ func (t *txn) registerVolumes(c *structs.RegisterVolumes) error {
 		switch {
 		case old == nil:
 			err = t.addVolume(spec, false)
+		case t.replacesInline(old, &spec):
+			t.dropVolume(old)
+			err = t.addVolume(spec, false)
 		case !c.KeepExisting:
 			err = t.updateVolume(old, spec)
 		}
@@ -33,7 +36,11 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 		State: structs.VolumePending, Generation: t.nextGeneration(), Index: t.entry.Index, Since: t.entry.Time,
 		Paused: paused, Node: spec.Node, NodeLocal: spec.Node != "", Topologies: spec.Topologies,
 	}}
-	if spec.ExternalID == "" {
+	if spec.Inline {
+		// The plugin first hears of the volume when it is published, under an ID of ours.
+		v.Status.State, v.Status.Context = structs.VolumeReady, spec.Context
+		v.Status.ExternalID = structs.ExternalID(t.createName("inline", v.Status.Generation))
+	} else if spec.ExternalID == "" {
 		v.Status.CreateName = t.createName("volclaim", v.Status.Generation)
 		if class := t.classFor(&spec); class != nil {
 			applyClass(v, class)
@@ -73,6 +80,9 @@ func sameShare(a, b *structs.Volume) bool {
 func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) error {
 	if old.Status.State == structs.VolumeDeleting {
 		return structs.Errorf(structs.ErrInUse, "volume %s is being deleted", old.Key())
+	}
+	if (old.Spec.Inline || declared.Inline) && !declared.Equal(&old.Spec) {
+		return structs.Errorf(structs.ErrConflict, "volume %s can't be changed to or from an inline volume, or as one; release its allocation", old.Key())
 	}
 	spec := declared
 	if class := old.Status.Class; class != nil && (spec.Class == "" || spec.Class == class.ID) && spec.Unavailable == "" {

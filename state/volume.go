@@ -18,6 +18,9 @@ func (t *txn) readyVolume(k structs.VolumeKey) (*structs.Volume, error) {
 	if err == nil && v.Status.State != structs.VolumeReady {
 		return nil, structs.Errorf(structs.ErrConflict, "volume %s is %s, not ready", k, v.Status.State)
 	}
+	if err == nil && v.Spec.Inline {
+		return nil, structs.Errorf(structs.ErrConflict, "volume %s is inline, so no controller knows it", k)
+	}
 	return v, err
 }
 
@@ -89,7 +92,7 @@ func destroys(v *structs.Volume, destroy bool) bool {
 	if v.Status.State != structs.VolumeReady {
 		return v.Status.State != structs.VolumePending
 	}
-	return destroy || v.Status.CreateName != "" && v.Spec.Reclaim != structs.ReclaimRetain
+	return destroy && !v.Spec.Inline || v.Status.CreateName != "" && v.Spec.Reclaim != structs.ReclaimRetain
 }
 
 // endVolume ends an unclaimed volume. Repeating it retries a delete that failed for good.

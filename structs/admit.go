@@ -22,8 +22,9 @@ type Admission struct {
 	facts   Facts
 	owner   Owner
 	volumes []requestedVolume
-	// nodeLevel is the lowest level that a node's agent may have.
-	nodeLevel Level
+	// nodeLevel is the lowest level that a node may have, as the request asks. agentLevel is
+	// what its claims need of whoever mounts them, so it spares a node that has no agent.
+	nodeLevel, agentLevel Level
 	// onAllNodes is an objection that no node can overcome.
 	onAllNodes Verdict
 }
@@ -61,6 +62,8 @@ type comparablePart struct {
 	writes, avoidsWriter bool
 	// uncreated says that the volume will be created for whichever node is chosen.
 	uncreated bool
+	// inline says that the volume needs no controller and no attach slot.
+	inline bool
 	// onlyNode is where a node-local volume, or the source of a new one, lives.
 	onlyNode NodeID
 	// earlierOnPlugin counts the request's earlier volumes of the same plugin, each of
@@ -100,7 +103,11 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	}
 	if a.onAllNodes.Fits() {
 		for i := range a.volumes {
-			a.volumes[i].prepare(a.volumes[:i])
+			d := &a.volumes[i]
+			d.prepare(a.volumes[:i])
+			for j := range d.claims {
+				a.agentLevel = max(a.agentLevel, d.claims[j].AgentLevel(&d.attachment))
+			}
 		}
 	}
 	return a
@@ -147,6 +154,9 @@ func (d *requestedVolume) checkReady(owner OwnerID, options AdmitOptions) cause 
 // includes the request's own earlier claims.
 func (d *requestedVolume) addClaim(owner OwnerID, v *VolumeRequest) cause {
 	spec := &d.Volume.Spec
+	if !v.acceptsInline(spec) {
+		return inlineDiffers
+	}
 	capability, objection := chooseCapability(spec.Capabilities, v)
 	if objection != fits {
 		d.asked = v.Capability
@@ -158,7 +168,7 @@ func (d *requestedVolume) addClaim(owner OwnerID, v *VolumeRequest) cause {
 	}
 	claim := Claim{
 		Owner: owner, Name: v.ClaimName(), Volume: d.key, Capability: capability,
-		ReadOnly: cannotWrite || v.Intent == IntentRead, Root: v.Root.clone(), State: ClaimReserved,
+		ReadOnly: cannotWrite || v.Intent == IntentRead, Root: v.Root.clone(), Publish: v.Publish.clone(), State: ClaimReserved,
 	}
 	if objection := d.Usage.checkClaim(spec, &claim); objection != fits {
 		d.asked = capability
@@ -170,7 +180,7 @@ func (d *requestedVolume) addClaim(owner OwnerID, v *VolumeRequest) cause {
 		mount = v.Mount.withDefaults(spec.Mount)
 	}
 	if len(d.claims) == 0 {
-		d.attachment = Attachment{Volume: d.key, Capability: capability, Mount: mount, Plugin: spec.Plugin}
+		d.attachment = Attachment{Volume: d.key, Capability: capability, Mount: mount, Plugin: spec.Plugin, Inline: spec.Inline}
 	} else if d.attachment.Capability != capability || !d.attachment.Mount.Equal(mount) {
 		d.ifUnattached, d.ifAttached = settingsDiffer, settingsDiffer
 	}
@@ -183,13 +193,16 @@ func (d *requestedVolume) addClaim(owner OwnerID, v *VolumeRequest) cause {
 // prepare works out all that Check needs and the node doesn't change.
 func (d *requestedVolume) prepare(earlier []requestedVolume) {
 	status := &d.Volume.Status
-	d.attachment.Features = d.Plugin.Features & controllerFeatures
+	if d.inline = d.attachment.Inline; !d.inline {
+		d.attachment.Features = d.Plugin.Features & controllerFeatures
+	}
 	d.attachment.ReadOnly = d.attachment.ReadOnlyFor(d.writes)
 	d.generation, d.plugin, d.settings = status.Generation, unique.Make(d.attachment.Plugin), settingsOf(&d.attachment)
 	d.avoidsWriter = !d.writes && d.attachment.Capability.AccessMode == MultiNodeSingleWriter
 	d.prepareSharing()
 
 	switch {
+	case d.inline:
 	case d.Plugin.Controllers == 0:
 		d.controller = controllerMissing
 	case d.Plugin.HealthyControllers == 0:

@@ -40,6 +40,8 @@ type Attachment struct {
 	ReadOnly   bool         `json:"read_only,omitempty"`
 
 	Plugin PluginID `json:"plugin"`
+	// Inline is [VolumeSpec.Inline].
+	Inline bool `json:"inline,omitempty"`
 	// Features are those of the plugin's controller and of this node's plugin.
 	Features Features  `json:"features,omitempty"`
 	CSINode  CSINodeID `json:"csi_node,omitempty"`

@@ -70,6 +70,7 @@ const (
 	paused
 	restored
 	ownedByOther
+	inlineDiffers
 	ownerReleasing
 	undeclared
 	ambiguous
@@ -164,6 +165,7 @@ var causes = [...]struct {
 		func(e *explanation) string {
 			return e.volumef("is ephemeral, and belongs to allocation %q", e.spec.Owner)
 		}},
+	inlineDiffers: {CodeVolumeNotReady, ofVolume, "rename the inline volume", volumeSays("exists already, and is not the inline volume asked for")},
 	ownerReleasing: {CodeVolumeNotReady, ofVolume, "wait until it has let go", func(e *explanation) string {
 		e.Passing = true
 		return fmt.Sprintf("an earlier allocation %s is still being released", e.owner)
@@ -254,7 +256,7 @@ var causes = [...]struct {
 		return fmt.Sprintf("node %q %s", e.node.ID, condition)
 	}},
 	nodeOutdated: {CodeNodeOutdated, ofNode, "upgrade its agent", func(e *explanation) string {
-		return fmt.Sprintf("node %q runs an agent of level %d, and the request needs level %d", e.node.ID, max(e.node.Level, 1), e.nodeLevel)
+		return fmt.Sprintf("node %q runs an agent of level %d, and the request needs level %d", e.node.ID, max(e.node.Level, 1), max(e.nodeLevel, e.agentLevel))
 	}},
 }
 

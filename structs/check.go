@@ -26,7 +26,7 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 	if node.closed {
 		verdict.addObjection(nodeClosed, 0)
 	}
-	if node.level < a.nodeLevel {
+	if node.level < a.nodeLevel || node.level < a.agentLevel && !node.onlyDescribed {
 		verdict.addObjection(nodeOutdated, 0)
 	}
 	verdict.avoid = avoid && verdict.Fits()
@@ -57,7 +57,7 @@ func (a *Admission) checkPlugin(i int, node *NodeFacts, attached bool) cause {
 		return livesElsewhere
 	case d.uncreated && !d.hasRoom(node, p):
 		return noRoom
-	case !attached && p.limit > 0 && p.used+d.earlierOnPlugin >= p.limit && p.used+a.slotsTakenBefore(i, node) >= p.limit:
+	case !attached && !d.inline && p.limit > 0 && p.used+d.earlierOnPlugin >= p.limit && p.used+a.slotsTakenBefore(i, node) >= p.limit:
 		// Adding earlierOnPlugin gives a cheap upper bound, which spares most nodes the
 		// exact count.
 		return attachLimit
@@ -91,7 +91,7 @@ func (d *requestedVolume) hasRoom(node *NodeFacts, p *pluginFacts) bool {
 func (a *Admission) slotsTakenBefore(i int, node *NodeFacts) int {
 	count := 0
 	for j := range a.volumes[:i] {
-		if d := &a.volumes[j]; d.plugin == a.volumes[i].plugin && node.attached.find(d.generation) == nil {
+		if d := &a.volumes[j]; d.plugin == a.volumes[i].plugin && !d.inline && node.attached.find(d.generation) == nil {
 			count++
 		}
 	}

@@ -46,9 +46,10 @@ type Claim struct {
 
 	// Capability is the mode that the claim holds, which may be wider than the
 	// one asked for. Every other claim on the volume must keep it.
-	Capability Capability  `json:"capability"`
-	ReadOnly   bool        `json:"read_only,omitempty"`
-	Root       *RootAccess `json:"root,omitempty"`
+	Capability Capability      `json:"capability"`
+	ReadOnly   bool            `json:"read_only,omitempty"`
+	Root       *RootAccess     `json:"root,omitempty"`
+	Publish    *PublishOptions `json:"publish,omitempty"`
 
 	State ClaimState `json:"state"`
 	// Unmounted marks a releasing claim that holds its slot until the detach: the
@@ -76,6 +77,8 @@ type Placement struct {
 //
 // Hosts don't need this.
 func (c *Claim) Satisfies(owner Owner, v *VolumeRequest) bool {
-	return c.Volume == v.VolumeKey(owner) && serves(c.Capability, v.Capability) &&
+	// A claim without options may be from before level 2, and the same files must still apply.
+	samePublish := c.Publish == nil || c.Publish.Equal(v.Publish)
+	return c.Volume == v.VolumeKey(owner) && serves(c.Capability, v.Capability) && samePublish &&
 		(v.Intent == "" || c.ReadOnly == (v.Intent == IntentRead))
 }

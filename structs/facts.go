@@ -56,8 +56,10 @@ type NodeFacts struct {
 	// plugins' data, which packed puts right behind them.
 	attached attachedSet
 	closed   bool
-	level    Level
-	plugins  []pluginFacts
+	// onlyDescribed is [Node.onlyDescribed].
+	onlyDescribed bool
+	level         Level
+	plugins       []pluginFacts
 }
 
 // pluginFacts is a node's report on one plugin, with the number of attach slots in use.
@@ -95,7 +97,7 @@ func (n *NodeFacts) Node() *Node { return n.node }
 // Allocations counts the allocations on the node.
 func (n *NodeFacts) Allocations() int { return n.allocations }
 
-// Attached counts the node's attachments of one plugin, whatever their state.
+// Attached counts the node's attachments of one plugin, whatever their state, less the inline ones.
 func (n *NodeFacts) Attached(plugin PluginID) int {
 	if p := n.plugin(unique.Make(plugin)); p != nil {
 		return p.used
@@ -116,7 +118,7 @@ func (n *NodeFacts) plugin(id unique.Handle[PluginID]) *pluginFacts {
 //
 // Hosts don't need this.
 func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
-	next := &NodeFacts{node: node, closed: !node.Open(), level: node.Level}
+	next := &NodeFacts{node: node, closed: !node.Open(), onlyDescribed: node.onlyDescribed(), level: node.Level}
 	for _, r := range node.Plugins {
 		next.plugins = append(next.plugins, pluginFacts{
 			id: unique.Make(r.ID), topology: r.Topology.segments(), features: r.Features, limit: r.MaxVolumes,
@@ -152,7 +154,9 @@ func (n *NodeFacts) WithAttachment(a *Attachment, volume Generation, delta int) 
 	next := *n
 	next.plugins = slices.Clone(n.plugins)
 	plugin := unique.Make(a.Plugin)
-	next.countAttached(plugin, delta)
+	if !a.Inline {
+		next.countAttached(plugin, delta)
+	}
 	if delta < 0 {
 		next.attached = n.attached.without(volume)
 	} else {

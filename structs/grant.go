@@ -48,6 +48,9 @@ func (a *Admission) Grants(node *NodeFacts) []Grant {
 			attachment.Node, attachment.State = node.node.ID, AttachmentWanted
 			attachment.CSINode = cmp.Or(report.CSINode, CSINodeID(node.node.ID))
 			attachment.Features |= report.Features &^ controllerFeatures
+			if d.inline {
+				attachment.Features &^= FeatureNeedsController | FeatureNodeLocal | FeatureStage | FeatureNodeExpand
+			}
 			grant.Attachment = &attachment
 		}
 		grants[i] = grant

@@ -43,8 +43,8 @@ func (n *NodeFacts) Kind() NodeKind { return n.kind }
 // CheckKind.
 func (n *NodeFacts) classify() {
 	// No ID holds a NUL.
-	representative := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed, level: n.level}
-	name := fmt.Appendf(nil, "%t %t %d", n.closed, len(n.node.Room) > 0, n.level)
+	representative := &NodeFacts{node: &Node{ID: "\x00"}, closed: n.closed, onlyDescribed: n.onlyDescribed, level: n.level}
+	name := fmt.Appendf(nil, "%t %t %t %d", n.closed, n.onlyDescribed, len(n.node.Room) > 0, n.level)
 	for i, report := range n.node.Plugins {
 		p := n.plugins[i]
 		if !p.nearLimit() {
@@ -156,7 +156,8 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 // Alike reports whether both admissions give the same verdict on each node that is
 // the same in the facts of both.
 func (a *Admission) Alike(other *Admission) bool {
-	if a.onAllNodes != other.onAllNodes || a.nodeLevel != other.nodeLevel || len(a.volumes) != len(other.volumes) {
+	if a.onAllNodes != other.onAllNodes || a.nodeLevel != other.nodeLevel || a.agentLevel != other.agentLevel ||
+		len(a.volumes) != len(other.volumes) {
 		return false
 	}
 	for i := 0; i < len(a.volumes) && !a.Hopeless(); i++ {

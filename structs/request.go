@@ -49,7 +49,7 @@ type Request struct {
 
 	// NodeLevel keeps the allocation off nodes whose agents support only a lower
 	// [Level]. At 2, for instance, it goes only to agents that a clone can't stand in
-	// for. It needs level 2.
+	// for. It needs level 2. [PublishOptions] and inline volumes imply it.
 	NodeLevel Level `json:"node_level,omitempty" level:"2"`
 }
 
@@ -81,6 +81,8 @@ type VolumeRequest struct {
 	// Mount overrides the volume's options field by field.
 	Mount MountOptions `json:"mount,omitempty"`
 	Root  *RootAccess  `json:"root,omitempty"`
+	// Publish adds context or a group to this claim's mount.
+	Publish *PublishOptions `json:"publish,omitempty" level:"2"`
 
 	// Template is registered under the volume's key if there is no such volume.
 	// Its own namespace and ID are ignored.
@@ -156,5 +158,6 @@ func (v *VolumeRequest) validate(earlier []VolumeRequest) error {
 	}
 	return cmp.Or(checkID("a volume's source", v.Source), checkText("a volume's name", v.Name),
 		v.Capability.validate(), checkOneOf("the intent", v.Intent, IntentRead, IntentWrite), v.Mount.validate(),
+		v.Publish.validate(),
 		require(!v.Ephemeral || v.Template != nil, "an ephemeral volume needs a template"))
 }

@@ -49,6 +49,11 @@ type VolumeSpec struct {
 	// Owner makes the volume ephemeral: only this allocation may claim it, and
 	// it is deleted when the allocation ends.
 	Owner OwnerID `json:"owner,omitempty"`
+	// Inline makes this a CSI inline volume, which the node's plugin makes from Context when
+	// it publishes it, and removes when it unpublishes it. It has no controller call and no
+	// staging, takes no attach slot, and can't be changed, grown or copied. Give it as the
+	// Template of an ephemeral [VolumeRequest]. It needs level 2, of the node's agent too.
+	Inline bool `json:"inline,omitempty" level:"2"`
 	// Unavailable says why the volume can't be had, for instance because a
 	// Kubernetes claim names a PersistentVolume that is absent. Such a volume
 	// stays pending until it is registered again without this field.
@@ -115,7 +120,7 @@ func (s *VolumeSpec) Validate() error {
 		require(len(s.Capabilities) > 0, "it needs at least one capability"), capability,
 		require(s.MaxWriters.Max >= 0 && s.MaxReaders.Max >= 0, "a maximum of writers or readers is negative"),
 		s.Capacity.validate(), s.Mount.validate(), s.Secrets.validate(), source,
-		s.Binding.validate(), s.Reclaim.validate())
+		s.Binding.validate(), s.Reclaim.validate(), s.validateInline())
 }
 
 // Normalized returns a deep copy with its defaults filled in, and each

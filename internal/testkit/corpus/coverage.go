@@ -21,6 +21,7 @@ var causes = map[structs.Code][]string{
 	structs.CodeVolumeNotReady: {
 		"isn't available", "names no class", "waits for class", "waits for its source", "is being created", "has no healthy controller",
 		"is being deleted", "is paused", "after the restore", "is ephemeral", "is still being released", "is made on first use",
+		"is not the inline volume",
 	},
 	structs.CodePluginError:           {"can't be created"},
 	structs.CodeCapabilityUnsupported: {"lacks capability", "declares several", "was rejected by plugin"},
