@@ -118,6 +118,7 @@ func (t *txn) beginCreate(c *structs.BeginCreate) error {
 	}
 	next := t.volumeInState(v, structs.VolumeCreating)
 	t.setSource(next, t.sourceOf(v))
+	t.fixCreation(next)
 	t.putVolumeQuietly(next)
 	return nil
 }
@@ -200,7 +201,7 @@ func (t *txn) unbindFromNode(v *structs.Volume) {
 	}
 	status.NoRoom = append(slices.Clip(status.NoRoom), place)
 	status.State, status.Since, status.Topologies = structs.VolumePending, t.entry.Time, v.Spec.Topologies
-	status.Node, status.NodeLocal, status.Failure.Final = "", false, false
+	status.Node, status.NodeLocal, status.Creation, status.Failure.Final = "", false, nil, false
 }
 
 // retrySites forgets where a volume found no room, since room may have been freed since.

@@ -154,6 +154,9 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 	} else if status.ExternalID == "" && status.Node == "" {
 		status.Topologies = spec.Topologies
 	}
+	if status.State == structs.VolumeCreating && !sameCreation(&old.Spec, &spec) {
+		t.fixCreation(v)
+	}
 	if status.Validation == structs.ValidationRejected {
 		status.Validation = structs.ValidationDue
 	}
@@ -173,7 +176,7 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 func sameCreation(a, b *structs.VolumeSpec) bool {
 	sameTopologies := func(x, y []structs.Topology) bool { return slices.EqualFunc(x, y, maps.Equal) }
 	return slices.Equal(a.Capabilities, b.Capabilities) && a.Mount.Equal(b.Mount) && a.Capacity == b.Capacity &&
-		maps.Equal(a.Parameters, b.Parameters) && a.Source == b.Source &&
+		maps.Equal(a.Parameters, b.Parameters) && a.Source == b.Source && a.SendMetadata == b.SendMetadata &&
 		sameTopologies(a.Topologies, b.Topologies) && sameTopologies(a.PreferredTopologies, b.PreferredTopologies)
 }
 

@@ -82,6 +82,9 @@ func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
 	if twins := t.Twins(v); len(twins) > 0 && destroys(v, c.Destroy) {
 		return structs.Errorf(structs.ErrInUse, "volume %s has the same disk as volume %s", c.Volume, twins[0].Key())
 	}
+	if err := t.checkOwnDirectory(v, c.Destroy); err != nil {
+		return err
+	}
 	t.endVolume(v, c.Destroy)
 	return nil
 }
@@ -98,7 +101,7 @@ func destroys(v *structs.Volume, destroy bool) bool {
 // endVolume ends an unclaimed volume. Repeating it retries a delete that failed for good.
 func (t *txn) endVolume(v *structs.Volume, destroy bool) {
 	switch {
-	case !destroys(v, destroy) || len(t.Twins(v)) > 0:
+	case !destroys(v, destroy) || len(t.Twins(v)) > 0 || !destroy && t.directorySharer(v) != nil:
 		t.dropVolume(v)
 	case v.Status.State != structs.VolumeDeleting || v.Status.Failure != nil && v.Status.Failure.Final:
 		next := t.volumeInState(v, structs.VolumeDeleting)

@@ -46,6 +46,8 @@ type Class struct {
 	Plugin     PluginID          `json:"plugin"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Mount      MountOptions      `json:"mount,omitempty"`
+	// SendMetadata sets [VolumeSpec.SendMetadata].
+	SendMetadata bool `json:"send_metadata,omitempty" level:"2"`
 	// Secrets may hold ${pvc.name}, ${pv.name} and ${pvc.namespace} in a
 	// reference, which stand for the volume's ID and namespace.
 	Secrets Secrets `json:"secrets,omitempty"`
@@ -85,7 +87,7 @@ func (c *Class) Fill(spec VolumeSpec) VolumeSpec {
 	if len(spec.Topologies) == 0 {
 		spec.Topologies = c.Topologies
 	}
-	spec.Parameters = overlay(c.Parameters, spec.Parameters)
+	spec.Parameters, spec.SendMetadata = overlay(c.Parameters, spec.Parameters), spec.SendMetadata || c.SendMetadata
 	spec.Secrets.Inline = overlay(c.Secrets.Inline, spec.Secrets.Inline)
 
 	refs := maps.Clone(c.Secrets.Refs)

@@ -41,6 +41,8 @@ type VolumeStatus struct {
 	// Source is the spec's content source in the plugin's names, fixed when
 	// the creation begins.
 	Source ContentSource `json:"source,omitempty"`
+	// Creation is fixed then too. It is nil if that was at level 1.
+	Creation *Creation `json:"creation,omitempty"`
 	// Node is the node that the volume is made for. If NodeLocal, the volume
 	// lives there, and so must its workloads and controller calls.
 	Node      NodeID `json:"node,omitempty"`
@@ -63,6 +65,12 @@ type VolumeStatus struct {
 	// NodeExpandBytes is the size that nodes have yet to grow the file system to.
 	NodeExpandBytes int64    `json:"node_expand_bytes,omitempty"`
 	Failure         *Failure `json:"failure,omitempty"`
+}
+
+// Creation is what volclaim adds to a volume's spec in each of its CreateVolume calls.
+type Creation struct {
+	// Metadata says that the parameters name the volume; see [VolumeSpec.SendMetadata].
+	Metadata bool `json:"metadata,omitempty"`
 }
 
 // Site is a place for a new volume: a topology, or else one node.

@@ -28,6 +28,9 @@ type VolumeSpec struct {
 
 	Capacity   CapacityRange     `json:"capacity,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`
+	// SendMetadata adds the volume's ID, namespace and unique name to the parameters of
+	// CreateVolume, under Kubernetes' keys. A template in a parameter does so too.
+	SendMetadata bool `json:"send_metadata,omitempty" level:"2"`
 	// Context is handed to the plugin with each call for an existing volume.
 	Context map[string]string `json:"context,omitempty"`
 	Secrets Secrets           `json:"secrets,omitempty"`

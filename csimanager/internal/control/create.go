@@ -29,6 +29,11 @@ type createVolume struct{ volumeRow }
 func (createVolume) op() Op { return OpCreate }
 
 func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
+	if v.Status.State == structs.VolumePending {
+		if why := v.Spec.WhyNotFilled(c.state.Level()); why != "" {
+			return c.refuse(v, why)
+		}
+	}
 	switch {
 	case to.wait != "" && v.Status.State == structs.VolumePending:
 		return nil, false // A volume may well be registered before its plugin starts.
@@ -51,7 +56,7 @@ func (v createVolume) intent() structs.Command {
 func (v createVolume) call(c *Core) *Call {
 	call := &Call{
 		Name: v.Status.CreateName, Secrets: v.Spec.Secrets, Capabilities: v.Spec.Capabilities, Mount: v.Spec.Mount,
-		Parameters: v.Spec.Parameters, Capacity: v.Spec.Capacity, Source: v.Status.Source,
+		Parameters: v.CreateParameters(), Capacity: v.Spec.Capacity, Source: v.Status.Source,
 		Topologies: v.Status.Topologies, Preferred: v.Spec.PreferredTopologies,
 	}
 	if node := c.state.Node(v.Status.Node); node != nil && len(call.Topologies) == 0 {

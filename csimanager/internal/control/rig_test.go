@@ -17,6 +17,7 @@ const allFeatures = structs.FeatureNeedsController | structs.FeatureController |
 type rig struct {
 	t     testing.TB
 	store *state.Store
+	level structs.Level
 	cfg   Config
 	core  *Core
 	now   time.Time
@@ -26,8 +27,10 @@ type rig struct {
 	refuse func(structs.Command) error
 }
 
-func newRig(t testing.TB, cfg Config) *rig {
-	r := &rig{t: t, store: state.NewStore(), cfg: cfg, now: time.Unix(1e9, 0)}
+func newRig(t testing.TB, cfg Config) *rig { return newRigAt(t, structs.NewestLevel(), cfg) }
+
+func newRigAt(t testing.TB, level structs.Level, cfg Config) *rig {
+	r := &rig{t: t, level: level, store: state.NewStore(), cfg: cfg, now: time.Unix(1e9, 0)}
 	r.elect()
 	return r
 }
@@ -41,7 +44,7 @@ func (r *rig) elect() {
 func (r *rig) apply(command structs.Command) error {
 	seen := r.store.Snapshot().Index()
 	return r.store.Apply(state.Entry{Index: seen + 1, Term: r.cfg.Term, Proposal: structs.Proposal{
-		ID: structs.RequestID(rand.Text()), Seen: seen, Time: structs.TimestampOf(r.now), Command: command,
+		ID: structs.RequestID(rand.Text()), Seen: seen, Time: structs.TimestampOf(r.now), Level: r.level, Command: command,
 	}})[0].Err()
 }
 

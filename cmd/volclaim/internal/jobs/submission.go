@@ -57,6 +57,7 @@ func (sub *submission) add(command structs.Command) error {
 // warn tells of what is missing, and of volumes that may be one disk.
 func (sub *submission) warn(cmd *cobra.Command, files *spec.Bundle) {
 	warnOfEach(cmd, stillMissing(files, sub.registered))
+	warnOfEach(cmd, unfilledTemplates(files, sub.registered))
 	var warnings []spec.Warning
 	inFiles := make(map[structs.VolumeKey]bool)
 	for i := range files.Volumes {
