@@ -58,6 +58,14 @@ func (s story) tell() {
 	s.do(&structs.Rejoin{Node: nodeID(0), Challenge: s.store.Snapshot().Node(nodeID(0)).Node().Challenge})
 }
 
+// tellLevel2 goes on with the commands that the first release lacks.
+func (s story) tellLevel2() {
+	s.t.Helper()
+	spare := structs.DiskSpec{ID: "spare", Volume: volumeSpec("spare", structs.SingleNodeWriter), Labels: map[string]string{"tier": "gold"}}
+	s.do(&structs.RaiseLevel{To: 2})
+	s.do(&structs.RegisterDisks{Disks: []structs.DiskSpec{spare}}, &structs.ReuseDisk{Disk: "spare"}, &structs.DeregisterDisk{Disk: "spare"})
+}
+
 func (s story) provision() {
 	made := volumeSpec("made", structs.SingleNodeWriter)
 	made.Plugin, made.ExternalID, made.Class, made.Capacity.MinBytes = "", "", "fast", 1<<30
@@ -175,15 +183,19 @@ func (r *recorder) Propose(_ context.Context, command structs.Command) (structs.
 	return result.Index, result.Err()
 }
 
-func recordStory(t testing.TB) ([]Entry, *state.Snapshot) {
+func recordStory(t testing.TB, sequels ...func(story)) ([]Entry, *state.Snapshot) {
 	store := state.NewStore()
 	log := &recorder{fsm: New(store)}
-	story{t, store, log}.tell()
+	s := story{t, store, log}
+	s.tell()
+	for _, sequel := range sequels {
+		sequel(s)
+	}
 	return log.entries, store.Snapshot()
 }
 
 func TestStoryUsesEveryCommand(t *testing.T) {
-	entries, _ := recordStory(t)
+	entries, _ := recordStory(t, story.tellLevel2)
 	unused := wire.Commands()
 	for _, entry := range entries {
 		delete(unused, wire.NameOf(must(wire.DecodeProposal(entry.Data)).Command))

@@ -99,6 +99,6 @@ func deadlocks(snapshot *state.Snapshot, request *structs.Request, reason *struc
 	// A full list may have left the old allocation out.
 	old := snapshot.Placement(request.Replaces)
 	return len(reason.Holders) == structs.MaxHolders && old != nil && slices.ContainsFunc(old.Claims, func(c *structs.Claim) bool {
-		return c.Volume == reason.Volume && c.State != structs.ClaimReleasing
+		return c.Source() == reason.Volume && c.State != structs.ClaimReleasing
 	})
 }

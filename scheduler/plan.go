@@ -135,8 +135,10 @@ func (p *Plan) place(request structs.Request, filter Filter) (structs.NodeID, er
 		return "", refusal
 	}
 	node := best.Node().ID
-	if uncreated := prepared.admission.AwaitingNode(); len(uncreated) > 0 && !p.early {
-		selection := &structs.SelectNode{Node: node, Volumes: uncreated}
+	// Reserve binds free disks by itself. If a volume must first be created, the others get
+	// their disks now, since the node is then settled.
+	if len(prepared.admission.On(best).AwaitingNode()) > 0 && !p.early {
+		selection := &structs.SelectNode{Node: node, Volumes: prepared.admission.AwaitingNode()}
 		if err := p.apply(selection); err != nil {
 			return "", err
 		}

@@ -71,6 +71,17 @@ func addTopics(topics []state.Topic, plan *Plan, refusal *structs.Refusal) []sta
 		if v == nil {
 			continue
 		}
+		if first := v.Status.SameAs; first != nil {
+			add(state.VolumeOpenedTopic(*first))
+		}
+		if v.Spec.Match != nil && reason.Code != structs.CodeVolumeNotReady {
+			// The free disks may be of any plugin.
+			for plugin := range plan.snapshot.Plugins() {
+				add(state.PluginOpenedTopic(plugin.ID))
+				add(state.AttachSlotTopic(plugin.ID))
+			}
+			add(state.NodeOpenedTopic())
+		}
 		switch plugin := v.Spec.Plugin; reason.Code {
 		case structs.CodeVolumeNotReady:
 			// The plugin may turn out to be node-local, and then the volume needs a node.

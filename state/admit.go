@@ -47,21 +47,30 @@ func (s *Snapshot) admit(request *structs.Request, placed *structs.Allocation, e
 type facts struct{ s *Snapshot }
 
 func (f facts) Volume(k structs.VolumeKey) structs.VolumeFacts {
-	v := f.s.Volume(k)
+	return f.s.factsOfVolume(f.s.Volume(k))
+}
+
+func (s *Snapshot) factsOfVolume(v *structs.Volume) structs.VolumeFacts {
 	if v == nil {
 		return structs.VolumeFacts{}
 	}
-	found := structs.VolumeFacts{Volume: v, Usage: f.s.usageOf(v), Plugin: f.s.Plugin(v.Spec.Plugin)}
+	if v.Status.SameAs != nil {
+		v = asAdmitted(v, s.firstName(v))
+	}
+	found := structs.VolumeFacts{Volume: v, Usage: s.usageOf(v), Plugin: s.Plugin(v.Spec.Plugin)}
 	if v.Status.State == structs.VolumePending {
-		source := f.s.sourceOf(v)
+		source := s.sourceOf(v)
 		found.SourceMissing, found.SourceBusy, found.SourceNode = source.missing, source.busy, source.node
+		if s.mayBind(v) {
+			found.NamedDisk, found.DiskFree = s.Disk(v.Spec.Match.Disk), s.freeDisk(v, nil, nil) != nil
+		}
 	}
 	return found
 }
 
 func (f facts) Holders(k structs.VolumeKey, filter structs.HolderFilter) []structs.Holder {
 	var holders []structs.Holder
-	for c := range f.matching(f.s.Volume(k), filter) {
+	for c := range f.matching(f.s.firstName(f.s.Volume(k)), filter) {
 		if len(holders) == structs.MaxHolders || filter.Intent == structs.IntentWrite && c.ReadOnly {
 			break
 		}

@@ -36,12 +36,26 @@ func (t *txn) reserveOne(request *structs.Request, early bool) error {
 	if (placed == nil || !admission.Empty()) && !admission.Check(node).Fits() {
 		return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
 	}
+	if admission.On(node) != admission {
+		if err := t.bindFor(volumesOf(request), node.Node()); err != nil {
+			return err
+		}
+		admission = admission.On(node)
+	}
 	next := &allocationRow{allocation: &structs.Allocation{Owner: owner, Node: node.Node().ID, Index: t.entry.Index}}
 	if placed != nil {
 		next.claims = t.claimsOf(owner.ID)
 	}
 	t.putAllocation(node.Node(), placed, next)
 	return t.grant(admission, node, early)
+}
+
+func volumesOf(request *structs.Request) []structs.VolumeKey {
+	keys := make([]structs.VolumeKey, len(request.Volumes))
+	for i := range request.Volumes {
+		keys[i] = request.Volumes[i].VolumeKey(request.Owner)
+	}
+	return keys
 }
 
 // grant stores the attachments and claims of an admitted request. A volume that is
@@ -59,12 +73,19 @@ func (t *txn) grant(admission *structs.Admission, node *structs.NodeFacts, early
 			}
 			p.volume = t.bindToNode(p.volume, p.node)
 		}
+		if first := p.volume.Status.SameAs; first != nil {
+			p.volume = t.Volume(*first)
+		}
 		if grant.Attachment != nil {
+			grant.Attachment.Volume = p.volume.Key()
 			t.addAttachment(p, grant.Attachment)
 		} else {
 			t.dropUnmountedLastClaim(p)
 		}
 		for _, claim := range grant.Claims {
+			if claim.Volume != p.volume.Key() {
+				claim.Alias, claim.Volume = new(claim.Volume), p.volume.Key()
+			}
 			claim.Generation, claim.Since = t.nextGeneration(), t.entry.Time
 			t.putClaim(p, nil, &claim)
 			t.emit(claimEvent(structs.EventClaimed, &claim))

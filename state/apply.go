@@ -15,6 +15,12 @@ func (t *txn) apply(command structs.Command) error {
 		return t.expandVolume(c)
 	case *structs.PauseVolume:
 		return t.pauseVolume(c)
+	case *structs.RegisterDisks:
+		return t.registerDisks(c)
+	case *structs.DeregisterDisk:
+		return t.deregisterDisk(c)
+	case *structs.ReuseDisk:
+		return t.reuseDisk(c)
 	case *structs.RegisterClass:
 		t.registerClass(c)
 	case *structs.DeregisterClass:

@@ -200,6 +200,9 @@ func (t *txn) dropAttachment(p volumeNodePair, a *structs.Attachment) {
 	if report := p.node.Plugin(a.Plugin); report != nil && report.MaxVolumes > 0 {
 		t.wake(AttachSlotTopic(a.Plugin))
 	}
+	if p.volume.Status.Unnamed {
+		t.unnamed = append(t.unnamed, a.Volume)
+	}
 }
 
 // changeAttachments rewrites each attachment of a volume.

@@ -4,7 +4,8 @@ import "github.com/volclaim/volclaim/structs"
 
 // wantsClass reports whether a volume has left it to a class to say how it is created.
 func wantsClass(spec *structs.VolumeSpec) bool {
-	return spec.ExternalID == "" && spec.Unavailable == "" && spec.Plugin == ""
+	return spec.ExternalID == "" && spec.Unavailable == "" && spec.Plugin == "" &&
+		(spec.Match == nil || spec.Match.Disk == "" && (spec.Class != "" || spec.Match.OrCreate || spec.Match.DefaultClass))
 }
 
 // classFor returns the class that a new volume takes, if that is registered.
@@ -47,7 +48,10 @@ func (t *txn) registerClass(c *structs.RegisterClass) {
 	t.wake(WorkTopic())
 	for _, name := range names {
 		for v := range volumes.scan(t.tx, byClass, keyOf(string(name))) {
-			t.putVolume(changed(v, func(v *structs.Volume) { applyClass(v, class) }))
+			v = changed(v, func(v *structs.Volume) { applyClass(v, class) })
+			if t.putVolume(v); t.mayBind(v) {
+				t.bindToMatch(v)
+			}
 		}
 	}
 }

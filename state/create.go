@@ -65,7 +65,7 @@ func (t *txn) wakeCopiesOf(ns structs.Namespace, from structs.ContentSource) {
 // Creatable reports whether [structs.BeginCreate] would accept a pending volume:
 // its class, plugin, node and content source are all there.
 func (s *Snapshot) Creatable(v *structs.Volume) bool {
-	if v.Status.State != structs.VolumePending || v.Spec.Unavailable != "" {
+	if v.Status.State != structs.VolumePending || v.Spec.Unavailable != "" || !mayBeCreated(v) {
 		return false
 	}
 	// Until a node has reported the plugin, nobody knows whether it is node-local.
@@ -73,10 +73,17 @@ func (s *Snapshot) Creatable(v *structs.Volume) bool {
 	return plugin.Instances > 0 && !v.AwaitsNode(plugin) && !from.missing && !from.busy
 }
 
+func mayBeCreated(v *structs.Volume) bool { return v.Spec.Match == nil || v.Spec.Match.OrCreate }
+
 // selectNode passes over volumes that have a node already, so the first of two plans
 // wins and the second adapts.
 func (t *txn) selectNode(c *structs.SelectNode) error {
 	node := t.node(c.Node)
+	if node != nil {
+		if err := t.bindFor(c.Volumes, node); err != nil {
+			return err
+		}
+	}
 	for _, k := range c.Volumes {
 		v := t.Volume(k)
 		switch {
@@ -92,7 +99,7 @@ func (t *txn) selectNode(c *structs.SelectNode) error {
 
 func (t *txn) canBeMadeFor(v *structs.Volume, node *structs.Node) bool {
 	report, localNode := node.Plugin(v.Spec.Plugin), t.sourceOf(v).node
-	return report != nil && reaches(report, v.Status.Topologies) && (localNode == "" || localNode == node.ID)
+	return mayBeCreated(v) && report != nil && reaches(report, v.Status.Topologies) && (localNode == "" || localNode == node.ID)
 }
 
 // bindToNode has a pending volume made where the node can reach it.

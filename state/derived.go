@@ -16,6 +16,7 @@ type derived struct {
 	claimsByVolume       tree[claimEntry]
 	allocationsByNode    tree[allocationEntry]
 	unsettledAttachments tree[*structs.Attachment]
+	freeDisks            tree[freeDiskEntry]
 	ranking              ranking
 }
 
@@ -73,6 +74,7 @@ func newDerived() derived {
 		claimsByVolume:       newTree(claimLess),
 		allocationsByNode:    newTree(allocationLess),
 		unsettledAttachments: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
+		freeDisks:            newTree(freeDiskLess),
 		ranking:              newRanking(),
 	}
 }
@@ -96,6 +98,8 @@ func (d *derived) difference(other *derived) string {
 		return "allocations by node"
 	case !d.unsettledAttachments.equal(&other.unsettledAttachments, identical):
 		return "unsettled attachments"
+	case !d.freeDisks.equal(&other.freeDisks, identical):
+		return "free disks"
 	case !d.ranking.equal(&other.ranking):
 		return "ranking of nodes"
 	}

@@ -7,6 +7,7 @@ func (t *txn) expandVolume(c *structs.ExpandVolume) error {
 	if err != nil {
 		return err
 	}
+	v = t.firstName(v)
 	if v.Status.Validation == structs.ValidationRejected {
 		return structs.Errorf(structs.ErrConflict, "volume %s was rejected by its plugin: %s", c.Volume, v.Status.Failure.Message)
 	}

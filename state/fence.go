@@ -97,6 +97,7 @@ func (t *txn) markRestored(c *structs.MarkRestored) error {
 		return structs.Errorf(structs.ErrConflict, "epoch %d doesn't exceed the state's epoch %d", c.Epoch, t.epoch)
 	}
 	t.epoch, t.generation = c.Epoch, max(t.generation, structs.Generation(c.Epoch))
+	t.distrustFreeDisks()
 	// A node that was fenced at the time of the backup may have rejoined since.
 	for node := range nodes.all(t.tx) {
 		t.putNode(node, changed(node, func(n *structs.Node) { n.Awaited, n.Challenge = true, t.nextGeneration() }))

@@ -37,6 +37,9 @@ func (t *txn) forgetVolume(cmd *structs.ForgetVolume) error {
 	if err != nil {
 		return err
 	}
+	if first := t.firstName(v); len(t.secondNames(first)) > 0 && t.usageOf(first) != (structs.Usage{}) {
+		return structs.Errorf(structs.ErrInUse, "volume %s has several names, and is %s; forget the claims one by one", v.Key(), t.describeUse(v))
+	}
 	t.emit(structs.Event{Kind: structs.EventForgotten, Volume: v.Key()})
 	for a := range t.AttachmentsOfVolume(v.Key()) {
 		t.dropWithClaims(a)

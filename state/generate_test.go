@@ -122,7 +122,9 @@ func (c chooser) spec() structs.VolumeSpec {
 		mode := pick(c, structs.MultiNodeMultiWriter, structs.MultiNodeSingleWriter, pick(c, structs.AccessModes()...))
 		spec.Capabilities = append(spec.Capabilities, fileSystem(mode))
 	}
-	switch c.number(12) {
+	switch c.number(15) {
+	case 12, 13, 14:
+		c.askForDisk(&spec)
 	case 0:
 		spec.Plugin, spec.Class = "", pick(c, "", c.class())
 	case 1:
@@ -146,8 +148,12 @@ func (c chooser) spec() structs.VolumeSpec {
 func (c chooser) request() structs.Request {
 	r := structs.Request{Owner: structs.Owner{ID: c.owner(), Job: "job"}, Node: c.node(), NodeLevel: rarely(c, c.level())}
 	for i := range pick(c, 0, 1, 1, 1, 1, 2, 2) {
+		v := c.volume()
+		if i == 0 && v.Spec.Namespace == "other" {
+			r.Owner.Namespace = "other"
+		}
 		r.Volumes = append(r.Volumes, structs.VolumeRequest{
-			Name: structs.ClaimName(rune('p' + i)), Source: c.volume().Spec.ID, Widest: !c.oneIn(10),
+			Name: structs.ClaimName(rune('p' + i)), Source: v.Spec.ID, Widest: !c.oneIn(10),
 			Intent: pick(c, "", "", structs.IntentRead), Capability: rarely(c, structs.Capability{}, fileSystem(structs.MultiNodeReaderOnly)),
 		})
 		if c.oneIn(10) && c.level() > 0 {
@@ -167,7 +173,7 @@ func (c chooser) nextStep() structs.Command {
 }
 
 func (c chooser) command() structs.Command {
-	switch c.number(10) {
+	switch c.number(11) {
 	case 0, 1, 2:
 		return c.nextStep()
 	case 3, 4:
@@ -175,6 +181,10 @@ func (c chooser) command() structs.Command {
 	case 5:
 		return pick[structs.Command](c, &structs.Release{Owners: []structs.OwnerID{c.owner()}},
 			&structs.RegisterVolumes{Volumes: []structs.VolumeSpec{c.spec()}})
+	case 10:
+		if c.now.Level() > 1 {
+			return c.bindingCommand()
+		}
 	}
 	return pick(c, c.everyKind()...)()
 }

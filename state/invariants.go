@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -45,6 +46,9 @@ func (s *Snapshot) derive() (derived, error) {
 		}
 		volumeByKey[v.Key()] = v
 	}
+	for d := range s.Disks() {
+		t.indexDisk(nil, d)
+	}
 	for snapshot := range s.VolumeSnapshots() {
 		if !fresh(snapshot.Generation) {
 			return derived{}, fmt.Errorf("snapshot %s has a bad generation", snapshot.Key)
@@ -80,8 +84,13 @@ func (s *Snapshot) derive() (derived, error) {
 
 func (s *Snapshot) checkRows() error {
 	for v := range s.Volumes() {
-		if problem := s.volumeProblem(v); problem != "" {
+		if problem := cmp.Or(s.volumeProblem(v), s.shareProblem(v)); problem != "" {
 			return fmt.Errorf("volume %s %s", v.Key(), problem)
+		}
+	}
+	for d := range s.Disks() {
+		if problem := s.diskProblem(d); problem != "" {
+			return fmt.Errorf("disk %s %s", d.Spec.ID, problem)
 		}
 	}
 	held := 0
@@ -115,9 +124,11 @@ func (s *Snapshot) volumeProblem(v *structs.Volume) string {
 	case !oneOf(status.State, structs.VolumePending, structs.VolumeCreating, structs.VolumeReady, structs.VolumeDeleting):
 		return "is in an unknown state"
 	case status.Validation != structs.ValidationRejected && slices.ContainsFunc(s.Twins(v), func(twin *structs.Volume) bool {
-		return twin.Status.Validation != structs.ValidationRejected && sameShare(v, twin)
+		return twin.Status.Validation != structs.ValidationRejected && sameShare(v, twin) && !namesOfOneShare(v, twin)
 	}):
 		return "is the same disk as another"
+	case status.Disk != "" && (s.Disk(status.Disk) == nil || s.Disk(status.Disk).State != structs.DiskBound || s.Disk(status.Disk).Volume != v.Key()):
+		return "has a disk that isn't bound to it"
 	case !usage.Valid(&v.Spec):
 		return "has more claims or nodes than a mode or maximum allows"
 	case status.State == structs.VolumeDeleting && usage != structs.Usage{}:
@@ -136,7 +147,7 @@ func attachmentProblem(v *structs.Volume, a *structs.Attachment, holders []*stru
 		return "is in an unknown state"
 	case len(holders) == 0:
 		return "has no claim"
-	case !slices.Contains(v.Spec.Capabilities, a.Capability):
+	case !slices.Contains(v.Spec.Capabilities, a.Capability) && holders[0].Alias == nil:
 		return "has a capability that the volume doesn't declare"
 	case a.Staging != 0 && a.State != structs.AttachmentAttached:
 		return "may be staged while it is not attached"

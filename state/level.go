@@ -35,6 +35,9 @@ func (s *Snapshot) shortensReceipts() bool { return s.Level() >= level.Identity 
 // completesCreations says that CreateVolume gets what drivers expect beyond the spec.
 func (s *Snapshot) completesCreations() bool { return s.Level() >= level.Binding }
 
+// sharesAcrossNamespaces says that a disk may have a second name in another namespace.
+func (s *Snapshot) sharesAcrossNamespaces() bool { return s.Level() >= level.Binding }
+
 // raiseLevel also brings the rows that older rules let in into line with the new ones.
 func (t *txn) raiseLevel(c *structs.RaiseLevel) {
 	if c.To <= t.level {

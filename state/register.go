@@ -9,6 +9,7 @@ import (
 )
 
 func (t *txn) registerVolumes(c *structs.RegisterVolumes) error {
+	var waiting []structs.VolumeKey
 	for i := range c.Volumes {
 		spec := c.Volumes[i].Normalized()
 		old := t.Volume(spec.Key())
@@ -20,13 +21,18 @@ func (t *txn) registerVolumes(c *structs.RegisterVolumes) error {
 			t.dropVolume(old)
 			err = t.addVolume(spec, false)
 		case !c.KeepExisting:
-			err = t.updateVolume(old, spec)
+			if spec, err = t.keepDisk(old, spec); err == nil {
+				err = t.updateVolume(old, spec)
+			}
 		}
 		if err != nil {
 			return err
 		}
+		if spec.ExternalID == "" && awaitsDisk(t.Volume(spec.Key())) {
+			waiting = append(waiting, spec.Key())
+		}
 	}
-	return nil
+	return t.bindVolumes(waiting)
 }
 
 // addVolume stores a new volume. With an external ID it names a disk that exists, and is
@@ -46,8 +52,8 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 			applyClass(v, class)
 		}
 	} else {
-		v.Status.State, v.Status.Validation = structs.VolumeReady, structs.ValidationDue
-		v.Status.ExternalID, v.Status.Context, v.Status.CapacityBytes = spec.ExternalID, spec.Context, spec.Capacity.MinBytes
+		t.markExisting(v)
+		t.adoptDisk(v)
 	}
 	if err := t.checkOneDisk(v); err != nil {
 		return err
@@ -56,12 +62,32 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 	return nil
 }
 
-// checkOneDisk refuses a second volume for one disk, which would double its writers.
-func (t *txn) checkOneDisk(v *structs.Volume) error {
-	for _, twin := range t.Twins(v) {
-		if sameShare(v, twin) {
-			return structs.Errorf(structs.ErrConflict, "volume %s is the same disk as volume %s: both are %q of plugin %q",
+// markExisting gives a volume the status that follows from its spec's external ID.
+func (s *Snapshot) markExisting(v *structs.Volume) {
+	spec, status := &v.Spec, &v.Status
+	status.State, status.Validation = structs.VolumeReady, structs.ValidationDue
+	status.Node, status.NodeLocal, status.Topologies = spec.Node, spec.Node != "", spec.Topologies
+	status.ExternalID, status.Context, status.CapacityBytes = spec.ExternalID, spec.Context, spec.Capacity.MinBytes
+	status.SameAs = s.firstNameFor(v)
+}
+
+// checkOneDisk refuses a second volume for one disk, which would double its writers,
+// unless it is a second name in another namespace.
+func (s *Snapshot) checkOneDisk(v *structs.Volume) (err error) {
+	for _, twin := range s.Twins(v) {
+		switch together := namesOfOneShare(v, twin); {
+		case together != sameShare(v, twin) && together:
+			err = structs.Errorf(structs.ErrConflict, "volumes %s and %s are names for one share, so their contexts can't differ", v.Key(), twin.Key())
+		case together != sameShare(v, twin):
+			err = structs.Errorf(structs.ErrConflict, "volume %s is the same disk as volume %s: both are %q of plugin %q",
 				v.Key(), twin.Key(), v.Status.ExternalID, v.Spec.Plugin)
+		case together && twin.Status.SameAs == nil:
+			err = checkSecondName(v, twin, true)
+		case together && v.Status.SameAs == nil:
+			err = checkSecondName(twin, v, false)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -69,9 +95,9 @@ func (t *txn) checkOneDisk(v *structs.Volume) error {
 
 // sameShare reports whether nothing tells twins apart. NFS users tell the shares
 // of one server apart by context alone.
-func sameShare(a, b *structs.Volume) bool {
-	return len(a.Status.Context) == 0 || len(b.Status.Context) == 0 || maps.Equal(a.Status.Context, b.Status.Context)
-}
+func sameShare(a, b *structs.Volume) bool { return sameContext(a.Status.Context, b.Status.Context) }
+
+func sameContext(a, b map[string]string) bool { return len(a) == 0 || len(b) == 0 || maps.Equal(a, b) }
 
 // updateVolume registers a volume again. One that has no disk yet, or whose disk
 // volclaim didn't create, is simply replaced while nobody uses it. Otherwise the spec
@@ -84,11 +110,14 @@ func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) err
 	if (old.Spec.Inline || declared.Inline) && !declared.Equal(&old.Spec) {
 		return structs.Errorf(structs.ErrConflict, "volume %s can't be changed to or from an inline volume, or as one; release its allocation", old.Key())
 	}
+	if old.Status.Unnamed {
+		return structs.Errorf(structs.ErrInUse, "volume %s has been deleted, and stays while it is %s", old.Key(), t.describeUse(old))
+	}
 	spec := declared
 	if class := old.Status.Class; class != nil && (spec.Class == "" || spec.Class == class.ID) && spec.Unavailable == "" {
 		spec = class.Fill(spec)
 	}
-	unused := t.usageOf(old) == structs.Usage{}
+	unused := t.usageOf(old) == structs.Usage{} && !t.claimedByName(old)
 	switch {
 	case spec.Equal(&old.Spec) && (old.Status.Failure == nil || !old.Status.Failure.Final):
 		t.refreshAttachments(old)
@@ -183,21 +212,23 @@ func sameCreation(a, b *structs.VolumeSpec) bool {
 // checkClaimsSurvive refuses a change under which a present claim would not have been
 // admitted.
 func (t *txn) checkClaimsSurvive(old, v *structs.Volume) error {
-	usage := t.usageOf(old)
+	// The claims under a share's other names count too, so only what changes is judged.
+	first := t.firstName(old)
+	usage := t.usageOf(first)
 	invalidates := func(what string) error {
 		return structs.Errorf(structs.ErrInUse, "volume %s can't %s while it is %s", v.Key(), what, t.describeUse(old))
 	}
 	switch {
 	case !usage.Valid(&v.Spec):
 		return invalidates("lower its maximum of writers or readers")
-	case usage.Writers > 0 && v.Spec.ReadOnly:
+	case usage.Writers > 0 && v.Spec.ReadOnly && !old.Spec.ReadOnly:
 		return invalidates("become read-only")
 	case usage.Nodes > 0 && v.Spec.Owner != old.Spec.Owner:
 		return invalidates("change its owner")
 	}
 	moved := !slices.EqualFunc(old.Status.Topologies, v.Status.Topologies, maps.Equal)
-	for a := range t.AttachmentsOfVolume(v.Key()) {
-		if !slices.Contains(v.Spec.Capabilities, a.Capability) {
+	for a := range t.AttachmentsOfVolume(first.Key()) {
+		if !slices.Contains(v.Spec.Capabilities, a.Capability) && slices.Contains(old.Spec.Capabilities, a.Capability) {
 			return invalidates("drop the capability " + a.Capability.String())
 		}
 		if moved && !reaches(t.node(a.Node).Plugin(a.Plugin), v.Status.Topologies) {

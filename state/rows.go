@@ -29,6 +29,7 @@ type Row struct {
 	Class      *structs.Class          `json:"class,omitempty"`
 	Node       *structs.Node           `json:"node,omitempty"`
 	Volume     *structs.Volume         `json:"volume,omitempty"`
+	Disk       *structs.Disk           `json:"disk,omitempty"`
 	Snapshot   *structs.VolumeSnapshot `json:"snapshot,omitempty"`
 	Allocation *structs.Allocation     `json:"allocation,omitempty"`
 	Attachment *structs.Attachment     `json:"attachment,omitempty"`
@@ -46,6 +47,7 @@ func (s *Snapshot) Rows() iter.Seq[Row] {
 			yieldAll(yield, classes.all(s.tx), func(r *structs.Class) Row { return Row{Class: r} }) &&
 			yieldAll(yield, nodes.all(s.tx), func(r *structs.Node) Row { return Row{Node: r} }) &&
 			yieldAll(yield, volumes.all(s.tx), func(r *structs.Volume) Row { return Row{Volume: r} }) &&
+			yieldAll(yield, s.Disks(), func(r *structs.Disk) Row { return Row{Disk: r} }) &&
 			yieldAll(yield, volumeSnapshots.all(s.tx), func(r *structs.VolumeSnapshot) Row { return Row{Snapshot: r} }) &&
 			yieldAll(yield, s.Allocations(), func(r *structs.Allocation) Row { return Row{Allocation: r} }) &&
 			yieldAll(yield, s.Attachments(), func(r *structs.Attachment) Row { return Row{Attachment: r} }) &&
@@ -172,6 +174,12 @@ func (b *builder) add(row Row) error {
 		volumes.put(b.tx, row.Volume)
 		// A class may have made a reference longer than a user could.
 		return changed(&row.Volume.Spec, func(s *structs.VolumeSpec) { s.Secrets.Refs = nil }).Validate()
+	case row.Disk != nil:
+		disks.put(b.tx, row.Disk)
+		if request := row.Disk.Request; request != nil && request.Match == nil {
+			return errors.New("the disk's request asks for no disk")
+		}
+		return row.Disk.Spec.Validate()
 	case row.Snapshot != nil:
 		volumeSnapshots.put(b.tx, row.Snapshot)
 	case row.Allocation != nil:

@@ -17,6 +17,7 @@ type table[Row any] string
 // flat: every commit copies a path in it for each table that was written.
 const (
 	classes         table[structs.Class]          = "class"
+	disks           table[structs.Disk]           = "registered-disk"
 	nodes           table[structs.Node]           = "node"
 	volumes         table[structs.Volume]         = "volume"
 	volumeSnapshots table[structs.VolumeSnapshot] = "snapshot"
@@ -48,6 +49,8 @@ const (
 	bySource = "source"
 	// byUnsettled lets the controller find its work without reading the rows that have none.
 	byUnsettled = "unsettled"
+	byWaiting   = "waiting"
+	byMeantFor  = "meant-for"
 )
 
 // key is a radix key. Each part ends in NUL, which no ID holds, so a prefix of
@@ -94,6 +97,11 @@ func generationKey(g structs.Generation) key { return binary.BigEndian.AppendUin
 // diskKey is the same for all volumes that are one disk.
 func diskKey(v *structs.Volume) key {
 	return keyOf(string(v.Spec.Plugin), string(v.Status.ExternalID), string(localNodeOf(v)))
+}
+
+// storageKey is the diskKey of a volume that is registered with this spec.
+func storageKey(spec *structs.VolumeSpec) key {
+	return keyOf(string(spec.Plugin), string(spec.ExternalID), string(spec.Node))
 }
 
 // localNodeOf returns the node of a node-local volume.
@@ -147,6 +155,9 @@ func newDB() *memdb.MemDB {
 	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
 	for _, t := range []*memdb.TableSchema{
 		classes.schema(func(c *structs.Class) key { return keyOf(string(c.ID)) }, nil),
+		disks.schema(func(d *structs.Disk) key { return keyOf(string(d.Spec.ID)) }, map[string]indexer[structs.Disk]{
+			byDisk: func(d *structs.Disk) key { return storageKey(&d.Spec.Volume) }, byMeantFor: meantForKey,
+		}),
 		nodes.schema(func(n *structs.Node) key { return keyOf(string(n.ID)) }, nil),
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
 		volumeSnapshots.schema(func(s *structs.VolumeSnapshot) key { return volumeSnapshotKey(s.Key) },
@@ -178,6 +189,7 @@ func volumeIndexers() map[string]indexer[structs.Volume] {
 			func(v *structs.Volume) key { return keyOf(string(v.Spec.Class)) }),
 		bySource: when(func(v *structs.Volume) bool { return v.Status.ExternalID == "" && namesSource(&v.Spec) },
 			func(v *structs.Volume) key { return sourceKey(v.Spec.Namespace, v.Spec.Source) }),
+		byWaiting: when(awaitsDisk, waitingKey),
 		byUnsettled: when(func(v *structs.Volume) bool { return !v.Settled() },
 			func(*structs.Volume) key { return key{0} }),
 	}

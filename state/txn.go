@@ -18,6 +18,10 @@ type txn struct {
 	entry  Entry
 	// ownersLosingClaims lists the owners that the entry took a claim from, and may have none left.
 	ownersLosingClaims []structs.OwnerID
+	// freedDisks lists the disks whose volumes the entry has ended.
+	freedDisks []structs.DiskID
+	// unnamed lists the deleted volumes that the entry took an attachment from.
+	unnamed []structs.VolumeKey
 }
 
 // effects are what a store announces once it has committed.
@@ -37,13 +41,16 @@ func (s *Snapshot) begin() *txn {
 
 // run applies a valid entry.
 func (t *txn) run(entry Entry) error {
-	t.entry, t.ownersLosingClaims = entry, t.ownersLosingClaims[:0]
+	t.entry, t.ownersLosingClaims, t.freedDisks, t.unnamed = entry, t.ownersLosingClaims[:0], nil, nil
 	if err := level.Require(entry.Command, t.Level()); err != nil {
 		return err
 	}
 	err := t.apply(entry.Command)
 	if err == nil {
 		t.endEmptyAllocations()
+		t.dropUnnamed()
+		// A volume that can't have its own disk goes on waiting. That must not fail a release.
+		_ = t.offerDisks(t.freedDisks...)
 	}
 	return err
 }

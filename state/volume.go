@@ -30,7 +30,7 @@ func (t *txn) unusedVolume(k structs.VolumeKey) (*structs.Volume, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.usageOf(v) != (structs.Usage{}) {
+	if t.claimedByName(v) {
 		return nil, structs.Errorf(structs.ErrInUse, "volume %s is %s", k, t.describeUse(v))
 	}
 	if clone := t.beingCreatedFrom(v.Spec.Namespace, structs.ContentSource{Volume: v.Spec.ID}); clone != nil {
@@ -45,6 +45,7 @@ func (t *txn) unusedVolume(k structs.VolumeKey) (*structs.Volume, error) {
 }
 
 func (t *txn) describeUse(v *structs.Volume) string {
+	v = t.firstName(v)
 	usage, first := t.usageOf(v), firstOf(t.claimsFrom(v, false))
 	use := fmt.Sprintf("claimed by %s on %s", t.Allocation(first.Owner).Owner, first.Node)
 	if others := usage.Writers + usage.Readers - 1; others > 0 {
@@ -154,7 +155,16 @@ func (t *txn) putVolumeQuietly(v *structs.Volume) {
 }
 
 func (t *txn) dropVolume(v *structs.Volume) {
+	if t.usageOf(v) != (structs.Usage{}) {
+		// The claims are those of its second names. It goes with the last of them.
+		t.putVolumeQuietly(changed(v, func(v *structs.Volume) { v.Status.Unnamed = true }))
+		return
+	}
 	volumes.drop(t.tx, v)
+	t.passOnFirstName(v)
+	if v.Status.Disk != "" {
+		t.releaseDisk(v)
+	}
 	// A request with a template can now make the volume anew.
 	t.wake(VolumeTopic(v.Key()), VolumeOpenedTopic(v.Key()), WorkTopic())
 }

@@ -27,6 +27,9 @@ type Admission struct {
 	nodeLevel, agentLevel Level
 	// onAllNodes is an objection that no node can overcome.
 	onAllNodes Verdict
+	// boundFor is set if the node decides which disk a volume gets. Its volumes then say
+	// little, and each node is judged by the admission that this returns.
+	boundFor func(*Node) *Admission
 }
 
 // requestedVolume is all that a request asks of one volume, which it may claim under several
@@ -64,6 +67,8 @@ type comparablePart struct {
 	uncreated bool
 	// inline says that the volume needs no controller and no attach slot.
 	inline bool
+	// createsBesideFreeDisk says that another node would get a disk that exists instead.
+	createsBesideFreeDisk bool
 	// onlyNode is where a node-local volume, or the source of a new one, lives.
 	onlyNode NodeID
 	// earlierOnPlugin counts the request's earlier volumes of the same plugin, each of
@@ -83,6 +88,8 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	if request.NodeLevel > 1 {
 		a.nodeLevel = request.NodeLevel
 	}
+	disks, choosesDisks := facts.(diskFacts)
+	var unbound []VolumeKey
 	for i := range request.Volumes {
 		v := &request.Volumes[i]
 		key := v.VolumeKey(request.Owner)
@@ -92,6 +99,10 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 			a.volumes = append(a.volumes, requestedVolume{key: key, VolumeFacts: facts.Volume(key)})
 		}
 		d := &a.volumes[at]
+		if d.DiskFree && choosesDisks {
+			unbound = append(unbound, key)
+			continue
+		}
 		objection := d.checkReady(request.Owner.ID, options)
 		if objection == fits {
 			objection = d.addClaim(request.Owner.ID, v)
@@ -109,8 +120,24 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 				a.agentLevel = max(a.agentLevel, d.claims[j].AgentLevel(&d.attachment))
 			}
 		}
+		if len(unbound) > 0 {
+			a.boundFor = admitBound(disks, unbound, *request, options)
+		}
 	}
 	return a
+}
+
+func admitBound(disks diskFacts, unbound []VolumeKey, request Request, options AdmitOptions) func(*Node) *Admission {
+	return func(node *Node) *Admission { return Admit(disks.BoundFor(unbound, node), &request, options) }
+}
+
+// On returns the admission as it is once each volume that binds on first use has the disk
+// that it would get for the node.
+func (a *Admission) On(node *NodeFacts) *Admission {
+	if a.boundFor == nil || node == nil {
+		return a
+	}
+	return a.boundFor(node.node)
 }
 
 // checkReady says why the volume takes no claim at all.
@@ -120,10 +147,15 @@ func (d *requestedVolume) checkReady(owner OwnerID, options AdmitOptions) cause 
 	}
 	spec, status := &d.Volume.Spec, &d.Volume.Status
 	switch {
-	case status.State == VolumeDeleting:
+	case status.State == VolumeDeleting || status.Unnamed:
 		return beingDeleted
 	case spec.Unavailable != "":
 		return unavailable
+	case d.DiskFree && (!spec.Match.OrCreate || spec.Plugin == ""):
+		// Admit comes here only for a node that got none of the free disks.
+		return diskOutOfReach
+	case spec.Match != nil && !spec.Match.OrCreate && status.State == VolumePending:
+		return noDisk
 	case spec.Plugin == "" && spec.Class == "":
 		return noDefaultClass
 	case spec.Plugin == "":
@@ -215,7 +247,7 @@ func (d *requestedVolume) prepare(earlier []requestedVolume) {
 		d.onlyNode = status.Node
 	}
 	if d.uncreated = d.Volume.AwaitsNode(d.Plugin); d.uncreated {
-		d.onlyNode = d.SourceNode
+		d.onlyNode, d.createsBesideFreeDisk = d.SourceNode, d.DiskFree
 		for _, place := range status.NoRoom {
 			d.fullTopologies = append(d.fullTopologies, place.Topology.segments())
 		}

@@ -60,6 +60,7 @@ const (
 	fits cause = iota
 	notFound
 	unavailable
+	noDisk
 	classMissing
 	noDefaultClass
 	sourceMissing
@@ -88,6 +89,7 @@ const (
 	pluginUnhealthy
 	controllerUnhealthy
 	outOfReach
+	diskOutOfReach
 	livesElsewhere
 	noRoom
 	attachLimit
@@ -136,6 +138,7 @@ var causes = [...]struct {
 	}},
 	unavailable: {CodeVolumeNotReady, ofVolume, "register it again together with what it lacks",
 		func(e *explanation) string { return e.volumef("isn't available: %s", e.spec.Unavailable) }},
+	noDisk: {CodeVolumeNotReady, ofVolume, "register a disk that matches, or reuse a released one", (*explanation).noDisk},
 	classMissing: {CodeVolumeNotReady, ofVolume, "register that class",
 		func(e *explanation) string { return e.volumef("waits for class %s", e.spec.Class) }},
 	noDefaultClass: {CodeVolumeNotReady, ofVolume, "register a default class, or name one", volumeSays("names no class, and there is no default class")},
@@ -236,6 +239,8 @@ var causes = [...]struct {
 	outOfReach: {CodeTopologyMismatch, ofVolume, "add a node in the volume's topology", func(e *explanation) string {
 		return e.volumef("needs a node in %s, and node %q is in %s", listOf(e.status.Topologies), e.node.ID, e.node.Plugin(e.spec.Plugin).Topology)
 	}},
+	diskOutOfReach: {CodeTopologyMismatch, ofVolume, "register a matching disk there, or add a node that reaches one",
+		func(e *explanation) string { return e.volumef("matches no free disk that node %q reaches", e.node.ID) }},
 	livesElsewhere: {CodeTopologyMismatch, ofVolume, "make that node available",
 		func(e *explanation) string { return e.volumef("is local to node %q", e.requested.onlyNode) }},
 	noRoom: {CodeTopologyMismatch, ofVolume, "free or add storage, or ask for less", func(e *explanation) string {
@@ -273,4 +278,25 @@ func (e *explanation) noSlot(noun string, intent Intent, used int, limit Limit) 
 		return e.volumef("allows %s", plural(limit.Max, noun))
 	}
 	return e.volumef("allows %s, held by %s", plural(limit.Max, noun), e.holders(HolderFilter{Intent: intent}))
+}
+
+// noDisk words the wait for a registered disk.
+func (e *explanation) noDisk() string {
+	name, disk := e.spec.Match.Disk, e.requested.NamedDisk
+	switch {
+	case name == "" && len(e.spec.Match.Selector) > 0:
+		return e.volumef("waits for a free disk that matches its selector")
+	case name == "" && e.spec.Class != "":
+		return e.volumef("waits for a free disk of class %s that matches it", e.spec.Class)
+	case name == "":
+		return e.volumef("waits for a free disk without a class that matches it")
+	case disk == nil:
+		e.Fix = "register that disk"
+		return e.volumef("waits for disk %s, which isn't registered", name)
+	case disk.State == DiskReleased:
+		e.Fix = "erase the disk if its data is another's, and reuse it"
+		return e.volumef("waits for disk %s, which is released and may hold data", name)
+	}
+	e.Fix = "name another disk"
+	return e.volumef("waits for disk %s, which belongs to volume %s", name, cmp.Or(disk.Spec.ReservedFor, disk.Volume))
 }

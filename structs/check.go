@@ -2,14 +2,17 @@ package structs
 
 import "slices"
 
-// Check judges one node. It allocates nothing, and ignores [Request.Node]. A nil
-// node is one that has not reported, and never fits.
+// Check judges one node. It allocates nothing unless it must choose a disk, and ignores
+// [Request.Node]. A nil node is one that has not reported, and never fits.
 func (a *Admission) Check(node *NodeFacts) Verdict {
 	if !a.onAllNodes.Fits() {
 		return a.onAllNodes
 	}
 	if node == nil {
 		return Verdict{cause: pluginMissing}
+	}
+	if a.boundFor != nil {
+		return a.On(node).Check(node)
 	}
 	var verdict Verdict
 	avoid := false
@@ -21,7 +24,7 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 			objection = a.checkPlugin(i, node, existing != nil)
 		}
 		verdict.addObjection(objection, i)
-		avoid = avoid || d.avoidsWriter && existing != nil && existing.countsAsWritable
+		avoid = avoid || d.createsBesideFreeDisk || d.avoidsWriter && existing != nil && existing.countsAsWritable
 	}
 	if node.closed {
 		verdict.addObjection(nodeClosed, 0)

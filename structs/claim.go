@@ -43,6 +43,9 @@ type Claim struct {
 	Generation Generation `json:"generation"`
 	Volume     VolumeKey  `json:"volume"`
 	Node       NodeID     `json:"node"`
+	// Alias is the name under which Volume was claimed, if that is a second name; see
+	// [VolumeStatus.SameAs].
+	Alias *VolumeKey `json:"alias,omitempty"`
 
 	// Capability is the mode that the claim holds, which may be wider than the
 	// one asked for. Every other claim on the volume must keep it.
@@ -66,6 +69,14 @@ func (c *Claim) Key() ClaimKey { return ClaimKey{c.Owner, c.Name} }
 // Ref returns a reference to this generation of the claim.
 func (c *Claim) Ref() ClaimRef { return ClaimRef{c.Key(), c.Generation} }
 
+// Source returns the volume as the claim's owner names it.
+func (c *Claim) Source() VolumeKey {
+	if c.Alias != nil {
+		return *c.Alias
+	}
+	return c.Volume
+}
+
 // Placement is an allocation with its claims, in the order of their names.
 type Placement struct {
 	Owner  Owner    `json:"owner"`
@@ -79,6 +90,6 @@ type Placement struct {
 func (c *Claim) Satisfies(owner Owner, v *VolumeRequest) bool {
 	// A claim without options may be from before level 2, and the same files must still apply.
 	samePublish := c.Publish == nil || c.Publish.Equal(v.Publish)
-	return c.Volume == v.VolumeKey(owner) && serves(c.Capability, v.Capability) && samePublish &&
+	return c.Source() == v.VolumeKey(owner) && serves(c.Capability, v.Capability) && samePublish &&
 		(v.Intent == "" || c.ReadOnly == (v.Intent == IntentRead))
 }

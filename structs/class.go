@@ -55,6 +55,9 @@ type Class struct {
 	Topologies []Topology    `json:"topologies,omitempty"`
 	Binding    BindingMode   `json:"binding,omitempty"`
 	Reclaim    ReclaimPolicy `json:"reclaim,omitempty"`
+	// Static makes a class without a plugin, which creates nothing. Its volumes bind to
+	// the registered disks of the class, when Binding says.
+	Static bool `json:"static,omitempty" level:"2"`
 }
 
 // String quotes the ID.
@@ -65,7 +68,11 @@ func (c *Class) Validate() error {
 	if err := checkID("the class's ID", c.ID); err != nil {
 		return err
 	}
-	return invalidIn("class", c.ID, checkID("the plugin", c.Plugin), c.Mount.validate(), c.Secrets.validate(),
+	plugin := checkID("the plugin", c.Plugin)
+	if c.Static {
+		plugin = require(c.Plugin == "", "a static class has no plugin")
+	}
+	return invalidIn("class", c.ID, plugin, c.Mount.validate(), c.Secrets.validate(),
 		c.Binding.validate(), c.Reclaim.validate())
 }
 
@@ -84,6 +91,10 @@ func (c *Class) Fill(spec VolumeSpec) VolumeSpec {
 	spec.Class, spec.Plugin = c.ID, cmp.Or(spec.Plugin, c.Plugin)
 	spec.Binding, spec.Reclaim = cmp.Or(spec.Binding, c.Binding), cmp.Or(spec.Reclaim, c.Reclaim)
 	spec.Mount = spec.Mount.withDefaults(c.Mount)
+	if c.Static && spec.Node == "" {
+		spec.Match = cmp.Or(spec.Match.clone(), &DiskMatch{})
+		spec.Match.OrCreate = false
+	}
 	if len(spec.Topologies) == 0 {
 		spec.Topologies = c.Topologies
 	}

@@ -18,6 +18,8 @@ const (
 	EventDeleted   EventKind = "deleted"
 	EventFenced    EventKind = "fenced"
 	EventForgotten EventKind = "forgotten"
+	// EventBound means that a volume has got the disk that Detail names.
+	EventBound EventKind = "bound"
 )
 
 // Event is one thing that a command brought about. Fields that don't apply are

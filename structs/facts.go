@@ -28,6 +28,17 @@ type VolumeFacts struct {
 	SourceMissing, SourceBusy bool
 	// SourceNode is where that source lives, if it is node-local.
 	SourceNode NodeID
+	// DiskFree says that the volume binds on first use, and that a disk for it is free
+	// somewhere. NamedDisk is the one that a volume without a disk names, if it exists.
+	DiskFree  bool
+	NamedDisk *Disk
+}
+
+// diskFacts are facts that can tell what binding on first use would come to.
+type diskFacts interface {
+	// BoundFor returns the facts in which each of the volumes has the disk that it would
+	// get for the node, if there is one. The result is no diskFacts.
+	BoundFor(volumes []VolumeKey, node *Node) Facts
 }
 
 // HolderFilter selects claims. The zero value selects all.

@@ -127,8 +127,12 @@ type KindVerdict struct {
 }
 
 // CheckKind judges the kind of a node. It is inexact where the verdict may depend on what
-// the kind leaves out: a node's free space, or more than a few free attach slots.
+// the kind leaves out: a node's free space, its free disks, or more than a few free
+// attach slots.
 func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
+	if a.boundFor != nil {
+		return KindVerdict{}
+	}
 	verdict := KindVerdict{Verdict: a.Check(node.representative), Exact: true}
 	if a.Hopeless() {
 		return verdict
@@ -148,7 +152,7 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 				withVolumes.attached = withVolumes.attached.with(attachmentFacts{volume: d.generation, settings: d.settings})
 			}
 		}
-		verdict.FitsIfAttached, verdict.Volume = a.Check(&withVolumes).Fits(), a.volumes[verdict.volume].key
+		verdict.FitsIfAttached, verdict.Volume = a.Check(&withVolumes).Fits(), a.volumes[verdict.volume].Volume.Key()
 	}
 	return verdict
 }
@@ -157,7 +161,7 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 // the same in the facts of both.
 func (a *Admission) Alike(other *Admission) bool {
 	if a.onAllNodes != other.onAllNodes || a.nodeLevel != other.nodeLevel || a.agentLevel != other.agentLevel ||
-		len(a.volumes) != len(other.volumes) {
+		len(a.volumes) != len(other.volumes) || a.boundFor != nil || other.boundFor != nil {
 		return false
 	}
 	for i := 0; i < len(a.volumes) && !a.Hopeless(); i++ {

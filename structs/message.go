@@ -23,7 +23,7 @@ type explanation struct {
 
 // explain words a verdict that doesn't fit.
 func (a *Admission) explain(verdict Verdict, node *NodeFacts) Reason {
-	row := &causes[verdict.cause]
+	row, a := &causes[verdict.cause], a.On(node)
 	e := explanation{Reason: Reason{Code: row.code, Fix: row.fix}, Admission: a}
 	if node != nil {
 		e.node, e.nodeFacts = node.node, node

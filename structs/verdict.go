@@ -17,7 +17,8 @@ func (v Verdict) Fits() bool { return v.cause == fits }
 func (v Verdict) Code() Code { return causes[v.cause].code }
 
 // Avoid reports whether the node fits but another would be better: a reader on
-// the writer's node would keep it attached read-write after the writer has left.
+// the writer's node would keep it attached read-write after the writer has left, and a
+// volume would be created for it although a matching disk is free elsewhere.
 func (v Verdict) Avoid() bool { return v.avoid }
 
 // addObjection records a cause against a volume, unless the verdict has one that comes

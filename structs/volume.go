@@ -50,6 +50,15 @@ type VolumeStatus struct {
 	// NoRoom lists the places where the creation failed for lack of room.
 	NoRoom []Site `json:"no_room,omitempty"`
 
+	// Disk is the registered disk that the volume is bound to, if any.
+	Disk DiskID `json:"disk,omitempty"`
+	// SameAs makes this a second name for a volume of another namespace. The claims of
+	// both are rows of that volume, and count against its limits.
+	SameAs *VolumeKey `json:"same_as,omitempty"`
+	// Unnamed marks a volume that has been deleted, and stays only until the claims that
+	// were made under its other names have ended.
+	Unnamed bool `json:"unnamed,omitempty"`
+
 	// ExternalID is empty until the volume exists.
 	ExternalID ExternalID        `json:"external_id,omitempty"`
 	Context    map[string]string `json:"context,omitempty"`

@@ -17,6 +17,9 @@ type VolumeSpec struct {
 	Plugin PluginID `json:"plugin,omitempty"`
 	// ExternalID names a volume that exists. Without it, one is created.
 	ExternalID ExternalID `json:"external_id,omitempty"`
+	// Match asks for one of the registered disks instead. Once it is bound, the stored
+	// spec is the disk's, with this one's name, owner and stricter limits.
+	Match *DiskMatch `json:"match,omitempty" level:"2"`
 
 	Capabilities []Capability `json:"capabilities"`
 	// MaxWriters and MaxReaders lower a mode's maximums, and never raise them.
@@ -123,7 +126,7 @@ func (s *VolumeSpec) Validate() error {
 		require(len(s.Capabilities) > 0, "it needs at least one capability"), capability,
 		require(s.MaxWriters.Max >= 0 && s.MaxReaders.Max >= 0, "a maximum of writers or readers is negative"),
 		s.Capacity.validate(), s.Mount.validate(), s.Secrets.validate(), source,
-		s.Binding.validate(), s.Reclaim.validate(), s.validateInline())
+		s.Binding.validate(), s.Reclaim.validate(), s.validateInline(), s.Match.validate(s))
 }
 
 // Normalized returns a deep copy with its defaults filled in, and each
@@ -140,7 +143,7 @@ func (s *VolumeSpec) Normalized() VolumeSpec {
 			n.Capabilities = append(n.Capabilities, c)
 		}
 	}
-	n.Mount = s.Mount.withDefaults(MountOptions{})
+	n.Mount, n.Match = s.Mount.withDefaults(MountOptions{}), s.Match.clone()
 	n.Parameters, n.Context, n.Secrets = maps.Clone(s.Parameters), maps.Clone(s.Context), s.Secrets.clone()
 	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
 	return n
@@ -159,7 +162,7 @@ func (s *VolumeSpec) compacted() VolumeSpec {
 	n := *s
 	n.Parameters, n.Context = compactMap(s.Parameters), compactMap(s.Context)
 	n.Secrets = Secrets{compactMap(s.Secrets.Inline), compactMap(s.Secrets.Refs)}
-	n.Mount.Flags = append([]Secret(nil), s.Mount.Flags...)
+	n.Mount.Flags, n.Match = append([]Secret(nil), s.Mount.Flags...), s.Match.clone()
 	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
 	return n
 }

@@ -15,6 +15,7 @@ func operatorMay(command structs.Command) bool {
 	case *structs.RegisterVolumes, *structs.DeregisterVolume, *structs.DeleteVolume, *structs.ExpandVolume,
 		*structs.PauseVolume, *structs.RegisterClass, *structs.DeregisterClass,
 		*structs.CreateSnapshot, *structs.DeleteSnapshot,
+		*structs.RegisterDisks, *structs.DeregisterDisk, *structs.ReuseDisk,
 		*structs.Reserve, *structs.SelectNode, *structs.Release, *structs.ReleaseOrphans,
 		*structs.ReportNodes, *structs.DrainNode, *structs.RemoveNode, *structs.FenceNode,
 		*structs.ForgetClaim, *structs.ForgetAttachment, *structs.ForgetVolume, *structs.ForgetSnapshot:

@@ -48,6 +48,7 @@ var (
 	bounds  = map[reflect.Type]bound{
 		reflect.TypeFor[[]structs.NodeReport]():   {Items, CommandBytes},
 		reflect.TypeFor[[]structs.VolumeSpec]():   {Items, CommandBytes},
+		reflect.TypeFor[[]structs.DiskSpec]():     {Items, CommandBytes},
 		reflect.TypeFor[[]structs.VolumeKey]():    {Items, CommandBytes},
 		reflect.TypeFor[[]structs.Request]():      {Items, CommandBytes},
 		reflect.TypeFor[[]structs.OwnerID]():      {Names, CommandBytes},
