@@ -13,6 +13,8 @@ func (t *txn) apply(command structs.Command) error {
 		return t.deleteVolume(c)
 	case *structs.ExpandVolume:
 		return t.expandVolume(c)
+	case *structs.ModifyVolume:
+		return t.modifyVolume(c)
 	case *structs.PauseVolume:
 		return t.pauseVolume(c)
 	case *structs.RegisterDisks:
@@ -22,11 +24,20 @@ func (t *txn) apply(command structs.Command) error {
 	case *structs.ReuseDisk:
 		return t.reuseDisk(c)
 	case *structs.RegisterClass:
-		t.registerClass(c)
+		switch c.Class.Kind {
+		case "":
+			t.registerClass(c)
+		case structs.ClassForAttributes:
+			return t.registerAttributesClass(c.Class.Clone())
+		default:
+			t.registerSnapshotClass(c.Class.Clone())
+		}
 	case *structs.DeregisterClass:
 		return t.deregisterClass(c)
 	case *structs.CreateSnapshot:
 		return t.createSnapshot(c)
+	case *structs.RegisterSnapshots:
+		return t.registerSnapshots(c)
 	case *structs.DeleteSnapshot:
 		return t.deleteSnapshot(c)
 	case *structs.Reserve:
@@ -71,6 +82,8 @@ func (t *txn) apply(command structs.Command) error {
 		t.finishValidate(c)
 	case *structs.FinishExpand:
 		t.finishExpand(c)
+	case *structs.FinishModify:
+		t.finishModify(c)
 	case *structs.FinishDelete:
 		t.finishDelete(c)
 	case *structs.FailVolume:
@@ -81,6 +94,8 @@ func (t *txn) apply(command structs.Command) error {
 		t.reportRoom(c)
 	case *structs.FinishSnapshot:
 		t.finishSnapshot(c)
+	case *structs.FinishSnapshotGroup:
+		return t.finishSnapshotGroup(c)
 	case *structs.FinishSnapshotDelete:
 		t.finishSnapshotDelete(c)
 	case *structs.FailSnapshot:

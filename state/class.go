@@ -1,6 +1,10 @@
 package state
 
-import "github.com/volclaim/volclaim/structs"
+import (
+	"maps"
+
+	"github.com/volclaim/volclaim/structs"
+)
 
 // wantsClass reports whether a volume has left it to a class to say how it is created.
 func wantsClass(spec *structs.VolumeSpec) bool {
@@ -38,6 +42,9 @@ func applyClass(v *structs.Volume, class *structs.Class) {
 // registerClass also hands the class to the volumes that were registered before it.
 func (t *txn) registerClass(c *structs.RegisterClass) {
 	class, names := c.Class.Clone(), []structs.ClassID{c.Class.ID}
+	if old := t.Class(class.ID); old != nil && t.checksChanges() && !sameSecrets(old.Secrets, class.Secrets) {
+		t.rotateClassSecrets(class)
+	}
 	if class.Default {
 		names = append(names, "")
 		if former := t.defaultClass(); former != nil {
@@ -56,10 +63,46 @@ func (t *txn) registerClass(c *structs.RegisterClass) {
 	}
 }
 
+// sameStorage reports whether two versions of a class make their volumes in one place. If
+// not, the secrets of one may be for another server than the volumes of the other are on.
+func sameStorage(a, b *structs.Class) bool {
+	return a.Plugin == b.Plugin && maps.Equal(a.Parameters, b.Parameters)
+}
+
+// rotateClassSecrets replaces the secrets that volumes have from a class. It reads all
+// volumes, since that is rare enough not to deserve an index.
+func (t *txn) rotateClassSecrets(class *structs.Class) {
+	for v := range t.Volumes() {
+		taken := v.Status.Class
+		if taken == nil || taken.ID != class.ID || !sameStorage(taken, class) {
+			continue
+		}
+		own := v.Spec.Normalized()
+		supplied := taken.Fill(*changed(&own, func(s *structs.VolumeSpec) { s.Secrets = structs.Secrets{} })).Secrets
+		maps.DeleteFunc(own.Secrets.Inline, func(key string, s structs.Secret) bool { return supplied.Inline[key] == s })
+		maps.DeleteFunc(own.Secrets.Refs, func(use structs.SecretUse, r structs.SecretRef) bool { return supplied.Refs[use] == r })
+
+		taken = changed(taken, func(c *structs.Class) { c.Secrets = class.Secrets })
+		next := changed(v, func(v *structs.Volume) { v.Status.Class, v.Spec.Secrets = taken, taken.Fill(own).Secrets })
+		if next.Status.Failure = nil; next.Status.Validation == structs.ValidationRejected {
+			// Its disk may be another volume's, so only registering it again may lift that.
+			next.Status.Failure = v.Status.Failure
+		}
+		t.putVolume(next)
+		t.refreshAttachments(next)
+		t.passOnSecrets(next)
+	}
+}
+
 func (t *txn) deregisterClass(c *structs.DeregisterClass) error {
-	class := t.Class(c.Class)
+	class := t.ClassOfKind(c.Kind, c.Class)
 	if class == nil {
 		return structs.Errorf(structs.ErrNotFound, "class %s doesn't exist", c.Class)
+	}
+	if c.Kind == structs.ClassForAttributes {
+		if v := firstOf(t.volumesWithAttributes(c.Class)); v != nil {
+			return structs.Errorf(structs.ErrInUse, "volume %s names attributes class %s", v.Key(), c.Class)
+		}
 	}
 	classes.drop(t.tx, class)
 	t.wake(WorkTopic())

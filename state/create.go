@@ -24,7 +24,7 @@ func (s *Snapshot) sourceOf(v *structs.Volume) source {
 	switch from := v.Spec.Source; {
 	case from.Snapshot != "":
 		snap := s.VolumeSnapshot(structs.SnapshotKey{Namespace: v.Spec.Namespace, ID: from.Snapshot})
-		if snap == nil || snap.State == structs.SnapshotDeleting || snap.Plugin != v.Spec.Plugin {
+		if snap == nil || snap.State == structs.SnapshotDeleting || snap.Plugin != v.Spec.Plugin || len(snap.Members) > 0 {
 			return source{missing: true}
 		}
 		return source{

@@ -16,16 +16,19 @@ func (t *txn) expandVolume(c *structs.ExpandVolume) error {
 			c.Volume, v.Status.CapacityBytes, c.Capacity.MinBytes)
 	}
 	t.putVolumeQuietly(changed(v, func(v *structs.Volume) {
-		t.wantCapacity(&v.Status, c.Capacity, v.Status.Failure != nil && v.Status.Failure.Final)
+		if t.checksChanges() {
+			rememberRegistered(v)
+		}
+		t.wantCapacity(&v.Status, c.Capacity, isFinal(v.Status.Failure) || t.checksChanges())
 		v.Spec.Capacity, v.Status.Failure = c.Capacity, nil
 	}))
 	return nil
 }
 
-// wantCapacity raises the size to expand to. It lowers it only if the plugin has
-// refused that size for good, since otherwise the call may have taken effect.
-func (t *txn) wantCapacity(status *structs.VolumeStatus, want structs.CapacityRange, failedForGood bool) {
-	if failedForGood {
+// wantCapacity raises the size to expand to, or replaces it if it may be lowered. Should a
+// call for the larger size have taken effect, the plugin's next answer tells the real one.
+func (t *txn) wantCapacity(status *structs.VolumeStatus, want structs.CapacityRange, mayLower bool) {
+	if mayLower {
 		status.ExpandTo = structs.CapacityRange{}
 	}
 	if want.MinBytes > max(status.CapacityBytes, status.ExpandTo.MinBytes) {

@@ -53,8 +53,8 @@ func TestVolumeNeverShrinks(t *testing.T) {
 	equal(t, c.volume("data").Status.CapacityBytes, 10)
 }
 
-func TestExpansionIsLoweredOnlyAfterThePluginHasRefusedIt(t *testing.T) {
-	c := newCluster(t, sized(10))
+func TestAtTheFirstLevelAnExpansionIsLoweredOnlyAfterThePluginHasRefusedIt(t *testing.T) {
+	c := newClusterAt(t, 1, sized(10))
 	c.settle()
 	c.do(expand(1000), expand(20))
 	equal(t, c.volume("data").Status.ExpandTo.MinBytes, 1000)

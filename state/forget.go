@@ -50,7 +50,7 @@ func (t *txn) forgetVolume(cmd *structs.ForgetVolume) error {
 }
 
 func (t *txn) forgetSnapshot(cmd *structs.ForgetSnapshot) error {
-	s, err := t.existingVolumeSnapshot(cmd.Snapshot)
+	s, err := t.wholeVolumeSnapshot(cmd.Snapshot)
 	if err == nil {
 		t.emit(structs.Event{Kind: structs.EventForgotten, Volume: volumeOf(s), Detail: "snapshot " + s.Key.String()})
 		t.dropVolumeSnapshot(s)

@@ -17,6 +17,7 @@ func (c chooser) operatorCommands() []func() structs.Command {
 		func() structs.Command {
 			amended := c.volume().Spec
 			amended.Capacity.MinBytes, amended.Secrets = c.size(), rarely(c, password("three"))
+			amended.MutableParameters = c.tuning()
 			return &structs.RegisterVolumes{Volumes: []structs.VolumeSpec{amended, c.spec()}[:1+c.number(2)], KeepExisting: c.oneIn(5)}
 		},
 		func() structs.Command { return &structs.DeregisterVolume{Volume: c.volume().Key()} },
@@ -34,7 +35,16 @@ func (c chooser) operatorCommands() []func() structs.Command {
 		func() structs.Command {
 			return &structs.CreateSnapshot{Volume: c.volume().Key(), ID: name[structs.SnapshotID](c, "monday", "friday")}
 		},
-		func() structs.Command { return &structs.DeleteSnapshot{Snapshot: c.snapshot().Key} },
+		func() structs.Command {
+			return &structs.DeleteSnapshot{Snapshot: c.snapshot().Key, Destroy: c.oneIn(4)}
+		},
+		func() structs.Command {
+			return &structs.RegisterSnapshots{Snapshots: []structs.SnapshotSpec{c.snapshotSpec()}}
+		},
+		func() structs.Command {
+			return &structs.ModifyVolume{Volume: c.volume().Key(), Parameters: c.tuning(), AttributesClass: rarely[structs.ClassID](c, "gold")}
+		},
+		func() structs.Command { return &structs.RegisterClass{Class: c.classOfAKind()} },
 		func() structs.Command { return &structs.Reserve{Requests: []structs.Request{c.request(), c.request()}} },
 		func() structs.Command {
 			return &structs.SelectNode{Node: c.node(), Volumes: []structs.VolumeKey{c.volume().Key()}}
@@ -119,10 +129,43 @@ func (c chooser) controllerCommands() []func() structs.Command {
 		func() structs.Command {
 			return &structs.FinishSnapshot{Snapshot: c.snapshot().Ref(), ExternalID: c.disk(), Ready: c.oneIn(2)}
 		},
+		func() structs.Command { return groupStep(c.now, c.snapshot()) },
+		func() structs.Command { return &structs.FinishModify{Volume: c.volume().Ref(), Parameters: c.tuning()} },
 		func() structs.Command { return &structs.FinishSnapshotDelete{Snapshot: c.snapshot().Ref()} },
 		func() structs.Command {
 			s := c.snapshot()
 			return &structs.FailSnapshot{Snapshot: s.Ref(), State: s.State, Failure: c.failure()}
 		},
 	}
+}
+
+func (c chooser) tuning() map[string]string {
+	return pick(c, nil, nil, map[string]string{"iops": "1"}, map[string]string{"iops": "2"})
+}
+
+func (c chooser) classOfAKind() structs.Class {
+	class := structs.Class{
+		ID: "gold", Kind: pick(c, structs.ClassForAttributes, structs.ClassForSnapshots, structs.ClassForGroupSnapshots),
+		Plugin: c.plugin(), Parameters: c.tuning(),
+	}
+	if class.Kind != structs.ClassForAttributes {
+		class.Default, class.Secrets = c.oneIn(2), rarely(c, password("class"))
+	}
+	return class
+}
+
+func (c chooser) snapshotSpec() structs.SnapshotSpec {
+	spec := structs.SnapshotSpec{
+		ID: name[structs.SnapshotID](c, "monday", "friday"), Secrets: rarely(c, password("own")), Reclaim: rarely(c, structs.ReclaimRetain),
+		Class: rarely[structs.ClassID](c, "gold"),
+	}
+	switch c.number(3) {
+	case 0:
+		spec.Volume = c.volume().Spec.ID
+	case 1:
+		spec.Volumes = []structs.VolumeID{c.volume().Spec.ID, c.volume().Spec.ID}
+	default:
+		spec.Plugin, spec.ExternalID = c.plugin(), c.disk()
+	}
+	return spec
 }

@@ -93,6 +93,11 @@ func (s *Snapshot) checkRows() error {
 			return fmt.Errorf("disk %s %s", d.Spec.ID, problem)
 		}
 	}
+	for snapshot := range s.VolumeSnapshots() {
+		if problem := s.groupProblem(snapshot); problem != "" {
+			return fmt.Errorf("snapshot %s %s", snapshot.Key, problem)
+		}
+	}
 	held := 0
 	for a := range s.Attachments() {
 		p := s.pairOf(a.Volume, a.Node)

@@ -38,6 +38,10 @@ func (s *Snapshot) completesCreations() bool { return s.Level() >= level.Binding
 // sharesAcrossNamespaces says that a disk may have a second name in another namespace.
 func (s *Snapshot) sharesAcrossNamespaces() bool { return s.Level() >= level.Binding }
 
+// checksChanges says that each change to a volume, class or volume snapshot is carried out
+// or refused, and that new secrets reach all rows that will need them.
+func (s *Snapshot) checksChanges() bool { return s.Level() >= level.Binding }
+
 // raiseLevel also brings the rows that older rules let in into line with the new ones.
 func (t *txn) raiseLevel(c *structs.RaiseLevel) {
 	if c.To <= t.level {
@@ -47,6 +51,11 @@ func (t *txn) raiseLevel(c *structs.RaiseLevel) {
 	t.level = c.To
 	if !checked && t.checksMachines() {
 		t.checkMachines()
+	}
+	if !checked && t.checksChanges() {
+		for v := range t.Volumes() {
+			t.updateSnapshotsOf(v)
+		}
 	}
 	// An agent learns from its view that it may use the level.
 	for node := range nodes.all(t.tx) {

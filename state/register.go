@@ -55,6 +55,12 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 		t.markExisting(v)
 		t.adoptDisk(v)
 	}
+	if err := t.fillAttributes(&v.Spec); err != nil {
+		return err
+	}
+	if spec.ExternalID != "" && len(v.Spec.MutableParameters) > 0 {
+		v.Status.Modification = &structs.Modification{Parameters: v.Spec.MutableParameters}
+	}
 	if err := t.checkOneDisk(v); err != nil {
 		return err
 	}
@@ -104,28 +110,34 @@ func sameContext(a, b map[string]string) bool { return len(a) == 0 || len(b) == 
 // must still mean the same disk. Registering an unchanged spec retries what has failed
 // for good.
 func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) error {
-	if old.Status.State == structs.VolumeDeleting {
-		return structs.Errorf(structs.ErrInUse, "volume %s is being deleted", old.Key())
-	}
 	if (old.Spec.Inline || declared.Inline) && !declared.Equal(&old.Spec) {
 		return structs.Errorf(structs.ErrConflict, "volume %s can't be changed to or from an inline volume, or as one; release its allocation", old.Key())
 	}
 	if old.Status.Unnamed {
 		return structs.Errorf(structs.ErrInUse, "volume %s has been deleted, and stays while it is %s", old.Key(), t.describeUse(old))
 	}
-	spec := declared
-	if class := old.Status.Class; class != nil && (spec.Class == "" || spec.Class == class.ID) && spec.Unavailable == "" {
-		spec = class.Fill(spec)
+	old = t.withPresentClass(old)
+	spec := withTakenClass(old, declared)
+	if t.checksChanges() {
+		if err := t.fillAttributes(&spec); err != nil {
+			return err
+		}
+		old = t.keepTuning(old, &spec)
+		keepOmitted(old, &declared, &spec)
 	}
 	unused := t.usageOf(old) == structs.Usage{} && !t.claimedByName(old)
 	switch {
-	case spec.Equal(&old.Spec) && (old.Status.Failure == nil || !old.Status.Failure.Final):
+	case old.Status.State == structs.VolumeDeleting:
+		if t.checksChanges() && t.rotateWhileDeleting(old, spec) {
+			return nil
+		}
+		return structs.Errorf(structs.ErrInUse, "volume %s is being deleted", old.Key())
+	case spec.Equal(&old.Spec) && !isFinal(old.Status.Failure):
 		t.refreshAttachments(old)
 		return nil
 	case unused && old.Status.State == structs.VolumePending:
 		return t.replaceVolume(old, declared)
-	case spec.Plugin == "" && (spec.Unavailable != "" || old.Status.Class == nil):
-		// This is a Kubernetes claim that comes again without the volume that it is bound to.
+	case comesWithoutItsDisk(old, &declared):
 		return nil
 	case sameDisk(old, &spec):
 		return t.amendVolume(old, spec)
@@ -139,12 +151,21 @@ func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) err
 		old.Key(), t.describeUse(old))
 }
 
+// comesWithoutItsDisk recognises a Kubernetes claim that comes again without the
+// PersistentVolume that it is bound to.
+func comesWithoutItsDisk(old *structs.Volume, declared *structs.VolumeSpec) bool {
+	return declared.Plugin == "" && (declared.Unavailable != "" || old.Status.Class == nil)
+}
+
 func sameDisk(old *structs.Volume, spec *structs.VolumeSpec) bool {
 	return spec.Plugin == old.Spec.Plugin && (spec.Node == old.Spec.Node || spec.Node == localNodeOf(old)) &&
 		(spec.ExternalID == "" || spec.ExternalID == old.Status.ExternalID)
 }
 
 func (t *txn) replaceVolume(old *structs.Volume, spec structs.VolumeSpec) error {
+	if t.checksChanges() && spec.Reclaim == "" && old.Spec.Reclaim == structs.ReclaimRetain && (spec.Class == "" || spec.Class == old.Spec.Class) {
+		spec.Reclaim = structs.ReclaimRetain
+	}
 	t.dropVolume(old)
 	return t.addVolume(spec, old.Status.Paused)
 }
@@ -153,11 +174,17 @@ func (t *txn) replaceVolume(old *structs.Volume, spec structs.VolumeSpec) error 
 func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 	v := &structs.Volume{Spec: spec, Status: old.Status}
 	status := &v.Status
-	failedForGood := status.Failure != nil && status.Failure.Final
+	failedForGood := isFinal(status.Failure)
 	if status.State == structs.VolumeCreating && !failedForGood && !sameCreation(&old.Spec, &spec) {
 		return structs.Errorf(structs.ErrInUse, "volume %s is being created; change it once it is ready", old.Key())
 	}
-	if failedForGood {
+	if t.checksChanges() {
+		if err := t.checkCanChange(old, &spec); err != nil {
+			return err
+		}
+	}
+	resized, rotated := t.checksChanges() && spec.Capacity != old.Spec.Capacity && status.ExpandTo.MinBytes > 0, t.checksChanges() && !sameSecrets(spec.Secrets, old.Spec.Secrets)
+	if failedForGood || resized || rotated {
 		status.Failure = nil
 	}
 	if status.State == structs.VolumeCreating && spec.Source != old.Spec.Source {
@@ -190,22 +217,28 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 		status.Validation = structs.ValidationDue
 	}
 	if status.State == structs.VolumeReady && spec.Capacity != old.Spec.Capacity {
-		t.wantCapacity(status, spec.Capacity, failedForGood)
+		t.wantCapacity(status, spec.Capacity, failedForGood || resized)
+	}
+	if status.State == structs.VolumeReady && t.checksChanges() {
+		t.followSpec(old, v)
 	}
 	if err := cmp.Or(t.checkOneDisk(v), t.checkClaimsSurvive(old, v)); err != nil {
 		return err
 	}
 	t.putVolume(v)
 	t.refreshAttachments(v)
+	if rotated {
+		t.passOnSecrets(v)
+	}
 	return nil
 }
 
 // sameCreation reports whether both specs give the same CreateVolume call, as
 // a retry must.
 func sameCreation(a, b *structs.VolumeSpec) bool {
-	sameTopologies := func(x, y []structs.Topology) bool { return slices.EqualFunc(x, y, maps.Equal) }
 	return slices.Equal(a.Capabilities, b.Capabilities) && a.Mount.Equal(b.Mount) && a.Capacity == b.Capacity &&
 		maps.Equal(a.Parameters, b.Parameters) && a.Source == b.Source && a.SendMetadata == b.SendMetadata &&
+		maps.Equal(a.MutableParameters, b.MutableParameters) &&
 		sameTopologies(a.Topologies, b.Topologies) && sameTopologies(a.PreferredTopologies, b.PreferredTopologies)
 }
 
@@ -226,7 +259,7 @@ func (t *txn) checkClaimsSurvive(old, v *structs.Volume) error {
 	case usage.Nodes > 0 && v.Spec.Owner != old.Spec.Owner:
 		return invalidates("change its owner")
 	}
-	moved := !slices.EqualFunc(old.Status.Topologies, v.Status.Topologies, maps.Equal)
+	moved := !sameTopologies(old.Status.Topologies, v.Status.Topologies)
 	for a := range t.AttachmentsOfVolume(first.Key()) {
 		if !slices.Contains(v.Spec.Capabilities, a.Capability) && slices.Contains(old.Spec.Capabilities, a.Capability) {
 			return invalidates("drop the capability " + a.Capability.String())
@@ -248,8 +281,8 @@ func reaches(report *structs.PluginReport, topologies []structs.Topology) bool {
 // tried again.
 func (t *txn) refreshAttachments(v *structs.Volume) {
 	for a := range t.AttachmentsOfVolume(v.Key()) {
-		failedForGood := a.Failure != nil && a.Failure.Final
-		rotated := !maps.Equal(a.Secrets.Inline, v.Spec.Secrets.Inline) || !maps.Equal(a.Secrets.Refs, v.Spec.Secrets.Refs)
+		failedForGood := isFinal(a.Failure)
+		rotated := !sameSecrets(a.Secrets, v.Spec.Secrets)
 		unbound := a.ExternalID == "" && v.Status.ExternalID != "" && v.Status.Validation != structs.ValidationRejected
 		if !failedForGood && !rotated && !unbound {
 			continue

@@ -45,6 +45,8 @@ const (
 	byOwner = "owner"
 	// byClass has only the volumes that wait for their class to be registered.
 	byClass = "class"
+	// byAttributes has the volumes that name an attributes class.
+	byAttributes = "attributes"
 	// bySource has only the copies that aren't made yet, which wait for their source or pin it.
 	bySource = "source"
 	// byUnsettled lets the controller find its work without reading the rows that have none.
@@ -113,10 +115,27 @@ func localNodeOf(v *structs.Volume) structs.NodeID {
 }
 
 func unsettledVolumeSnapshotKey(s *structs.VolumeSnapshot) key {
-	if s.State == structs.SnapshotReady {
+	if s.State == structs.SnapshotReady || s.State == structs.SnapshotPending || s.Group != "" {
 		return nil
 	}
 	return key{0}
+}
+
+// snapshotOriginalKey finds the snapshots of a volume.
+func snapshotOriginalKey(s *structs.VolumeSnapshot) key {
+	if s.Volume == "" {
+		return nil
+	}
+	return volumeKey(volumeOf(s))
+}
+
+// snapshotDataKey is the same for all snapshots that are one to the plugin. The IDs of
+// groups are of another kind, and are left out.
+func snapshotDataKey(s *structs.VolumeSnapshot) key {
+	if s.ExternalID == "" || len(s.Members) > 0 {
+		return nil
+	}
+	return keyOf(string(s.Plugin), string(s.ExternalID), string(s.Node))
 }
 
 func sourceKey(ns structs.Namespace, source structs.ContentSource) key {
@@ -154,14 +173,14 @@ func (t table[Row]) schema(id indexer[Row], others map[string]indexer[Row]) *mem
 func newDB() *memdb.MemDB {
 	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
 	for _, t := range []*memdb.TableSchema{
-		classes.schema(func(c *structs.Class) key { return keyOf(string(c.ID)) }, nil),
+		classes.schema(func(c *structs.Class) key { return keyOf(string(c.Kind), string(c.ID)) }, nil),
 		disks.schema(func(d *structs.Disk) key { return keyOf(string(d.Spec.ID)) }, map[string]indexer[structs.Disk]{
 			byDisk: func(d *structs.Disk) key { return storageKey(&d.Spec.Volume) }, byMeantFor: meantForKey,
 		}),
 		nodes.schema(func(n *structs.Node) key { return keyOf(string(n.ID)) }, nil),
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
 		volumeSnapshots.schema(func(s *structs.VolumeSnapshot) key { return volumeSnapshotKey(s.Key) },
-			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledVolumeSnapshotKey}),
+			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledVolumeSnapshotKey, bySource: snapshotOriginalKey, byDisk: snapshotDataKey}),
 		{Name: sharedTable, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: keyFunc(sharedTableKey)}}},
 		repeatDetaches.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) }, nil),
 	} {
@@ -185,6 +204,8 @@ func volumeIndexers() map[string]indexer[structs.Volume] {
 		byDisk: when(func(v *structs.Volume) bool { return v.Status.ExternalID != "" }, diskKey),
 		byOwner: when(func(v *structs.Volume) bool { return v.Spec.Owner != "" },
 			func(v *structs.Volume) key { return keyOf(string(v.Spec.Owner)) }),
+		byAttributes: when(func(v *structs.Volume) bool { return v.Spec.AttributesClass != "" },
+			func(v *structs.Volume) key { return keyOf(string(v.Spec.AttributesClass)) }),
 		byClass: when(func(v *structs.Volume) bool { return v.Status.Class == nil && wantsClass(&v.Spec) },
 			func(v *structs.Volume) key { return keyOf(string(v.Spec.Class)) }),
 		bySource: when(func(v *structs.Volume) bool { return v.Status.ExternalID == "" && namesSource(&v.Spec) },

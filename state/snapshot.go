@@ -56,13 +56,21 @@ func (s *Snapshot) With(command structs.Command) (*Snapshot, error) {
 	return t.commit(), nil
 }
 
-// Class returns a class.
-func (s *Snapshot) Class(id structs.ClassID) *structs.Class {
-	return classes.get(s.tx, keyOf(string(id)))
+// Class returns a class for volumes.
+func (s *Snapshot) Class(id structs.ClassID) *structs.Class { return s.ClassOfKind("", id) }
+
+// ClassOfKind returns a class of any kind.
+func (s *Snapshot) ClassOfKind(kind structs.ClassKind, id structs.ClassID) *structs.Class {
+	return classes.get(s.tx, keyOf(string(kind), string(id)))
 }
 
-// Classes yields all classes, by ID.
-func (s *Snapshot) Classes() iter.Seq[*structs.Class] { return classes.all(s.tx) }
+// Classes yields all classes for volumes, by ID.
+func (s *Snapshot) Classes() iter.Seq[*structs.Class] { return s.ClassesOfKind("") }
+
+// ClassesOfKind yields the classes of one kind, by ID.
+func (s *Snapshot) ClassesOfKind(kind structs.ClassKind) iter.Seq[*structs.Class] {
+	return classes.scan(s.tx, byID, keyOf(string(kind)))
+}
 
 // Volume returns a volume.
 func (s *Snapshot) Volume(k structs.VolumeKey) *structs.Volume {
@@ -197,7 +205,7 @@ func (s *Snapshot) UnsettledVolumes() iter.Seq[*structs.Volume] {
 	return volumes.scan(s.tx, byUnsettled, nil)
 }
 
-// UnsettledSnapshots yields the volume snapshots that aren't ready, by namespace and ID.
+// UnsettledSnapshots yields the volume snapshots that have work for a controller, by namespace and ID.
 func (s *Snapshot) UnsettledSnapshots() iter.Seq[*structs.VolumeSnapshot] {
 	return volumeSnapshots.scan(s.tx, byUnsettled, nil)
 }

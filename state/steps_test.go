@@ -1,6 +1,7 @@
 package state_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -22,8 +23,10 @@ func dueSteps(s *state.Snapshot) []structs.Command {
 	for snapshot := range s.UnsettledSnapshots() {
 		if snapshot.State == structs.SnapshotDeleting {
 			steps = append(steps, &structs.FinishSnapshotDelete{Snapshot: snapshot.Ref()})
+		} else if step := groupStep(s, snapshot); len(step.Members) > 0 {
+			steps = append(steps, step)
 		} else {
-			steps = append(steps, &structs.FinishSnapshot{Snapshot: snapshot.Ref(), ExternalID: "snap-" + structs.ExternalID(snapshot.Key.ID), Ready: true})
+			steps = append(steps, &step.Group)
 		}
 	}
 	for c := range s.Claims() {
@@ -36,6 +39,19 @@ func dueSteps(s *state.Snapshot) []structs.Command {
 		steps = append(steps, &structs.FinishSweep{Attachment: sweep.Ref()})
 	}
 	return slices.DeleteFunc(steps, func(c structs.Command) bool { return c == nil })
+}
+
+func groupStep(s *state.Snapshot, group *structs.VolumeSnapshot) *structs.FinishSnapshotGroup {
+	id := func(s *structs.VolumeSnapshot) structs.ExternalID {
+		return cmp.Or(s.ExternalID, "snap-"+structs.ExternalID(s.Key.ID))
+	}
+	step := &structs.FinishSnapshotGroup{Group: structs.FinishSnapshot{Snapshot: group.Ref(), ExternalID: id(group), Ready: true}}
+	for _, member := range s.MembersOf(group) {
+		if member != nil {
+			step.Members = append(step.Members, structs.TakenMember{Disk: member.VolumeExternalID, ExternalID: id(member)})
+		}
+	}
+	return step
 }
 
 func volumeStep(s *state.Snapshot, v *structs.Volume) structs.Command {
@@ -51,6 +67,8 @@ func volumeStep(s *state.Snapshot, v *structs.Volume) structs.Command {
 		return &structs.FinishDelete{Volume: v.Ref()}
 	case status.Validation == structs.ValidationDue:
 		return &structs.FinishValidate{Volume: v.Ref(), Capabilities: v.Spec.Capabilities}
+	case status.Modification != nil:
+		return &structs.FinishModify{Volume: v.Ref(), Parameters: status.Modification.Parameters}
 	}
 	return &structs.FinishExpand{Volume: v.Ref(), CapacityBytes: v.Status.ExpandTo.MinBytes}
 }

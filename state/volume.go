@@ -36,8 +36,8 @@ func (t *txn) unusedVolume(k structs.VolumeKey) (*structs.Volume, error) {
 	if clone := t.beingCreatedFrom(v.Spec.Namespace, structs.ContentSource{Volume: v.Spec.ID}); clone != nil {
 		return nil, structs.Errorf(structs.ErrInUse, "volume %s is being cloned to volume %s", k, clone.Key())
 	}
-	for s := range volumeSnapshots.scan(t.tx, byID, keyOf(string(v.Spec.Namespace))) {
-		if s.Volume == v.Spec.ID && s.ExternalID == "" && (s.Failure == nil || !s.Failure.Final) {
+	for s := range volumeSnapshots.scan(t.tx, bySource, volumeKey(v.Key())) {
+		if s.State != structs.SnapshotPending && s.ExternalID == "" && (s.Failure == nil || !s.Failure.Final) {
 			return nil, structs.Errorf(structs.ErrInUse, "snapshot %s is being taken of volume %s", s.Key, k)
 		}
 	}
@@ -106,7 +106,7 @@ func (t *txn) endVolume(v *structs.Volume, destroy bool) {
 		t.dropVolume(v)
 	case v.Status.State != structs.VolumeDeleting || v.Status.Failure != nil && v.Status.Failure.Final:
 		next := t.volumeInState(v, structs.VolumeDeleting)
-		next.Status.Validation, next.Status.ExpandTo = "", structs.CapacityRange{}
+		next.Status.Validation, next.Status.ExpandTo, next.Status.Modification = "", structs.CapacityRange{}, nil
 		t.putVolume(next)
 	}
 }
@@ -152,6 +152,9 @@ func (t *txn) putVolume(v *structs.Volume) {
 func (t *txn) putVolumeQuietly(v *structs.Volume) {
 	volumes.put(t.tx, v)
 	t.wake(VolumeTopic(v.Key()), WorkTopic())
+	if v.Status.ExternalID != "" && t.checksChanges() {
+		t.updateSnapshotsOf(v)
+	}
 }
 
 func (t *txn) dropVolume(v *structs.Volume) {

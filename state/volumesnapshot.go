@@ -16,13 +16,17 @@ func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
 		return err
 	}
 	if old := t.VolumeSnapshot(k); old != nil {
-		if old.State == structs.SnapshotDeleting || old.VolumeExternalID != v.Status.ExternalID || old.Volume != v.Spec.ID {
+		if old.State == structs.SnapshotDeleting || old.VolumeExternalID != v.Status.ExternalID || old.Volume != v.Spec.ID || old.Group != "" {
 			return structs.Errorf(structs.ErrConflict, "snapshot %s exists already, of volume %q, and is %s", k, old.Volume, old.State)
 		}
 		if old.Failure != nil && old.Failure.Final {
 			t.putVolumeSnapshot(changed(old, func(s *structs.VolumeSnapshot) {
-				s.Parameters, s.Secrets, s.Failure = maps.Clone(c.Parameters), v.Spec.Secrets, nil
+				if s.Parameters, s.Failure = maps.Clone(c.Parameters), nil; s.SecretOrigin == "" {
+					s.Secrets = v.Spec.Secrets
+				}
 			}))
+		} else if t.checksChanges() && len(c.Parameters) > 0 && !maps.Equal(c.Parameters, old.Parameters) {
+			return structs.Errorf(structs.ErrConflict, "snapshot %s exists already, with other parameters", k)
 		}
 		return nil
 	}
@@ -36,20 +40,38 @@ func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
 	return nil
 }
 
-func (t *txn) existingVolumeSnapshot(k structs.SnapshotKey) (*structs.VolumeSnapshot, error) {
-	if s := t.VolumeSnapshot(k); s != nil {
+// wholeVolumeSnapshot returns a snapshot that exists, and isn't a member of a group.
+func (t *txn) wholeVolumeSnapshot(k structs.SnapshotKey) (*structs.VolumeSnapshot, error) {
+	switch s := t.VolumeSnapshot(k); {
+	case s == nil:
+		return nil, structs.Errorf(structs.ErrNotFound, "snapshot %s doesn't exist", k)
+	case s.Group != "":
+		return nil, memberError(s)
+	default:
 		return s, nil
 	}
-	return nil, structs.Errorf(structs.ErrNotFound, "snapshot %s doesn't exist", k)
 }
 
 func (t *txn) deleteSnapshot(c *structs.DeleteSnapshot) error {
-	s, err := t.existingVolumeSnapshot(c.Snapshot)
+	s, err := t.wholeVolumeSnapshot(c.Snapshot)
 	if err != nil {
 		return err
 	}
-	if v := t.beingCreatedFrom(s.Key.Namespace, structs.ContentSource{Snapshot: s.Key.ID}); v != nil {
-		return structs.Errorf(structs.ErrInUse, "volume %s is being restored from snapshot %s", v.Key(), s.Key)
+	keep := keepsData(s, c.Destroy)
+	for _, part := range t.partsOf(s) {
+		if v := t.beingCreatedFrom(s.Key.Namespace, structs.ContentSource{Snapshot: part.Key.ID}); v != nil {
+			return structs.Errorf(structs.ErrInUse, "volume %s is being restored from snapshot %s", v.Key(), part.Key)
+		}
+		if twin := t.snapshotTwin(part); twin != nil && t.checksChanges() {
+			if c.Destroy {
+				return structs.Errorf(structs.ErrInUse, "snapshot %s has the same data as snapshot %s", part.Key, twin.Key)
+			}
+			keep = true
+		}
+	}
+	if keep {
+		t.dropVolumeSnapshot(s)
+		return nil
 	}
 	t.putVolumeSnapshot(changed(s, func(s *structs.VolumeSnapshot) {
 		s.State, s.Since, s.Failure = structs.SnapshotDeleting, t.entry.Time, nil
@@ -57,9 +79,10 @@ func (t *txn) deleteSnapshot(c *structs.DeleteSnapshot) error {
 	return nil
 }
 
-// volumeSnapshotByRef returns the snapshot that ref means, unless it is gone.
+// volumeSnapshotByRef returns the snapshot that ref means, unless it is gone or is not for
+// a controller to work on.
 func (t *txn) volumeSnapshotByRef(ref structs.SnapshotRef) *structs.VolumeSnapshot {
-	if s := t.VolumeSnapshot(ref.Key); s != nil && s.Generation == ref.Generation {
+	if s := t.VolumeSnapshot(ref.Key); s != nil && s.Generation == ref.Generation && s.Group == "" && s.State != structs.SnapshotPending {
 		return s
 	}
 	return nil
@@ -68,10 +91,12 @@ func (t *txn) volumeSnapshotByRef(ref structs.SnapshotRef) *structs.VolumeSnapsh
 // finishSnapshot records each answer of the plugin, which is polled until the snapshot
 // is ready.
 func (t *txn) finishSnapshot(c *structs.FinishSnapshot) {
-	s := t.volumeSnapshotByRef(c.Snapshot)
-	if s == nil || s.State == structs.SnapshotReady {
-		return
+	if s := t.volumeSnapshotByRef(c.Snapshot); s != nil && s.State != structs.SnapshotReady && len(s.Members) == 0 {
+		t.recordSnapshot(s, c)
 	}
+}
+
+func (t *txn) recordSnapshot(s *structs.VolumeSnapshot, c *structs.FinishSnapshot) {
 	// Waking the controller for a poll that learnt nothing would make it poll again.
 	if !c.Ready && s.ExternalID == c.ExternalID && s.SizeBytes == c.SizeBytes && s.Failure == nil && (s.Unsure || !c.Unsure) {
 		return
@@ -103,10 +128,14 @@ func (t *txn) failSnapshot(c *structs.FailSnapshot) {
 
 func (t *txn) putVolumeSnapshot(s *structs.VolumeSnapshot) {
 	volumeSnapshots.put(t.tx, s)
+	t.updateMembers(s)
 	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
 }
 
 func (t *txn) dropVolumeSnapshot(s *structs.VolumeSnapshot) {
+	for _, member := range t.MembersOf(s) {
+		t.dropVolumeSnapshot(member)
+	}
 	volumeSnapshots.drop(t.tx, s)
 	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
 }

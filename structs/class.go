@@ -40,6 +40,8 @@ func (p ReclaimPolicy) validate() error {
 // the class leaves the volume alone.
 type Class struct {
 	ID ClassID `json:"id"`
+	// Kind makes this a class for something other than new volumes.
+	Kind ClassKind `json:"kind,omitempty" level:"2"`
 	// Default makes this the class of volumes that name none. It takes that
 	// role from any other class.
 	Default    bool              `json:"default,omitempty"`
@@ -73,7 +75,7 @@ func (c *Class) Validate() error {
 		plugin = require(c.Plugin == "", "a static class has no plugin")
 	}
 	return invalidIn("class", c.ID, plugin, c.Mount.validate(), c.Secrets.validate(),
-		c.Binding.validate(), c.Reclaim.validate())
+		c.Binding.validate(), c.Reclaim.validate(), c.validateKind())
 }
 
 // Clone returns a deep copy.

@@ -4,7 +4,8 @@ import "cmp"
 
 // RegisterVolumes adds volumes or updates their specs. An update keeps claims
 // and status, and fails with [ErrInUse] where it would invalidate a claim. A
-// larger minimum capacity expands the volume.
+// larger minimum capacity expands the volume, and other mutable parameters modify it. A
+// change that the disk can't follow fails with [ErrConflict].
 //
 // One (plugin, external ID) is one disk, so a second registration of it fails
 // with [ErrConflict], unless both have contexts and these differ.
@@ -27,7 +28,8 @@ type DeleteVolume struct {
 	Destroy bool `json:"destroy,omitempty"`
 }
 
-// ExpandVolume grows a ready volume. It never shrinks one.
+// ExpandVolume grows a ready volume. It never shrinks one, but may lower the size that an
+// unfinished expansion aims at.
 type ExpandVolume struct {
 	Volume   VolumeKey     `json:"volume"`
 	Capacity CapacityRange `json:"capacity"`
@@ -41,14 +43,17 @@ type PauseVolume struct {
 }
 
 // RegisterClass adds or replaces a class, and gives it to the volumes that wait
-// for it.
+// for it. Volumes that have taken it keep their copy, but for new secrets.
+// New parameters in an attributes class modify the volumes that name it.
 type RegisterClass struct {
 	Class Class `json:"class"`
 }
 
-// DeregisterClass drops a class. Volumes that took it keep their copy.
+// DeregisterClass drops a class. Volumes that took it keep their copy. An
+// attributes class that a volume names fails with [ErrInUse].
 type DeregisterClass struct {
-	Class ClassID `json:"class"`
+	Class ClassID   `json:"class"`
+	Kind  ClassKind `json:"kind,omitempty" level:"2"`
 }
 
 // CreateSnapshot asks the plugin for a [VolumeSnapshot] of a ready volume, in the same
@@ -59,9 +64,12 @@ type CreateSnapshot struct {
 	Parameters map[string]string `json:"parameters,omitempty"`
 }
 
-// DeleteSnapshot deletes a volume snapshot.
+// DeleteSnapshot drops a volume snapshot, or a group with its members. The data is deleted
+// too, unless the reclaim policy is retain or another snapshot names the same.
 type DeleteSnapshot struct {
 	Snapshot SnapshotKey `json:"snapshot"`
+	// Destroy deletes the data whatever the reclaim policy.
+	Destroy bool `json:"destroy,omitempty" level:"2"`
 }
 
 func (c *RegisterVolumes) validate() error { return validateEach(c.Volumes, (*VolumeSpec).Validate) }

@@ -15,6 +15,7 @@ const (
 	EventFailed    EventKind = "failed"
 	EventCreated   EventKind = "created"
 	EventExpanded  EventKind = "expanded"
+	EventModified  EventKind = "modified"
 	EventDeleted   EventKind = "deleted"
 	EventFenced    EventKind = "fenced"
 	EventForgotten EventKind = "forgotten"

@@ -33,10 +33,18 @@ const (
 	FeatureNodeExpand
 	FeatureMountGroup
 	FeatureNodeMultiWriter
+
+	// FeatureModify means that the controller takes mutable parameters.
+	FeatureModify
+	// FeatureListSnapshots means that the controller can confirm an imported snapshot.
+	FeatureListSnapshots
+	// FeatureGroupSnapshot means that the controller can snapshot several volumes at one moment.
+	FeatureGroupSnapshot
 )
 
 const controllerFeatures = FeatureCreate | FeatureAttach | FeatureAttachReadOnly | FeatureClone | FeatureSnapshot |
-	FeatureExpand | FeatureExpandOffline | FeatureCapacity | FeatureListPublished | FeatureControllerMultiWriter
+	FeatureExpand | FeatureExpandOffline | FeatureCapacity | FeatureListPublished | FeatureControllerMultiWriter |
+	FeatureModify | FeatureListSnapshots | FeatureGroupSnapshot
 
 // Has reports whether f holds all of want.
 func (f Features) Has(want Features) bool { return f&want == want }

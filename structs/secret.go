@@ -99,6 +99,8 @@ const (
 	SecretForExpand     SecretUse = "expand"
 	SecretForNodeExpand SecretUse = "node-expand"
 	SecretForSnapshot   SecretUse = "snapshot"
+	// SecretForModify needs level 2. Without it, a modification takes the secret for an expansion.
+	SecretForModify SecretUse = "modify"
 )
 
 // Secrets are the credentials that a plugin needs for a volume.
@@ -113,6 +115,9 @@ type Secrets struct {
 // Ref returns the reference that serves the use, if any does.
 func (s Secrets) Ref(use SecretUse) (SecretRef, bool) {
 	ref, ok := s.Refs[use]
+	if !ok && use == SecretForModify {
+		ref, ok = s.Refs[SecretForExpand]
+	}
 	if !ok {
 		ref, ok = s.Refs[SecretForAll]
 	}
@@ -132,7 +137,7 @@ func (s Secrets) validate() error {
 	}
 	for use, ref := range s.Refs {
 		unknown := checkOneOf("", use, SecretForAll, SecretForProvision, SecretForAttach, SecretForStage,
-			SecretForPublish, SecretForExpand, SecretForNodeExpand, SecretForSnapshot)
+			SecretForPublish, SecretForExpand, SecretForNodeExpand, SecretForSnapshot, SecretForModify)
 		if use == "" || cmp.Or(unknown, checkID("", ref.Name), checkText("", ref.Namespace)) != nil {
 			return Errorf(ErrInvalid, "each secret reference needs a known use and a printable name")
 		}

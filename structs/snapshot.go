@@ -5,6 +5,8 @@ type SnapshotState string
 
 // The states of a volume snapshot.
 const (
+	// SnapshotPending means that a declared snapshot waits for its class or its volumes.
+	SnapshotPending  SnapshotState = "pending"
 	SnapshotCreating SnapshotState = "creating"
 	SnapshotReady    SnapshotState = "ready"
 	SnapshotDeleting SnapshotState = "deleting"
@@ -26,6 +28,18 @@ type VolumeSnapshot struct {
 	Topologies []Topology        `json:"topologies,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Secrets    Secrets           `json:"secrets,omitempty"`
+	// SecretOrigin says where Secrets came from.
+	SecretOrigin SecretOrigin  `json:"secret_origin,omitempty"`
+	Class        ClassID       `json:"class,omitempty"`
+	Reclaim      ReclaimPolicy `json:"reclaim,omitempty"`
+	// Imported means that the snapshot was registered by its external ID. It has no volume,
+	// and is creating until the plugin has confirmed it.
+	Imported bool `json:"imported,omitempty"`
+
+	// Members makes this row a group snapshot, which has no volume itself. It names the
+	// snapshots of the group's volumes, whose Group names this row.
+	Members []SnapshotID `json:"members,omitempty"`
+	Group   SnapshotID   `json:"group,omitempty"`
 
 	// CreateName is the idempotency key of CreateSnapshot.
 	CreateName string `json:"create_name"`
@@ -41,6 +55,22 @@ type VolumeSnapshot struct {
 	SizeBytes  int64      `json:"size_bytes,omitempty"`
 	Failure    *Failure   `json:"failure,omitempty"`
 }
+
+// TakenMember is the snapshot that a plugin has taken of one disk of a group.
+type TakenMember struct {
+	Disk       ExternalID `json:"disk"`
+	ExternalID ExternalID `json:"external_id"`
+	SizeBytes  int64      `json:"size_bytes,omitempty"`
+}
+
+// SecretOrigin says whose new secrets a volume snapshot takes. The default is its volume's.
+type SecretOrigin string
+
+// The origins of a volume snapshot's secrets, besides its volume.
+const (
+	SecretsFromSpec  SecretOrigin = "spec"
+	SecretsFromClass SecretOrigin = "class"
+)
 
 // Ref returns a reference to this generation of the snapshot.
 func (s *VolumeSnapshot) Ref() SnapshotRef { return SnapshotRef{s.Key, s.Generation} }

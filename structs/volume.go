@@ -71,6 +71,11 @@ type VolumeStatus struct {
 	Validation Validation `json:"validation,omitempty"`
 	// ExpandTo is the size that the controller has yet to reach, or zero.
 	ExpandTo CapacityRange `json:"expand_to,omitempty"`
+	// Modification is the change of parameters that the plugin has yet to make, or nil.
+	Modification *Modification `json:"modification,omitempty"`
+	// Registered is set once a command has changed the spec. It lets the same spec be
+	// registered again without undoing that.
+	Registered *Tuning `json:"registered,omitempty"`
 	// NodeExpandBytes is the size that nodes have yet to grow the file system to.
 	NodeExpandBytes int64    `json:"node_expand_bytes,omitempty"`
 	Failure         *Failure `json:"failure,omitempty"`
@@ -113,7 +118,8 @@ func (v *Volume) AwaitsNode(plugin Plugin) bool {
 
 // Settled reports whether a controller has nothing to do for the volume itself.
 func (v *Volume) Settled() bool {
-	return v.Status.State == VolumeReady && v.Status.Validation != ValidationDue && v.Status.ExpandTo == CapacityRange{}
+	return v.Status.State == VolumeReady && v.Status.Validation != ValidationDue && v.Status.ExpandTo == CapacityRange{} &&
+		v.Status.Modification == nil
 }
 
 // VolumeRef names one generation of a volume, so that a late message can't

@@ -34,6 +34,12 @@ type VolumeSpec struct {
 	// SendMetadata adds the volume's ID, namespace and unique name to the parameters of
 	// CreateVolume, under Kubernetes' keys. A template in a parameter does so too.
 	SendMetadata bool `json:"send_metadata,omitempty" level:"2"`
+	// MutableParameters can change while the volume exists and is in use, as those of a
+	// Kubernetes VolumeAttributesClass can. They need a plugin with [FeatureModify].
+	MutableParameters map[string]string `json:"mutable_parameters,omitempty" level:"2"`
+	// AttributesClass names a registered class of the kind [ClassForAttributes]. The
+	// mutable parameters are then the class's, and follow it.
+	AttributesClass ClassID `json:"attributes_class,omitempty" level:"2"`
 	// Context is handed to the plugin with each call for an existing volume.
 	Context map[string]string `json:"context,omitempty"`
 	Secrets Secrets           `json:"secrets,omitempty"`
@@ -121,6 +127,7 @@ func (s *VolumeSpec) Validate() error {
 	return invalidIn("volume", s.Key(),
 		checkText("the namespace", s.Namespace), checkText("the name", s.Name), checkText("the plugin", s.Plugin),
 		checkText("the external ID", s.ExternalID), checkText("the node", s.Node), checkText("the class", s.Class),
+		checkText("the attributes class", s.AttributesClass),
 		checkText("the owner", s.Owner), checkText("the reason for being unavailable", s.Unavailable),
 		require(!exists || s.Plugin != "", "an existing volume needs a plugin"),
 		require(len(s.Capabilities) > 0, "it needs at least one capability"), capability,
@@ -145,6 +152,7 @@ func (s *VolumeSpec) Normalized() VolumeSpec {
 	}
 	n.Mount, n.Match = s.Mount.withDefaults(MountOptions{}), s.Match.clone()
 	n.Parameters, n.Context, n.Secrets = maps.Clone(s.Parameters), maps.Clone(s.Context), s.Secrets.clone()
+	n.MutableParameters = maps.Clone(s.MutableParameters)
 	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
 	return n
 }
@@ -161,6 +169,7 @@ func (s *VolumeSpec) Equal(other *VolumeSpec) bool {
 func (s *VolumeSpec) compacted() VolumeSpec {
 	n := *s
 	n.Parameters, n.Context = compactMap(s.Parameters), compactMap(s.Context)
+	n.MutableParameters = compactMap(s.MutableParameters)
 	n.Secrets = Secrets{compactMap(s.Secrets.Inline), compactMap(s.Secrets.Refs)}
 	n.Mount.Flags, n.Match = append([]Secret(nil), s.Mount.Flags...), s.Match.clone()
 	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)

@@ -14,7 +14,7 @@ func operatorMay(command structs.Command) bool {
 	switch command.(type) {
 	case *structs.RegisterVolumes, *structs.DeregisterVolume, *structs.DeleteVolume, *structs.ExpandVolume,
 		*structs.PauseVolume, *structs.RegisterClass, *structs.DeregisterClass,
-		*structs.CreateSnapshot, *structs.DeleteSnapshot,
+		*structs.CreateSnapshot, *structs.DeleteSnapshot, *structs.RegisterSnapshots, *structs.ModifyVolume,
 		*structs.RegisterDisks, *structs.DeregisterDisk, *structs.ReuseDisk,
 		*structs.Reserve, *structs.SelectNode, *structs.Release, *structs.ReleaseOrphans,
 		*structs.ReportNodes, *structs.DrainNode, *structs.RemoveNode, *structs.FenceNode,

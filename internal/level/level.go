@@ -34,6 +34,11 @@ func Of(value any) structs.Level { return of(reflect.ValueOf(value)) }
 func of(v reflect.Value) structs.Level {
 	need := First
 	switch v.Kind() {
+	case reflect.String:
+		// This is the one new value that an older build would refuse in a field that it knows.
+		if v.Type() == reflect.TypeFor[structs.SecretUse]() && v.String() == string(structs.SecretForModify) {
+			return Binding
+		}
 	case reflect.Pointer:
 		return of(v.Elem())
 	case reflect.Slice:

@@ -49,6 +49,7 @@ var (
 		reflect.TypeFor[[]structs.NodeReport]():   {Items, CommandBytes},
 		reflect.TypeFor[[]structs.VolumeSpec]():   {Items, CommandBytes},
 		reflect.TypeFor[[]structs.DiskSpec]():     {Items, CommandBytes},
+		reflect.TypeFor[[]structs.SnapshotSpec](): {Items, CommandBytes},
 		reflect.TypeFor[[]structs.VolumeKey]():    {Items, CommandBytes},
 		reflect.TypeFor[[]structs.Request]():      {Items, CommandBytes},
 		reflect.TypeFor[[]structs.OwnerID]():      {Names, CommandBytes},

@@ -35,6 +35,10 @@ type Call struct {
 	Topologies []structs.Topology `json:"topologies,omitempty"`
 	Preferred  []structs.Topology `json:"preferred,omitempty"`
 	PageToken  string             `json:"page_token,omitempty"`
+
+	MutableParameters map[string]string `json:"mutable_parameters,omitempty"`
+	// Members are the volumes of OpSnapshotGroup, or the volume snapshots of OpDeleteSnapshotGroup.
+	Members []structs.ExternalID `json:"members,omitempty"`
 }
 
 // Outcome says how a call ended. One that this build doesn't know counts as Unknown.
@@ -82,6 +86,8 @@ type Reply struct {
 	Bytes int64 `json:"bytes,omitempty"`
 	// Ready says that a volume snapshot can be used.
 	Ready bool `json:"ready,omitempty"`
+	// Members are the volume snapshots of a group.
+	Members []structs.TakenMember `json:"members,omitempty"`
 	// OnNodes says that nodes must finish an expansion.
 	OnNodes bool `json:"on_nodes,omitempty"`
 

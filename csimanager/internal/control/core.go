@@ -169,7 +169,7 @@ func (c *Core) begin() {
 		}
 		for s := range c.state.UnsettledSnapshots() {
 			// That includes one that is being deleted, since it may have been in creation until then.
-			if !s.Taken && s.Term != c.cfg.Term {
+			if !s.Taken && !s.Imported && s.Term != c.cfg.Term {
 				c.markUnsure(s.Generation)
 			}
 		}

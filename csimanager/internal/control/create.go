@@ -38,6 +38,8 @@ func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
 	case to.wait != "" && v.Status.State == structs.VolumePending:
 		return nil, false // A volume may well be registered before its plugin starts.
 	case v.deleting():
+	case len(v.Spec.MutableParameters) > 0 && !to.features.Has(structs.FeatureModify):
+		return c.requireFeatures(v, to, structs.FeatureModify, "take mutable parameters or an attributes class")
 	case v.Spec.Source.Snapshot != "" || v.Spec.Source.ExternalSnapshot != "":
 		return c.requireFeatures(v, to, structs.FeatureCreate|structs.FeatureSnapshot, "create volumes from snapshots")
 	case v.Spec.Source != structs.ContentSource{}:
@@ -56,7 +58,7 @@ func (v createVolume) intent() structs.Command {
 func (v createVolume) call(c *Core) *Call {
 	call := &Call{
 		Name: v.Status.CreateName, Secrets: v.Spec.Secrets, Capabilities: v.Spec.Capabilities, Mount: v.Spec.Mount,
-		Parameters: v.CreateParameters(), Capacity: v.Spec.Capacity, Source: v.Status.Source,
+		Parameters: v.CreateParameters(), Capacity: v.Spec.Capacity, Source: v.Status.Source, MutableParameters: v.Spec.MutableParameters,
 		Topologies: v.Status.Topologies, Preferred: v.Spec.PreferredTopologies,
 	}
 	if node := c.state.Node(v.Status.Node); node != nil && len(call.Topologies) == 0 {
@@ -74,7 +76,7 @@ func (v createVolume) call(c *Core) *Call {
 func sendCreate(ctx context.Context, r Request) (Reply, error) {
 	create := &csi.CreateVolumeRequest{
 		Name: r.Name, CapacityRange: r.capacityRange(), VolumeCapabilities: r.CSICapabilities,
-		Parameters: r.Parameters, Secrets: r.CSISecrets, VolumeContentSource: contentSource(r.Source),
+		Parameters: r.Parameters, Secrets: r.CSISecrets, VolumeContentSource: contentSource(r.Source), MutableParameters: r.MutableParameters,
 	}
 	if required, preferred := r.topologies(r.Topologies), r.topologies(r.Preferred); len(required)+len(preferred) > 0 {
 		create.AccessibilityRequirements = &csi.TopologyRequirement{Requisite: required, Preferred: preferred}

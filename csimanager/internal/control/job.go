@@ -56,6 +56,8 @@ const (
 	onVolume lockKind = iota + 1
 	onDisk
 	onAttaches
+	// onSnapshot is for a volume snapshot that has no one volume: a group or an import.
+	onSnapshot
 )
 
 func volumeLock(k structs.VolumeKey) lock {
@@ -77,6 +79,8 @@ func attachLock(plugin structs.PluginID, node structs.NodeID) lock {
 type job struct {
 	task  task
 	locks lockSet
+	// members holds the further locks of a call about several volumes.
+	members []lockSet
 	// via is the instance that gets the call. It is zero for a job that only proposes.
 	via      instance
 	deadline time.Time
@@ -86,6 +90,11 @@ type job struct {
 func (c *Core) consider(t task) {
 	if t == nil || !c.due(t.failure()) && !refusedByPlan(t.failure()) || !c.unlocked(t.locks()) {
 		return
+	}
+	for _, member := range c.memberLocks(t) {
+		if !c.unlocked(member) {
+			return
+		}
 	}
 	controller := t.controller(c)
 	to := c.router.route(controller)
@@ -115,17 +124,21 @@ func (c *Core) unlocked(wanted lockSet) bool {
 }
 
 func (c *Core) start(t task, via instance) *job {
-	j := &job{task: t, locks: t.locks(), via: via, deadline: c.now.Add(c.cfg.CallTimeout)}
-	for _, l := range j.locks {
-		c.locked[l] = l.kind != 0
+	j := &job{task: t, locks: t.locks(), members: c.memberLocks(t), via: via, deadline: c.now.Add(c.cfg.CallTimeout)}
+	for _, set := range append(j.members, j.locks) {
+		for _, l := range set {
+			c.locked[l] = l.kind != 0
+		}
 	}
 	c.calls[via]++
 	return j
 }
 
 func (c *Core) end(j *job) {
-	for _, l := range j.locks {
-		delete(c.locked, l)
+	for _, set := range append(j.members, j.locks) {
+		for _, l := range set {
+			delete(c.locked, l)
+		}
 	}
 	if c.calls[j.via]--; c.calls[j.via] == 0 {
 		delete(c.calls, j.via)

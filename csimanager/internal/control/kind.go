@@ -79,6 +79,7 @@ func FeaturesOf(capability csi.ControllerServiceCapability_RPC_Type) (features s
 type Request struct {
 	*Call
 	Service csi.ControllerClient
+	Groups  csi.GroupControllerClient
 	// CSISecrets and CSICapabilities are the call's, in the form that this plugin takes.
 	CSISecrets      map[string]string
 	CSICapabilities []*csi.VolumeCapability

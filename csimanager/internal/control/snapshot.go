@@ -27,10 +27,18 @@ type snapshotRow struct{ *structs.VolumeSnapshot }
 
 // snapshotTask returns the next task for a volume snapshot, or nil if it needs none.
 func snapshotTask(s *structs.VolumeSnapshot) task {
-	if s.State == structs.SnapshotCreating || s.ExternalID == "" {
-		return createSnapshot{snapshotRow{s}}
+	row, group := snapshotRow{s}, len(s.Members) > 0
+	switch create := s.State == structs.SnapshotCreating || s.ExternalID == ""; {
+	case create && s.Imported:
+		return findSnapshot{row}
+	case create && group:
+		return createGroup{createSnapshot{row}}
+	case create:
+		return createSnapshot{row}
+	case s.State == structs.SnapshotDeleting && group:
+		return deleteGroup{deleteSnapshot{row}}
 	}
-	return when(s.State == structs.SnapshotDeleting, deleteSnapshot{snapshotRow{s}})
+	return when(s.State == structs.SnapshotDeleting, deleteSnapshot{row})
 }
 
 func (s snapshotRow) failure() *structs.Failure { return s.Failure }
@@ -38,6 +46,9 @@ func (s snapshotRow) controller(*Core) instance { return instance{s.Plugin, s.No
 func (snapshotRow) intent() structs.Command     { return barrier() }
 
 func (s snapshotRow) locks() lockSet {
+	if s.Volume == "" {
+		return lockSet{{kind: onSnapshot, scope: string(s.Key.Namespace), key: string(s.Key.ID)}}
+	}
 	return lockSet{volumeLock(structs.VolumeKey{Namespace: s.Key.Namespace, ID: s.Volume}), diskLock(s.Plugin, s.VolumeExternalID, s.Node)}
 }
 
@@ -59,10 +70,14 @@ type createSnapshot struct{ snapshotRow }
 func (createSnapshot) op() Op { return OpSnapshot }
 
 func (s createSnapshot) plan(c *Core, to route) (structs.Command, bool) {
-	if s.State == structs.SnapshotDeleting && to.wait == "" && !to.nodeUnknown && !to.features.Has(structs.FeatureSnapshot) {
+	return s.planWith(c, to, structs.FeatureSnapshot, "take or delete snapshots")
+}
+
+func (s createSnapshot) planWith(c *Core, to route, need structs.Features, action string) (structs.Command, bool) {
+	if s.State == structs.SnapshotDeleting && to.wait == "" && !to.nodeUnknown && !to.features.Has(need) {
 		return &structs.FinishSnapshotDelete{Snapshot: s.Ref()}, false // It can't have been taken.
 	}
-	return c.requireFeatures(s, to, structs.FeatureSnapshot, "take or delete snapshots")
+	return c.requireFeatures(s, to, need, action)
 }
 
 func (s createSnapshot) call(*Core) *Call {
@@ -78,10 +93,14 @@ func sendCreateSnapshot(ctx context.Context, r Request) (Reply, error) {
 }
 
 func (s createSnapshot) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
+	return s.resultOf(c, OpSnapshot, reply, failure)
+}
+
+func (s createSnapshot) resultOf(c *Core, op Op, reply Reply, failure *structs.Failure) structs.Command {
 	unsure := c.noteCreateOutcome(s.Generation, reply.Outcome)
 	switch absent := s.State == structs.SnapshotDeleting && reply.Outcome.madeNothing(); {
 	case failure == nil:
-		c.backOff(timerKey{OpSnapshot, s.Generation}) // If it isn't ready yet, ask less and less often.
+		c.backOff(timerKey{op, s.Generation}) // If it isn't ready yet, ask less and less often.
 		return &structs.FinishSnapshot{Snapshot: s.Ref(), ExternalID: reply.ExternalID, SizeBytes: reply.Bytes, Ready: reply.Ready, Unsure: unsure}
 	case absent && unsure:
 		c.retryLater(failure)
@@ -100,10 +119,14 @@ type deleteSnapshot struct{ snapshotRow }
 func (deleteSnapshot) op() Op { return OpDeleteSnapshot }
 
 func (s deleteSnapshot) plan(c *Core, to route) (structs.Command, bool) {
+	return s.planWith(c, to, structs.FeatureSnapshot, "take or delete snapshots")
+}
+
+func (s deleteSnapshot) planWith(c *Core, to route, need structs.Features, action string) (structs.Command, bool) {
 	if !c.createSettled(s.Generation, s.Unsure, s.UnsureAt) {
 		return c.postpone(s, waitForCreate)
 	}
-	return c.requireFeatures(s, to, structs.FeatureSnapshot, "take or delete snapshots")
+	return c.requireFeatures(s, to, need, action)
 }
 
 func (s deleteSnapshot) call(*Core) *Call { return &Call{ExternalID: s.ExternalID, Secrets: s.Secrets} }

@@ -12,6 +12,7 @@ import (
 // Control makes a controller call to the plugin that info describes. The op must be known.
 func (c *Conn) Control(ctx context.Context, info Info, call *control.Call, secrets map[string]string) control.Reply {
 	r := control.Request{Call: call, Service: csi.NewControllerClient(c.grpc), CSISecrets: secrets, TakesTopology: info.takesTopology}
+	r.Groups = csi.NewGroupControllerClient(c.grpc)
 	// The mount group is left out, since only the node service advertises it.
 	mount := structs.MountOptions{FSType: call.Mount.FSType, Flags: call.Mount.Flags}
 	for _, wanted := range call.Capabilities {

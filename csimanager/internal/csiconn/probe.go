@@ -28,6 +28,8 @@ type Info struct {
 	connected bool
 	// takesTopology is false for a plugin that must not be sent a topology.
 	takesTopology bool
+	// servesGroups says that the plugin advertises the GroupController service.
+	servesGroups bool
 }
 
 // Probe checks the plugin's health, and asks it about itself if it may have changed
@@ -60,6 +62,9 @@ func (c *Conn) describe(ctx context.Context, use Services) (Info, error) {
 			return info, err
 		}
 	}
+	if info.servesGroups && features.Has(structs.FeatureController) {
+		*features |= c.groupFeatures(ctx)
+	}
 	if !use.Node {
 		*features |= structs.FeatureControllerOnly
 	} else if err := c.describeNode(ctx, &info.Report); err != nil {
@@ -86,6 +91,7 @@ func (c *Conn) describeIdentity(ctx context.Context, info *Info) error {
 			info.Report.Features |= structs.FeatureNeedsController
 		}
 		info.takesTopology = info.takesTopology || service == csi.PluginCapability_Service_VOLUME_ACCESSIBILITY_CONSTRAINTS
+		info.servesGroups = info.servesGroups || service == csi.PluginCapability_Service_GROUP_CONTROLLER_SERVICE
 		online = online || expansion == csi.PluginCapability_VolumeExpansion_ONLINE
 		offline = offline || expansion == csi.PluginCapability_VolumeExpansion_OFFLINE
 	}
@@ -107,6 +113,21 @@ func (c *Conn) describeController(ctx context.Context, features *structs.Feature
 		*features |= control.FeaturesOf(capability.GetRpc().GetType())
 	}
 	return nil
+}
+
+// groupFeatures takes the service's word if it can't be asked: a plugin that is of use
+// without group snapshots must not turn unhealthy over them, and the call itself will tell.
+func (c *Conn) groupFeatures(ctx context.Context) structs.Features {
+	reply, err := csi.NewGroupControllerClient(c.grpc).GroupControllerGetCapabilities(ctx, &csi.GroupControllerGetCapabilitiesRequest{})
+	if unlessUnimplemented(err) != nil {
+		return structs.FeatureGroupSnapshot
+	}
+	for _, capability := range reply.GetCapabilities() {
+		if capability.GetRpc().GetType() == csi.GroupControllerServiceCapability_RPC_CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT {
+			return structs.FeatureGroupSnapshot
+		}
+	}
+	return 0
 }
 
 func (c *Conn) describeNode(ctx context.Context, report *structs.PluginReport) error {
