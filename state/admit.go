@@ -54,10 +54,14 @@ func (s *Snapshot) factsOfVolume(v *structs.Volume) structs.VolumeFacts {
 	if v == nil {
 		return structs.VolumeFacts{}
 	}
+	var request *structs.VolumeSpec
+	if v.Status.Disk != "" {
+		request = s.Disk(v.Status.Disk).Request
+	}
 	if v.Status.SameAs != nil {
 		v = asAdmitted(v, s.firstName(v))
 	}
-	found := structs.VolumeFacts{Volume: v, Usage: s.usageOf(v), Plugin: s.Plugin(v.Spec.Plugin)}
+	found := structs.VolumeFacts{Volume: v, Request: request, Usage: s.usageOf(v), Plugin: s.Plugin(v.Spec.Plugin)}
 	if v.Status.State == structs.VolumePending {
 		source := s.sourceOf(v)
 		found.SourceMissing, found.SourceBusy, found.SourceNode = source.missing, source.busy, source.node

@@ -65,6 +65,9 @@ func openTo(d *structs.Disk, v *structs.Volume) bool {
 	is := func(k structs.VolumeKey, uid string) bool {
 		return k.ID == "" || k == v.Key() && (uid == "" || v.Spec.Match.UID == "" || uid == v.Spec.Match.UID)
 	}
+	if d.State == structs.DiskReleased && d.Spec.Released && d.Volume.ID == "" {
+		return false
+	}
 	formerUID := ""
 	if d.Request != nil {
 		formerUID = d.Request.Match.UID
@@ -254,7 +257,9 @@ type boundFacts struct {
 
 func (f boundFacts) Volume(k structs.VolumeKey) structs.VolumeFacts {
 	if at := slices.IndexFunc(f.volumes, func(v *structs.Volume) bool { return v.Key() == k }); at >= 0 {
-		return f.s.factsOfVolume(f.volumes[at])
+		found := f.s.factsOfVolume(f.volumes[at])
+		found.Request = &f.s.Volume(k).Spec
+		return found
 	}
 	return f.Facts.Volume(k)
 }
@@ -291,7 +296,7 @@ func (t *txn) keepDisk(old *structs.Volume, request structs.VolumeSpec) (structs
 	}
 	spec := boundSpec(d, &request)
 	switch asked := request.Capacity; {
-	case asked == former.Capacity:
+	case asked == former.Capacity && (d.Request != nil || old.Status.CreateName == ""):
 		spec.Capacity = old.Spec.Capacity
 	case asked.MinBytes > spec.Capacity.MinBytes:
 		spec.Capacity = asked

@@ -46,6 +46,10 @@ func (t *txn) registerDisk(spec structs.DiskSpec) error {
 	case old.State != structs.DiskAvailable:
 		return structs.Errorf(structs.ErrInUse, "disk %s is %s, and can't change its plugin, external ID or node", spec.ID, old.State)
 	}
+	// Only the news counts, so that the same spec again doesn't undo a reuse.
+	if spec.Released && next.State == structs.DiskAvailable && (old == nil || !old.Spec.Released || !slices.Equal(storageKey(&old.Spec.Volume), storageKey(&spec.Volume))) {
+		next.State, next.Volume, next.Request = structs.DiskReleased, structs.VolumeKey{}, nil
+	}
 	if next.State != structs.DiskBound {
 		if v := t.volumeOn(next); v != nil {
 			next.State, next.Volume, next.Request = structs.DiskBound, v.Key(), nil
@@ -75,7 +79,7 @@ func (t *txn) registerDisk(spec structs.DiskSpec) error {
 // registered disk, as one does that was registered or created before the disk was.
 func (s *Snapshot) volumeOn(d *structs.Disk) *structs.Volume {
 	for v := range volumes.scan(s.tx, byDisk, storageKey(&d.Spec.Volume)) {
-		if v.Status.Disk == "" && mayAdopt(v, d) {
+		if v.Status.Disk == "" && s.mayAdopt(v, d) {
 			return v
 		}
 	}
@@ -86,7 +90,7 @@ func (s *Snapshot) volumeOn(d *structs.Disk) *structs.Volume {
 // it names, which could otherwise go to another volume with the data on it.
 func (t *txn) adoptDisk(v *structs.Volume) {
 	for d := range disks.scan(t.tx, byDisk, diskKey(v)) {
-		if d.State != structs.DiskBound && mayAdopt(v, d) {
+		if d.State != structs.DiskBound && t.mayAdopt(v, d) {
 			v.Status.Disk = d.Spec.ID
 			t.putDisk(d, &structs.Disk{Spec: d.Spec, State: structs.DiskBound, Volume: v.Key()})
 			return
@@ -94,10 +98,15 @@ func (t *txn) adoptDisk(v *structs.Volume) {
 	}
 }
 
-// mayAdopt leaves a disk alone that is to be a second name for the volume's share.
-func mayAdopt(v *structs.Volume, d *structs.Disk) bool {
-	reserved := d.Spec.ReservedFor
-	return sameContext(v.Status.Context, d.Spec.Volume.Context) && (reserved.ID == "" || reserved.Namespace == v.Spec.Namespace)
+// mayAdopt leaves a disk alone that is to be a second name for the volume's share. An ID
+// that the plugin made names one disk, whichever part of its context a spec repeats.
+func (s *Snapshot) mayAdopt(v *structs.Volume, d *structs.Disk) bool {
+	meantFor := d.Spec.ReservedFor
+	if waiting := firstOf(volumes.scan(s.tx, byWaiting, waitingFor(d.Spec.ID, ""))); meantFor.ID == "" && waiting != nil {
+		meantFor = waiting.Key()
+	}
+	return (v.Status.CreateName != "" || sameContext(v.Status.Context, d.Spec.Volume.Context)) &&
+		(meantFor.ID == "" || meantFor.Namespace == v.Spec.Namespace)
 }
 
 func (t *txn) deregisterDisk(c *structs.DeregisterDisk) error {

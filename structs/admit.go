@@ -189,7 +189,7 @@ func (d *requestedVolume) addClaim(owner OwnerID, v *VolumeRequest) cause {
 	if !v.acceptsInline(spec) {
 		return inlineDiffers
 	}
-	capability, objection := chooseCapability(spec.Capabilities, v)
+	capability, objection := d.chooseCapability(v)
 	if objection != fits {
 		d.asked = v.Capability
 		return objection

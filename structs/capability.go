@@ -1,5 +1,7 @@
 package structs
 
+import "slices"
+
 // chooseCapability picks the declared capability that a claim will hold.
 func chooseCapability(declared []Capability, v *VolumeRequest) (Capability, cause) {
 	var best Capability
@@ -44,4 +46,20 @@ func preference(c Capability, intent Intent) int {
 		rank += 1 << 5
 	}
 	return rank
+}
+
+// chooseCapability keeps Widest among the modes that a bound volume has asked for. Its disk
+// may have more, but a volume for one writer must not get a second through them.
+func (d *requestedVolume) chooseCapability(v *VolumeRequest) (Capability, cause) {
+	spec := &d.Volume.Spec
+	if d.Request != nil && v.Widest && v.Capability.AccessMode == "" {
+		wish := *v
+		if spec.ReadOnly && v.Intent == "" {
+			wish.Intent = IntentRead
+		}
+		if c, objection := chooseCapability(d.Request.Capabilities, &wish); objection == fits && slices.Contains(spec.Capabilities, c) {
+			return c, fits
+		}
+	}
+	return chooseCapability(spec.Capabilities, v)
 }

@@ -29,6 +29,9 @@ type DiskSpec struct {
 	// again as soon as its volume is gone. If that volume comes back first, it gets the
 	// same disk.
 	Reusable bool `json:"reusable,omitempty"`
+	// Released says that the disk comes with the data of a volume that the state never
+	// knew. No volume gets it, not even by name, until [ReuseDisk].
+	Released bool `json:"released,omitempty"`
 }
 
 // maxLabels bounds the work of storing a disk, which is indexed under each label.

@@ -32,6 +32,8 @@ type VolumeFacts struct {
 	// somewhere. NamedDisk is the one that a volume without a disk names, if it exists.
 	DiskFree  bool
 	NamedDisk *Disk
+	// Request is what a volume that is bound to a disk has asked for.
+	Request *VolumeSpec
 }
 
 // diskFacts are facts that can tell what binding on first use would come to.
