@@ -6,6 +6,9 @@ import "github.com/volclaim/volclaim/structs"
 // copy one before changing it.
 type Bundle struct {
 	Classes []structs.Class
+	// Disks holds the PersistentVolumes, if [Options.State] can store them. Each claim then
+	// has a [structs.DiskMatch], and the state binds. Register them before Volumes.
+	Disks []structs.DiskSpec
 	// Volumes leaves out the volumes that a workload's templates make, which
 	// come with its requests.
 	Volumes []structs.VolumeSpec
@@ -18,10 +21,12 @@ type Bundle struct {
 
 	Warnings []Warning
 	// Missing is not repeated in Warnings, since only the caller knows whether
-	// these things exist elsewhere, and whether it needs them.
+	// these things exist elsewhere, and whether it needs them. It lacks the Secrets of
+	// a volume that has a Match: they depend on its disk, and are in its stored spec.
 	Missing []Missing
 
 	volumeAt map[structs.VolumeKey]Position
+	diskAt   map[structs.DiskID]Position
 	classAt  map[structs.ClassID]Position
 }
 
@@ -33,3 +38,6 @@ func (b *Bundle) VolumePosition(key structs.VolumeKey) Position {
 
 // ClassPosition says where one of Classes is declared.
 func (b *Bundle) ClassPosition(id structs.ClassID) Position { return b.classAt[id] }
+
+// DiskPosition says where one of Disks is declared.
+func (b *Bundle) DiskPosition(id structs.DiskID) Position { return b.diskAt[id] }

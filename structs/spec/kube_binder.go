@@ -2,49 +2,40 @@ package spec
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
 )
 
-// maxComparisons bounds the search for matches, which is quadratic when
-// selectors or modes rule most volumes out.
-const maxComparisons = 50_000_000
+// bindingLevel brought stored disks, and volumes that ask for one.
+const bindingLevel structs.Level = 2
 
-// binder gives PersistentVolumes to claims, as Kubernetes' volume controller does.
-// It runs once all files are read. A volume that a claim or a claimRef names never
-// enters free, so an earlier claim can't take it by merely matching.
+// binder turns PersistentVolumes into disks, and claims into volumes that ask the state
+// for a disk. It runs once all files are read. For a state that can't bind, it leaves the
+// claims to a [matcher].
 type binder struct {
 	*loader
 	defaultClass structs.ClassID
+	// matcher is nil if the state binds.
+	matcher *matcher
 
-	// free holds each class's volumes that any claim may take, smallest first.
-	free map[structs.ClassID][]*persistentVolume
-	// reserved holds the volumes that have a claimRef.
+	// reserved holds the volumes that have a claimRef, smallest first.
 	reserved map[structs.VolumeKey][]*persistentVolume
-	// boundTo names the claim that each volume is bound to.
-	boundTo map[string]structs.VolumeKey
 	// ordinals holds the numbers that end the names of claims and claimRefs,
 	// under the rest of the name. It finds the replicas of a StatefulSet that have
 	// a claim of their own, without a look at each of up to a million replicas.
 	ordinals map[structs.VolumeKey][]int
 	// templates holds one volume of each template that is in use.
-	templates   []declaration[structs.VolumeSpec]
-	comparisons int
+	templates []declaration[structs.VolumeSpec]
 }
 
 func newBinder(l *loader) *binder {
 	b := &binder{
 		loader: l, defaultClass: l.addClasses(),
-		free: map[structs.ClassID][]*persistentVolume{}, reserved: map[structs.VolumeKey][]*persistentVolume{},
-		boundTo: map[string]structs.VolumeKey{}, ordinals: map[structs.VolumeKey][]int{},
+		reserved: map[structs.VolumeKey][]*persistentVolume{}, ordinals: map[structs.VolumeKey][]int{},
 	}
-	named := map[string]bool{}
 	for _, key := range l.kube.claims.keys {
-		named[l.kube.claims.byKey[key].value.volumeName] = true
 		b.indexOrdinal(key)
 	}
 	var volumes []*persistentVolume
@@ -58,21 +49,80 @@ func newBinder(l *loader) *binder {
 		if pv.reservedFor.ID != "" {
 			b.reserved[pv.reservedFor] = append(b.reserved[pv.reservedFor], pv)
 			b.indexOrdinal(pv.reservedFor)
-		} else if pv.skippedSource == "" && !named[pv.name] {
-			b.free[pv.spec.Class] = append(b.free[pv.spec.Class], pv)
 		}
+	}
+	if l.hasLevel(bindingLevel) {
+		b.addDisks()
+	} else {
+		b.matcher = newMatcher(b, volumes)
 	}
 	return b
 }
 
-// bindClaims serves the claims in the order given.
+func (b *binder) addDisks() {
+	b.bundle.diskAt = map[structs.DiskID]Position{}
+	for _, name := range b.kube.volumes.keys {
+		declared := b.kube.volumes.byKey[name]
+		pv := &declared.value
+		disk := structs.DiskSpec{
+			ID: structs.DiskID(name), Volume: pv.spec, Labels: pv.labels,
+			ReservedFor: pv.reservedFor, ReservedUID: pv.reservedUID, Released: pv.released,
+		}
+		if pv.skippedSource == "" && b.valid(declared.at, disk.Validate()) {
+			b.bundle.Disks, b.bundle.diskAt[disk.ID] = append(b.bundle.Disks, disk), declared.at
+		}
+	}
+}
+
+// bindClaims adds the claims' volumes in the order given.
 func (b *binder) bindClaims() {
 	for _, key := range b.kube.claims.keys {
 		declared := b.kube.claims.byKey[key]
 		if claim := &declared.value; !b.bind(declared.at, key, claim) {
-			b.addVolume(declared.at, b.unbound(declared.at, key, claim))
+			spec := b.unbound(declared.at, key, claim)
+			if b.matcher != nil {
+				b.matcher.keepRetained(&spec)
+			}
+			b.addVolume(declared.at, spec)
 		}
 	}
+}
+
+// bind reports whether the matcher has added the claim's volume, with its disk, to the bundle.
+func (b *binder) bind(at Position, key structs.VolumeKey, claim *volumeClaim) bool {
+	return b.matcher != nil && b.matcher.bind(at, key, claim)
+}
+
+// unbound returns the volume of a claim that has no disk yet. If it can get none, it is
+// marked Unavailable with the reason.
+func (b *binder) unbound(at Position, key structs.VolumeKey, claim *volumeClaim) structs.VolumeSpec {
+	spec, pv := claim.spec, b.preBound(key, claim)
+	spec.Namespace, spec.ID = key.Namespace, key.ID
+	switch {
+	case b.matcher != nil:
+		spec.Class, spec.Unavailable = b.classOf(claim), b.matcher.whyNotCreated(key, claim)
+	case pv != nil && pv.skippedSource != "":
+		spec.Unavailable = pv.whySkipped()
+	default:
+		spec.Match = claim.match()
+		if pv != nil {
+			b.warnOfMismatch(at, key, claim, pv)
+		}
+		if pv != nil || claim.volumeName != "" {
+			// The disk has its content. A claim from a cluster still says where that came from.
+			spec.Source = structs.ContentSource{}
+			return spec
+		}
+	}
+	if spec.Unavailable != "" {
+		spec.Unavailable = printable(spec.Unavailable)
+		if b.matcher == nil || b.matcher.storedWithDisk(key) == nil {
+			b.warnf(at, "claim %s stays pending: %s", key, spec.Unavailable)
+		}
+	} else if claim.unsupportedSource != "" {
+		b.addMissing(at, Missing{}, "volume %s can't be filled from its dataSource, %s", key, claim.unsupportedSource)
+	}
+	return spec
 }
 
 func (b *binder) classOf(claim *volumeClaim) structs.ClassID {
@@ -82,35 +132,7 @@ func (b *binder) classOf(claim *volumeClaim) structs.ClassID {
 	return b.defaultClass
 }
 
-// bind adds the volume of a claim to the bundle, if a PersistentVolume is there for it.
-func (b *binder) bind(at Position, key structs.VolumeKey, claim *volumeClaim) bool {
-	pv := b.preBound(key, claim)
-	if pv == nil && claim.volumeName == "" {
-		pv = b.takeMatch(at, claim)
-	}
-	if pv == nil || b.whyUnavailable(key, pv) != "" {
-		return false
-	}
-	if !claim.servedBy(pv) {
-		b.warnf(at, "claim %s asks for a mode that PersistentVolume %s doesn't have", key, syntax.Quote(pv.name))
-	}
-	if size := pv.spec.Capacity.MinBytes; size < claim.spec.Capacity.MinBytes {
-		b.warnf(at, "claim %s asks for more than the %d bytes of PersistentVolume %s", key, size, syntax.Quote(pv.name))
-	}
-	b.boundTo[pv.name] = key
-
-	spec := pv.spec
-	spec.Namespace, spec.ID, spec.ReadOnly = key.Namespace, key.ID, spec.ReadOnly || claim.onlyReads()
-	spec.Secrets = structs.Secrets{}
-	for use, ref := range pv.spec.Secrets.Refs {
-		ref.Namespace = cmp.Or(ref.Namespace, key.Namespace)
-		setSecretRef(&spec.Secrets, use, ref)
-	}
-	b.addVolume(b.kube.volumes.byKey[pv.name].at, spec)
-	return !b.failed()
-}
-
-// preBound returns the volume that the claim names, or else one that names the claim.
+// preBound returns the volume among the files that the claim names, or else one that names the claim.
 func (b *binder) preBound(key structs.VolumeKey, claim *volumeClaim) *persistentVolume {
 	if claim.volumeName != "" {
 		if declared, ok := b.kube.volumes.byKey[claim.volumeName]; ok {
@@ -127,63 +149,13 @@ func (b *binder) preBound(key structs.VolumeKey, claim *volumeClaim) *persistent
 	return nil
 }
 
-// whyUnavailable says why the claim can't have the volume, or returns "".
-func (b *binder) whyUnavailable(key structs.VolumeKey, pv *persistentVolume) string {
-	if pv.skippedSource != "" {
-		return pv.whySkipped()
+// warnOfMismatch is for a claim and a volume that bind because one names the other.
+func (b *binder) warnOfMismatch(at Position, key structs.VolumeKey, claim *volumeClaim, pv *persistentVolume) {
+	name := "PersistentVolume " + syntax.Quote(pv.name)
+	if !claim.servedBy(pv) {
+		b.warnf(at, "claim %s asks for a mode that %s doesn't have", key, name)
 	}
-	if holder := cmp.Or(b.boundTo[pv.name], pv.reservedFor, key); holder != key {
-		return fmt.Sprintf("PersistentVolume %s belongs to claim %s", syntax.Quote(pv.name), syntax.Clip(holder.String()))
-	}
-	return ""
-}
-
-// takeMatch removes and returns the smallest free volume that satisfies the claim, or nil.
-func (b *binder) takeMatch(at Position, claim *volumeClaim) *persistentVolume {
-	class, cost := b.classOf(claim), claim.selector.cost()
-	free := b.free[class]
-	first := sort.Search(len(free), func(i int) bool { return free[i].spec.Capacity.MinBytes >= claim.spec.Capacity.MinBytes })
-	for i := first; i < len(free); i++ {
-		if b.comparisons += cost; b.comparisons > maxComparisons {
-			b.failf(at, "there are too many claims and volumes to match; bind them with volumeName")
-			break
-		}
-		if pv := free[i]; claim.servedBy(pv) && claim.selector.matches(pv.labels) {
-			b.free[class] = slices.Delete(free, i, i+1)
-			return pv
-		}
-	}
-	return nil
-}
-
-// unbound returns the volume of a claim that has no PersistentVolume: one to create
-// from its class, or one that is marked Unavailable with the reason.
-func (b *binder) unbound(at Position, key structs.VolumeKey, claim *volumeClaim) structs.VolumeSpec {
-	spec := claim.spec
-	spec.Namespace, spec.ID, spec.Class = key.Namespace, key.ID, b.classOf(claim)
-	switch pv := b.preBound(key, claim); {
-	case pv != nil:
-		spec.Unavailable = cmp.Or(b.whyUnavailable(key, pv), "an ephemeral volume can't be bound to a PersistentVolume")
-	case claim.volumeName != "":
-		spec.Unavailable = fmt.Sprintf("PersistentVolume %s is not among the files", syntax.Quote(claim.volumeName))
-	case claim.classGiven && spec.Class == "":
-		spec.Unavailable = "no PersistentVolume matches the claim, and it has no class to create one from"
-	case b.kube.classes.byKey[spec.Class].value.Plugin == noProvisioner:
-		spec.Unavailable = fmt.Sprintf("no PersistentVolume matches the claim, and class %s creates none", syntax.Quote(spec.Class))
-	case claim.unsupportedSource != "":
-		b.addMissing(at, Missing{}, "volume %s can't be filled from its dataSource, %s", key, claim.unsupportedSource)
-	}
-	if spec.Unavailable != "" {
-		spec.Unavailable = printable(spec.Unavailable)
-		b.warnf(at, "claim %s stays pending: %s", key, spec.Unavailable)
-	}
-	return spec
-}
-
-func (b *binder) warnOfUnbound() {
-	for _, name := range b.kube.volumes.keys {
-		if declared := b.kube.volumes.byKey[name]; b.boundTo[name].ID == "" && declared.value.skippedSource == "" {
-			b.warnf(declared.at, "PersistentVolume %s is left out: no claim among the files is bound to it", syntax.Quote(name))
-		}
+	if size := pv.spec.Capacity.MinBytes; size < claim.spec.Capacity.MinBytes {
+		b.warnf(at, "claim %s asks for more than the %d bytes of %s", key, size, name)
 	}
 }

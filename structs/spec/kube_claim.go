@@ -15,7 +15,7 @@ type volumeClaim struct {
 	classGiven bool
 	volumeName string
 	uid        string
-	selector   selector
+	selector   []structs.LabelRule
 	// unsupportedSource describes a dataSource that no CSI call can read from.
 	unsupportedSource string
 }
@@ -67,6 +67,15 @@ func (claim *volumeClaim) readDataSource(v syntax.Value, namespace structs.Names
 		claim.spec.Source.Snapshot = structs.SnapshotID(name)
 	default:
 		claim.spec.Source.Volume = structs.VolumeID(name)
+	}
+}
+
+// match returns what the claim asks of a disk. Kubernetes creates none for a claim that
+// names one, selects by label, or has "" as its class.
+func (claim *volumeClaim) match() *structs.DiskMatch {
+	return &structs.DiskMatch{
+		Disk: structs.DiskID(claim.volumeName), Selector: claim.selector, UID: claim.uid, DefaultClass: !claim.classGiven,
+		OrCreate: claim.volumeName == "" && len(claim.selector) == 0 && (!claim.classGiven || claim.spec.Class != ""),
 	}
 }
 

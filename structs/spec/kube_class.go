@@ -108,6 +108,9 @@ func (l *loader) addClasses() structs.ClassID {
 			l.warnf(declared.at, "several classes are marked as the default; %s is taken, not %s", chosen.ID, id)
 			class.Default = false
 		}
+		if class.Plugin == noProvisioner && l.hasLevel(bindingLevel) {
+			class.Plugin, class.Static = "", true
+		}
 		if class.Plugin != noProvisioner {
 			l.bundle.Classes = append(l.bundle.Classes, class)
 			l.bundle.classAt[id] = declared.at

@@ -140,7 +140,7 @@ func (l *loader) translateGCEDisk(at Position, pv *persistentVolume) {
 			syntax.Quote(name), syntax.Quote(id), driverLevel)
 	case l.storedGCEDisks()[name]:
 		l.warnf(at, "gcePersistentDisk %s is stored under its name, and keeps that as its ID; "+
-			"for the driver's form, %s, deregister its volume and apply the file again", syntax.Quote(name), syntax.Quote(id))
+			"for the driver's form, %s, delete its volume, remove the disk and apply the file again", syntax.Quote(name), syntax.Quote(id))
 	case l.storedGCEDisks()[withoutZone]:
 		pv.spec.ExternalID = withoutZone
 	default:
@@ -153,6 +153,11 @@ func (l *loader) storedGCEDisks() map[structs.ExternalID]bool {
 		l.kube.gceDisks = map[structs.ExternalID]bool{}
 		for v := range l.options.State.VolumesOfPlugin(gceDriver) {
 			l.kube.gceDisks[v.Status.ExternalID] = true
+		}
+		for d := range l.options.State.Disks() {
+			if d.Spec.Volume.Plugin == gceDriver && d.State == structs.DiskReleased {
+				l.kube.gceDisks[d.Spec.Volume.ExternalID] = true
+			}
 		}
 	}
 	return l.kube.gceDisks

@@ -132,6 +132,8 @@ func (l *loader) resolveManifests() {
 		}
 	}
 	l.bundle.Workloads = slices.Concat(workloads, l.bundle.Workloads[next:])
-	b.warnOfUnbound()
+	if b.matcher != nil {
+		b.matcher.warnOfUnbound()
+	}
 	l.findMissing(b.templates)
 }

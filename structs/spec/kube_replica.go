@@ -46,6 +46,10 @@ func (b *binder) request(v podVolume, key structs.VolumeKey, template *volumeCla
 	}
 	if claim != nil {
 		request.Capability = claim.widest(request.Intent)
+		// A disk that turns out to be read-only would change the choice, so the state makes it.
+		if b.matcher == nil && request.Capability != claim.widest(structs.IntentRead) {
+			request.Capability.AccessMode = ""
+		}
 	}
 	request.Capability.AttachmentMode = cmp.Or(v.attachment, request.Capability.AttachmentMode)
 	return request

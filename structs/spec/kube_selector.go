@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
 )
 
@@ -34,40 +35,21 @@ func readRequirement(v syntax.Value, more ...operator) requirement {
 	return r
 }
 
-// selector picks the objects whose labels satisfy all its rules.
-type selector []requirement
-
-func readSelector(v syntax.Value) selector {
+// readSelector returns the rules that a PersistentVolume's labels must all keep.
+func readSelector(v syntax.Value) []structs.LabelRule {
 	v.Check(syntax.Keys{Read: "matchLabels matchExpressions"})
-	var s selector
+	var rules []structs.LabelRule
 	labels := v.StringMap("matchLabels")
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		s = append(s, requirement{key, operatorIn, []string{labels[key]}})
+		rules = append(rules, structs.LabelRule{Key: key, Values: []string{labels[key]}})
 	}
 	for _, expression := range v.Get("matchExpressions").Items() {
-		s = append(s, readRequirement(expression))
-	}
-	return s
-}
-
-func (s selector) matches(labels map[string]string) bool {
-	for _, r := range s {
-		value, found := labels[r.key]
-		if r.operator == operatorIn || r.operator == operatorNotIn {
-			found = found && slices.Contains(r.values, value)
-		}
-		if found != (r.operator == operatorIn || r.operator == operatorExists) {
-			return false
+		switch r := readRequirement(expression); {
+		case r.operator == operatorExists || r.operator == operatorDoesNotExist:
+			rules = append(rules, structs.LabelRule{Key: r.key, Not: r.operator == operatorDoesNotExist})
+		case len(r.values) > 0: // NotIn rules nothing out without values.
+			rules = append(rules, structs.LabelRule{Key: r.key, Values: r.values, Not: r.operator == operatorNotIn})
 		}
 	}
-	return true
-}
-
-// cost is the most comparisons that one match takes.
-func (s selector) cost() int {
-	n := 1
-	for _, r := range s {
-		n += 1 + len(r.values)
-	}
-	return n
+	return rules
 }

@@ -72,13 +72,17 @@ func TestManifestsGiveTheSameInAnyOrder(t *testing.T) {
 	}
 }
 
-func TestClaimBindsAsInKubernetes(t *testing.T) {
+// bindingCase has files with the claim "c", and words of what becomes of it without a state.
+type bindingCase struct {
+	files []string
+	want  string
+}
+
+func bindingCases() map[string]bindingCase {
 	small, large, plain := volume("small", "2Gi", ""), volume("large", "9Gi", ""), claim("c", "1Gi", "")
 	hostPath := object("PersistentVolume", "local", "hostPath: {path: /}")
-	for name, test := range map[string]struct {
-		files []string
-		want  string
-	}{
+	released := volume("old", "1Gi", "claimRef: {name: c, uid: old}") + "status: {phase: Released}"
+	return map[string]bindingCase{
 		"smallest":       {[]string{plain, large, small}, "bound to small"},
 		"large enough":   {[]string{claim("c", "3Gi", ""), large, small}, "bound to large"},
 		"volumeName":     {[]string{claim("c", "1Gi", "volumeName: large"), large, small}, "bound to large"},
@@ -101,7 +105,15 @@ func TestClaimBindsAsInKubernetes(t *testing.T) {
 		"absent":         {[]string{claim("c", "1Gi", "volumeName: gone"), small}, `"gone" is not among the files`},
 		"skipped":        {[]string{claim("c", "1Gi", "volumeName: local"), hostPath}, "its source is hostPath"},
 		"named twice":    {[]string{claim("d", "1Gi", "volumeName: small"), claim("c", "1Gi", "volumeName: small"), small}, `belongs to claim "d"`},
-	} {
+		"exists":         {[]string{claim("c", "1Gi", "selector: {matchExpressions: [{key: id, operator: Exists}, {key: x, operator: DoesNotExist}]}"), large}, "bound to large"},
+		"no label":       {[]string{claim("c", "1Gi", "selector: {matchLabels: {id: x}}"), class("x", "d", true)}, "matches the claim's selector"},
+		"released":       {[]string{plain, large, released}, "bound to large"},
+		"named released": {[]string{claim("c", "1Gi", "volumeName: old"), released}, `"old" is released`},
+	}
+}
+
+func TestClaimBindsAsInKubernetes(t *testing.T) {
+	for name, test := range bindingCases() {
 		t.Run(name, func(t *testing.T) {
 			volumes := parse(t, test.files...).Volumes
 			v := volumes[slices.IndexFunc(volumes, func(v structs.VolumeSpec) bool { return v.ID == "c" })]

@@ -69,7 +69,7 @@ node "4" { plugin "other" { topology = { Zone = "c" } } }`
 	}
 
 	bundle := parseFor(t, stateWith(t, &structs.ReportNodes{Nodes: parse(t, nodes).Nodes}), withAffinity(rules(notA)))
-	equal(t, bundle.Volumes[0].Topologies, []structs.Topology{{"zone": "b"}})
+	equal(t, bundle.Disks[0].Volume.Topologies, []structs.Topology{{"zone": "b"}})
 	warns(t, bundle, "only among the places that nodes report now")
 	equal(t, parse(t, withAffinity(rules(notA))).Volumes[0].Topologies, []structs.Topology{{"zone": "NotIn [a]"}})
 
@@ -94,7 +94,7 @@ func TestInTreeVolumeIsTranslatedForItsDriver(t *testing.T) {
 		boundVolume(zone+": west-1", azure):         `/d [{"topology.disk.csi.azure.com/zone" = "west-1"}]`,
 		boundVolume(zone+": '0'", azure):            `/d [{"topology.disk.csi.azure.com/zone" = ""}]`,
 	} {
-		v := parseFor(t, stateWith(t), text).Volumes[0]
+		v := parseFor(t, stateWith(t), text).Disks[0].Volume
 		equal(t, fmt.Sprintf("%s %v", v.ExternalID, v.Topologies), want)
 	}
 	refusal{boundVolume(zone+": a-b-c__a-x-c", gce), 5, "zones of one region"}.check(t)
@@ -123,7 +123,7 @@ func TestDiskThatIsInUseUnderAnEarlierIDStillTakesItsFile(t *testing.T) {
 		stored[0].ExternalID = id
 		s := stateWith(t, &structs.ReportNodes{Nodes: []structs.NodeReport{node}}, &structs.RegisterVolumes{Volumes: stored},
 			&structs.Reserve{Requests: []structs.Request{{Owner: structs.Owner{ID: "o"}, Node: "n", Volumes: []structs.VolumeRequest{{Source: "c"}}}}})
-		s, err := s.With(&structs.RegisterVolumes{Volumes: parseFor(t, s, text).Volumes})
+		s, err := s.With(&structs.RegisterDisks{Disks: parseFor(t, s, text).Disks})
 		if err != nil {
 			t.Fatal(err)
 		}

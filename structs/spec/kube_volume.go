@@ -25,6 +25,8 @@ type persistentVolume struct {
 	// reservedFor and reservedUID are its claimRef.
 	reservedFor structs.VolumeKey
 	reservedUID string
+	// released says that its claim has been deleted, and that claim's data is still on it.
+	released bool
 	// skippedSource is set if no CSI plugin serves the volume.
 	skippedSource string
 	// source is the key that names the disk, such as csi.
@@ -47,6 +49,10 @@ func (l *loader) readPersistentVolume(object syntax.Value) {
 		}
 		pv.reservedUID = ref.Get("uid").Text()
 	}
+	// The claimRef of such a volume names the deleted claim, not a later one of that name.
+	if status := object.Get("status"); status.IsMap() && slices.Contains([]string{"Released", "Failed"}, status.Get("phase").Text()) {
+		pv.released, pv.reservedFor, pv.reservedUID = true, structs.VolumeKey{}, ""
+	}
 
 	sources := slices.DeleteFunc(strings.Fields(usableSources+" "+skippedSources), func(key string) bool { return !v.Get(key).Present() })
 	switch {
@@ -61,8 +67,11 @@ func (l *loader) readPersistentVolume(object syntax.Value) {
 		pv.spec.Mount.Flags = readMountFlags(v.Get("mountOptions"))
 		pv.source, pv.affinity = sources[0], readNodeAffinity(v.Get("nodeAffinity"))
 		pv.spec.Reclaim = structs.ReclaimRetain
-		if syntax.Word(v.Get("persistentVolumeReclaimPolicy"), "Retain", "Delete", "Recycle") == "Delete" {
+		switch policy := v.Get("persistentVolumeReclaimPolicy"); syntax.Word(policy, "Retain", "Delete", "Recycle") {
+		case "Delete":
 			pv.spec.Reclaim = structs.ReclaimDelete
+		case "Recycle":
+			policy.Warnf("Recycle is read as Retain: no disk is erased for the next claim")
 		}
 	default:
 		pv.skippedSource = sources[0]

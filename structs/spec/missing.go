@@ -55,6 +55,9 @@ func (l *loader) findMissingOf(at Position, volume structs.VolumeSpec) {
 		source := structs.SnapshotKey{Namespace: key.Namespace, ID: id}
 		l.addMissing(at, Missing{Snapshot: source}, "volume %s is restored from snapshot %s, which has to be taken first", key, source)
 	}
+	if volume.Match != nil {
+		return
+	}
 	refs := volume.Secrets.Refs
 	if class, ok := l.kube.classes.byKey[volume.Class]; ok && volume.Plugin == "" {
 		at, refs = class.at, class.value.Fill(volume).Secrets.Refs

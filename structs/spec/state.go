@@ -13,8 +13,11 @@ type State interface {
 	Level() structs.Level
 	// Nodes gives the places among which a rule such as "zone NotIn [a]" chooses.
 	Nodes() iter.Seq[*structs.NodeFacts]
-	// VolumesOfPlugin tells which in-tree disks are stored under an earlier form of their ID.
+	// VolumesOfPlugin and Disks tell which in-tree disks are stored under an earlier form of their ID.
 	VolumesOfPlugin(structs.PluginID) iter.Seq[*structs.Volume]
+	Disks() iter.Seq[*structs.Disk]
+	// Volume tells which disk a claim has already, at a level that leaves binding to the reader.
+	Volume(structs.VolumeKey) *structs.Volume
 }
 
 // driverLevel brought what Kubernetes gives to drivers beyond the CSI specification.

@@ -20,7 +20,7 @@ func NewStatus() *cobra.Command {
 	var f output.Format
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show volumes, claims and free slots",
+		Short: "Show volumes, disks, claims and free slots",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := target.Use(cmd, &t, func(b target.Backend) (*output.Report, error) { return status(cmd, b) })

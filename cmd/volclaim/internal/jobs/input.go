@@ -73,7 +73,7 @@ func warnOfEach[T fmt.Stringer](cmd *cobra.Command, warnings []T) {
 
 // stillMissing returns what the files name, and neither they nor the state hold.
 func stillMissing(files *spec.Bundle, s *state.Snapshot) []spec.Missing {
-	return slices.DeleteFunc(slices.Clone(files.Missing), func(m spec.Missing) bool {
+	return slices.DeleteFunc(slices.Concat(files.Missing, secretsOfClaims(files, s)), func(m spec.Missing) bool {
 		return m.Volume != structs.VolumeKey{} && s.Volume(m.Volume) != nil ||
 			m.Snapshot != structs.SnapshotKey{} && s.VolumeSnapshot(m.Snapshot) != nil
 	})

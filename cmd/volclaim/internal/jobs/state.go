@@ -48,3 +48,7 @@ func (l *lazyState) Nodes() iter.Seq[*structs.NodeFacts] { return l.snapshot().N
 func (l *lazyState) VolumesOfPlugin(id structs.PluginID) iter.Seq[*structs.Volume] {
 	return l.snapshot().VolumesOfPlugin(id)
 }
+
+func (l *lazyState) Volume(key structs.VolumeKey) *structs.Volume { return l.snapshot().Volume(key) }
+
+func (l *lazyState) Disks() iter.Seq[*structs.Disk] { return l.snapshot().Disks() }

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/volclaim/volclaim/cmd/volclaim/internal/output"
-	"github.com/volclaim/volclaim/cmd/volclaim/internal/target"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/structs/spec"
@@ -16,7 +15,7 @@ import (
 // submission is what a set of files changes. It is tried on a private copy of the
 // state first, so that bad input changes nothing.
 type submission struct {
-	// registrations hold the classes and volumes.
+	// registrations hold the classes, disks and volumes.
 	registrations []structs.Command
 	// registered is the state as it would be after them.
 	registered *state.Snapshot
@@ -25,21 +24,8 @@ type submission struct {
 
 func newSubmission(files *spec.Bundle, nodes []structs.NodeID, s *state.Snapshot) (*submission, error) {
 	sub := &submission{registered: s}
-	for _, class := range files.Classes {
-		if err := sub.add(&structs.RegisterClass{Class: class}); err != nil {
-			return nil, fmt.Errorf("%s: %w", files.ClassPosition(class.ID), err)
-		}
-	}
-	for volumes := range slices.Chunk(files.Volumes, target.RowsPerCommand) {
-		if sub.add(&structs.RegisterVolumes{Volumes: volumes}) == nil {
-			continue
-		}
-		// One at a time, to learn which of them is refused.
-		for i := range volumes {
-			if err := sub.add(&structs.RegisterVolumes{Volumes: volumes[i : i+1]}); err != nil {
-				return nil, fmt.Errorf("%s: %w", files.VolumePosition(volumes[i].Key()), err)
-			}
-		}
+	if err := sub.addStorage(files); err != nil {
+		return nil, err
 	}
 	var err error
 	sub.requests, err = requestsOf(files.Workloads, nodes, sub.registered)
@@ -54,25 +40,38 @@ func (sub *submission) add(command structs.Command) error {
 	return err
 }
 
-// warn tells of what is missing, and of volumes that may be one disk.
+// warn tells of what is missing, of what stays unbound, and of volumes that may be one disk.
 func (sub *submission) warn(cmd *cobra.Command, files *spec.Bundle) {
 	warnOfEach(cmd, stillMissing(files, sub.registered))
 	warnOfEach(cmd, unfilledTemplates(files, sub.registered))
+	warnOfEach(cmd, slices.Concat(idleDisks(files, sub.registered), waitingClaims(files, sub.registered)))
 	var warnings []spec.Warning
-	inFiles := make(map[structs.VolumeKey]bool)
+	// The reader has told of the twins whose external IDs are among the files.
+	told := make(map[structs.VolumeKey]bool)
 	for i := range files.Volumes {
-		inFiles[files.Volumes[i].Key()] = true
+		told[files.Volumes[i].Key()] = files.Volumes[i].ExternalID != ""
 	}
 	for i := range files.Volumes {
 		key := files.Volumes[i].Key()
-		twins := sub.registered.Twins(sub.registered.Volume(key))
-		// The reader has told of the twins that are among the files.
-		if at := slices.IndexFunc(twins, func(v *structs.Volume) bool { return !inFiles[v.Key()] }); at >= 0 {
+		v := sub.registered.Volume(key)
+		twins := sub.registered.Twins(v)
+		if at := slices.IndexFunc(twins, func(twin *structs.Volume) bool {
+			return (!told[key] || !told[twin.Key()]) && firstName(twin) != firstName(v)
+		}); at >= 0 {
+			told[key], told[twins[at].Key()] = true, true
 			warnings = append(warnings, spec.Warning{Position: files.VolumePosition(key), Text: fmt.Sprintf(
 				"volume %s has the same external ID as volume %s; their contexts differ, so they count as two volumes", key, twins[at].Key())})
 		}
 	}
 	warnOfEach(cmd, warnings)
+}
+
+// firstName is the same for all names of one share.
+func firstName(v *structs.Volume) structs.VolumeKey {
+	if v.Status.SameAs != nil {
+		return *v.Status.SameAs
+	}
+	return v.Key()
 }
 
 // requestsOf returns a request for each allocation of the workloads, in order. It

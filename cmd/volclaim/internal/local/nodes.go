@@ -85,6 +85,12 @@ func PluginsInUse(files *spec.Bundle, s *state.Snapshot) map[structs.PluginID]bo
 	for i := range files.Volumes {
 		ids[files.Volumes[i].Plugin] = true
 	}
+	for i := range files.Disks {
+		ids[files.Disks[i].Volume.Plugin] = true
+	}
+	for d := range s.Disks() {
+		ids[d.Spec.Volume.Plugin] = true
+	}
 	for c := range s.Classes() {
 		ids[c.Plugin] = true
 	}

@@ -14,6 +14,7 @@ type Report struct {
 	Volumes   []volumeReport   `json:"volumes"`
 	Placed    []placedReport   `json:"placed"`
 	Blocked   []blockedReport  `json:"blocked"`
+	Disks     []diskReport     `json:"disks,omitempty"`
 	Snapshots []snapshotReport `json:"snapshots,omitempty"`
 	// Problems lists unfinished work that has failed, and silent nodes.
 	Problems []Problem `json:"problems,omitempty"`
@@ -38,6 +39,7 @@ type volumeReport struct {
 	Paused           bool                 `json:"paused,omitempty"`
 	CapacityBytes    int64                `json:"capacity_bytes,omitempty"`
 	Topologies       []structs.Topology   `json:"topologies,omitempty"`
+	Disk             structs.DiskID       `json:"disk,omitempty"`
 }
 
 // ownerReport names an allocation. It keeps the owner too, for sorting and for tables.
@@ -89,13 +91,19 @@ type snapshotReport struct {
 func newReport(s *state.Snapshot) *Report {
 	r := &Report{Volumes: []volumeReport{}, Placed: []placedReport{}, Blocked: []blockedReport{}, Problems: ProblemsOf(s)}
 	for v := range s.Volumes() {
-		usage := s.Usage(v.Key())
+		// The names of one share count against the limits of the first.
+		first := v
+		if v.Status.SameAs != nil {
+			first = s.Volume(*v.Status.SameAs)
+		}
+		usage := s.Usage(first.Key())
 		r.Volumes = append(r.Volumes, volumeReport{
 			Namespace: v.Spec.Namespace, ID: v.Spec.ID, Plugin: v.Spec.Plugin, ExternalID: v.Status.ExternalID,
 			Modes: modesOf(&v.Spec), CapacityMinBytes: v.Spec.Capacity.MinBytes,
 			Writers: usage.Writers, Readers: usage.Readers,
-			FreeWriters: orNull(usage.FreeWriters(&v.Spec)), FreeReaders: orNull(usage.FreeReaders(&v.Spec)),
+			FreeWriters: orNull(usage.FreeWriters(&first.Spec)), FreeReaders: orNull(usage.FreeReaders(&first.Spec)),
 			State: v.Status.State, Paused: v.Status.Paused, CapacityBytes: v.Status.CapacityBytes, Topologies: v.Status.Topologies,
+			Disk: v.Status.Disk,
 		})
 	}
 	for v := range s.VolumeSnapshots() {
@@ -115,10 +123,10 @@ func NewVolumeReport(s *state.Snapshot, namespace string) *Report {
 	return r
 }
 
-// NewStatusReport lists all of the state's allocations too, and gives its level.
+// NewStatusReport lists the state's disks and allocations too, and gives its level.
 func NewStatusReport(s *state.Snapshot) *Report {
 	r := newReport(s)
-	r.Level = s.Level()
+	r.Level, r.Disks = s.Level(), reportDisks(s)
 	for a := range s.Allocations() {
 		r.addPlaced(s.Placement(a.Owner.ID))
 	}
@@ -146,7 +154,7 @@ func reportOwner(o structs.Owner) ownerReport {
 func (r *Report) addPlaced(p *structs.Placement) {
 	claims := make([]claimReport, len(p.Claims))
 	for i, c := range p.Claims {
-		claims[i] = claimReport{c.Volume.ID, c.ReadOnly, c.State}
+		claims[i] = claimReport{c.Source().ID, c.ReadOnly, c.State}
 	}
 	slices.SortStableFunc(claims, func(a, b claimReport) int { return cmp.Compare(a.ID, b.ID) })
 	r.Placed = append(r.Placed, placedReport{reportOwner(p.Owner), p.Node, claims})
@@ -167,9 +175,10 @@ func (r *Report) addBlocked(refusal *structs.Refusal) {
 	r.Blocked = append(r.Blocked, blockedReport{reportOwner(refusal.Owner), reasons})
 }
 
-// NewOutcomeReport lists the state's volumes, and each allocation that was placed or refused.
+// NewOutcomeReport lists the state's volumes and disks, and each allocation that was placed or refused.
 func NewOutcomeReport(s *state.Snapshot, outcomes []scheduler.Outcome) *Report {
 	r := newReport(s)
+	r.Disks = reportDisks(s)
 	for _, outcome := range outcomes {
 		if outcome.Placement != nil {
 			r.addPlaced(outcome.Placement)

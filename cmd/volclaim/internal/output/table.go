@@ -23,6 +23,7 @@ const maxRows = 40
 func writeTables(out io.Writer, r *Report) error {
 	w := bufio.NewWriter(out)
 	writeTable(w, "VOLUME\tPLUGIN\tMODES\tSIZE\tSTATE\tWRITERS\tREADERS\tFREE WRITERS", r.Volumes, volumeGroupKey, volumeRow)
+	writeTable(w, diskHeader, r.Disks, diskGroupKey, diskRow)
 	writeTable(w, "SNAPSHOT\tVOLUME\tSIZE\tSTATE", r.Snapshots, nil, snapshotRow)
 	writeTable(w, "PLACED\tNODE\tVOLUMES", r.Placed, placedGroupKey, placedRow)
 	writeTable(w, "BLOCKED", r.Blocked, blockedGroupKey, blockedRows)
@@ -90,7 +91,7 @@ func qualified[T ~string](namespace structs.Namespace, name T) string {
 var number = regexp.MustCompile(`\d+`)
 
 // replicaPattern puts a star for each number, so that the volumes of a set of replicas look alike.
-func replicaPattern(id structs.VolumeID) string { return number.ReplaceAllString(string(id), "*") }
+func replicaPattern[T ~string](id T) string { return number.ReplaceAllString(string(id), "*") }
 
 // Size spells bytes in binary units, and an unknown size as nothing.
 func Size(bytes int64) string {
@@ -100,11 +101,15 @@ func Size(bytes int64) string {
 	return humanize.IBytes(uint64(bytes))
 }
 
-func (v *volumeReport) cells(name string, writers, readers int, free *int) string {
-	modes := make([]string, len(v.Modes))
-	for i, mode := range v.Modes {
-		modes[i] = string(mode)
+func joinModes(modes []structs.AccessMode) string {
+	texts := make([]string, len(modes))
+	for i, mode := range modes {
+		texts[i] = string(mode)
 	}
+	return strings.Join(texts, ", ")
+}
+
+func (v *volumeReport) cells(name string, writers, readers int, free *int) string {
 	state, freeWriters := string(v.State), "unlimited"
 	if v.Paused {
 		state += ", paused"
@@ -112,7 +117,7 @@ func (v *volumeReport) cells(name string, writers, readers int, free *int) strin
 	if free != nil {
 		freeWriters = strconv.Itoa(*free)
 	}
-	return cells(qualified(v.Namespace, name), string(v.Plugin), strings.Join(modes, ", "), Size(cmp.Or(v.CapacityBytes, v.CapacityMinBytes)),
+	return cells(qualified(v.Namespace, name), string(v.Plugin), joinModes(v.Modes), Size(cmp.Or(v.CapacityBytes, v.CapacityMinBytes)),
 		state, strconv.Itoa(writers), strconv.Itoa(readers), freeWriters)
 }
 
