@@ -281,6 +281,9 @@ func (t *txn) keepDisk(old *structs.Volume, request structs.VolumeSpec) (structs
 		if old.Spec.Match != nil && !reflect.DeepEqual(old.Spec.Match.Selector, match.Selector) {
 			return refuse("change its selector")
 		}
+		if old.Status.CreateName == "" && request.Plugin != "" {
+			request.Match = nil // The stored spec has the external ID instead.
+		}
 		return request, nil
 	}
 	// A volume has a disk that was meant for it even if the two don't match, so only what

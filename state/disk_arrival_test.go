@@ -45,3 +45,10 @@ func TestDiskDescribesACreatedVolumeWithPartOfItsContext(t *testing.T) {
 	c.do(register(anyDisk("data", 20)))
 	equal(t, c.volume("data").Status.ExpandTo.MinBytes, 20)
 }
+
+func TestRegisteredVolumeThatAsksForAMatchKeepsItsExternalID(t *testing.T) {
+	c := newCluster(t, disk("data"))
+	c.do(offer(freeDisk("spare", 10)), register(anyDisk("data", 0, func(v *structs.VolumeSpec) { v.Plugin = "disk" })))
+	equal(t, c.volume("data").Spec.Validate(), nil)
+	equal(t, c.volume("data").Status.ExternalID, "ext-data")
+}
