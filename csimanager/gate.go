@@ -68,6 +68,10 @@ func (g *Gate) call(ctx context.Context, call *control.Call) control.Reply {
 	if err != nil {
 		return unsent(err)
 	}
+	if call.Mount.FSType == "" && p.cfg.DefaultFSType != "" {
+		call = new(*call)
+		call.Mount.FSType = p.cfg.DefaultFSType
+	}
 	return p.conn.Control(ctx, info, call, secrets)
 }
 

@@ -16,6 +16,9 @@ type Mount struct {
 	Path     string
 	Block    bool
 	ReadOnly bool
+	// Warning says why the claim's [structs.FSGroup] was not applied to all files, if it
+	// wasn't. A node that has restarted since no longer knows.
+	Warning string
 }
 
 // MountError says why a claim is not mounted.
@@ -57,8 +60,9 @@ func (e *MountError) Unwrap() []error {
 // them in the order of their names. Call it before each start of the workload: it
 // probes mounts that exist, even with no server in reach, and replaces dead ones.
 //
-// A final failure is returned at once, as a [*MountError]. Others are retried until
-// ctx ends, and the error then wraps both ctx's error and the last failure. An
+// A final failure is returned at once, as a [*MountError], and the mount is undone. Some
+// plugins give one for a state that passes, so it is worth a later call. Others are retried
+// until ctx ends, and the error then wraps both ctx's error and the last failure. An
 // owner that was released, or isn't placed on this node, gives [structs.ErrNotFound].
 //
 // There is no Unmount. Release the owner after its workload has exited, or after
@@ -96,7 +100,7 @@ func (n *Node) Mount(ctx context.Context, owner structs.OwnerID) ([]Mount, error
 	for i, m := range status.Mounts {
 		mounts[i] = Mount{
 			Claim: m.Target.Claim.Key.Name, Volume: m.Disk.Volume, Path: n.dir.resolved(targetPath(m.Target)),
-			Block: m.Disk.Block, ReadOnly: m.Target.ReadOnly,
+			Block: m.Disk.Block, ReadOnly: m.Target.ReadOnly, Warning: m.Warning,
 		}
 	}
 	return mounts, nil

@@ -14,25 +14,35 @@ import (
 
 // verify takes no plugin's word for a mount: one that was made in another mount
 // namespace would leave the workload writing to the host's own disk.
-func (n *Node) verify(a *mounter.Action) error {
-	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.ProbeTimeout)
-	defer cancel()
-	path := n.dir.resolved(targetPath(a.Target))
-	found, err := n.inspect(ctx, a)
+func (n *Node) verify(a *mounter.Action) mounter.Result {
+	found, err := n.inspect(a)
 	if err == nil && found.ReadOnly && !a.Target.ReadOnly && !slices.ContainsFunc(a.Attachment.Mount.Flags, asksReadOnly) {
 		err = errors.New("it is read-only, and the claim is a writer's")
 	}
 	if err != nil {
-		return n.notVisible(a, err)
+		return mounter.Result{Err: n.notVisible(a, err)}
 	}
-	if a.Root == nil || a.Target.ReadOnly || found.ReadOnly || found.Block {
-		return nil
+	if found.ReadOnly || found.Block {
+		return mounter.Result{}
 	}
-	if err := n.dir.table.SetRoot(ctx, path, a.Root); err != nil {
-		return &structs.Failure{Code: structs.CodePluginError, Message: "set the owner and mode of the volume's root: " + err.Error()}
+	warning, err := n.applyFSGroup(a)
+	if warning != "" {
+		n.cfg.Logger.Warn("a mount is not quite as claimed", "node", n.id, "volume", a.Disk.Volume, "owner", a.Claim.Owner, "warning", warning)
 	}
-	return nil
+	if err == nil && a.Claim.Root != nil {
+		ctx, cancel := context.WithTimeout(n.ctx, n.cfg.ProbeTimeout)
+		defer cancel()
+		err = n.dir.table.SetRoot(ctx, n.dir.resolved(targetPath(a.Target)), a.Claim.Root)
+	}
+	if err != nil {
+		return mounter.Result{Err: &structs.Failure{Code: structs.CodePluginError, Message: "set the owner and mode of the volume's files: " + err.Error()}}
+	}
+	return mounter.Result{Warning: warning}
 }
+
+// errWritableDevice isn't mended by the node: to set the device read-only would also stop
+// the writers that share it.
+var errWritableDevice = errors.New("the device is writable, and the claim is read-only")
 
 func asksReadOnly(flag structs.Secret) bool {
 	return slices.Contains(strings.Split(flag.Reveal(), ","), "ro")
@@ -46,7 +56,9 @@ func (n *Node) notVisible(a *mounter.Action, cause error) error {
 		}
 	}
 	advice := "check the plugin, and that mount propagation hands its flags on"
-	if errors.Is(cause, mounter.ErrGone) {
+	if errors.Is(cause, errWritableDevice) {
+		advice = "the plugin must set the device itself read-only, since a read-only mount doesn't protect one"
+	} else if errors.Is(cause, mounter.ErrGone) {
 		advice = fmt.Sprintf("give the plugin the host's %q with shared (bidirectional) mount propagation, and check its path mapping", n.dir.real)
 	}
 	return &structs.Failure{Code: structs.CodeMountNotVisible, Message: fmt.Sprintf(
@@ -55,15 +67,15 @@ func (n *Node) notVisible(a *mounter.Action, cause error) error {
 }
 
 func (n *Node) probe(a *mounter.Action) error {
-	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.ProbeTimeout)
-	defer cancel()
-	if _, err := n.inspect(ctx, a); err != nil {
+	if _, err := n.inspect(a); err != nil {
 		return fmt.Errorf("the mount at %q is lost: %w", n.dir.resolved(targetPath(a.Target)), err)
 	}
 	return nil
 }
 
-func (n *Node) inspect(ctx context.Context, a *mounter.Action) (mountpoint.Mount, error) {
+func (n *Node) inspect(a *mounter.Action) (mountpoint.Mount, error) {
+	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.ProbeTimeout)
+	defer cancel()
 	found, err := n.dir.table.Inspect(ctx, n.dir.resolved(targetPath(a.Target)))
 	switch {
 	case err != nil:
@@ -71,8 +83,13 @@ func (n *Node) inspect(ctx context.Context, a *mounter.Action) (mountpoint.Mount
 		err = errors.New("it is a block device, and the claim is for a file system")
 	case !found.Block && a.Disk.Block:
 		err = errors.New("it is a directory, and the claim is for a block device")
-	case !found.ReadOnly && a.Target.ReadOnly:
+	case !a.Target.ReadOnly:
+	case !found.ReadOnly && found.Block:
+		err = errWritableDevice
+	case !found.ReadOnly:
 		err = errors.New("it is writable, and the claim is read-only")
+	case found.WritableBelow != "":
+		err = fmt.Errorf("the mount %q inside it is writable, and the claim is read-only", found.WritableBelow)
 	}
 	return found, err
 }

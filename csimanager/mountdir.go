@@ -20,6 +20,8 @@ type mountTable interface {
 	Inspect(ctx context.Context, path string) (mountpoint.Mount, error)
 	Measure(ctx context.Context, path string) (mountpoint.Space, error)
 	SetRoot(ctx context.Context, path string, root *structs.RootAccess) error
+	SetGroup(ctx context.Context, path string, group *structs.FSGroup) (mountpoint.Unchanged, error)
+	Unmount(ctx context.Context, path string) error
 	Remove(path string) error
 }
 

@@ -87,6 +87,7 @@ func openNode(cfg NodeConfig, newTable func(root string) mountTable) (*Node, err
 		disks:  diskLocks{held: make(map[pluginDisk]chan struct{})},
 		viewed: make(chan struct{}, 1), waiters: make(map[structs.OwnerID]int), changed: make(chan struct{}),
 	}
+	n.noteFeatures(cfg.Plugins.Report().Plugins)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.wake = time.NewTimer(0)
 	n.workers.Go(n.followView)
@@ -215,7 +216,7 @@ func (n *Node) perform(a *mounter.Action) (result mounter.Result) {
 	case mounter.Stage, mounter.Publish, mounter.Expand, mounter.Unpublish, mounter.Unstage:
 		result = n.callPlugin(a)
 	case mounter.Verify:
-		result.Err = n.verify(a)
+		result = n.verify(a)
 	case mounter.Probe:
 		result.Err = n.probe(a)
 	case mounter.Stop:

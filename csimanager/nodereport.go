@@ -121,13 +121,14 @@ func (n *Node) followPlugins() {
 	}
 	var last map[structs.PluginID]run
 	for {
-		healthy := make(map[structs.PluginID]run)
-		for _, report := range n.cfg.Plugins.Report().Plugins {
+		healthy, reports := make(map[structs.PluginID]run), n.cfg.Plugins.Report().Plugins
+		for _, report := range reports {
 			if p, err := n.cfg.Plugins.lookup(report.ID); err == nil && report.Healthy {
 				healthy[report.ID] = run{p, p.restarts()}
 			}
 		}
 		n.update(func() {
+			n.noteFeatures(reports)
 			for id, now := range healthy {
 				if last[id] != now {
 					n.core.PluginRestarted(id)
@@ -142,6 +143,15 @@ func (n *Node) followPlugins() {
 		case <-changed:
 		case <-n.ctx.Done():
 			return
+		}
+	}
+}
+
+// noteFeatures leaves out the plugins whose node service has yet to say what it can do.
+func (n *Node) noteFeatures(reports []structs.PluginReport) {
+	for _, report := range reports {
+		if report.Healthy && !report.Features.Has(structs.FeatureControllerOnly) {
+			n.core.NoteFeatures(report.ID, report.Features)
 		}
 	}
 }

@@ -26,6 +26,12 @@ type PluginConfig struct {
 	// Paths says where a plugin in a container sees the host's directories.
 	// Without any, it sees them as the host does.
 	Paths []PathMapping
+	// DefaultFSType is the file system type of the volumes that name none.
+	DefaultFSType string
+	// FSGroupPolicy, if set, decides in place of each claim's [structs.FSGroup.Policy].
+	FSGroupPolicy structs.FSGroupPolicy
+	// PodInfo gives each claim [structs.PublishOptions.PodInfo].
+	PodInfo bool
 	// Adjust may change each report before it is used, for instance to set a
 	// topology or a limit that the plugin doesn't know.
 	Adjust func(*structs.PluginReport)
@@ -50,6 +56,9 @@ type PathMapping struct {
 func (c *PluginConfig) validate(node structs.NodeID) error {
 	if c.Role != "" && c.Role != RoleController && c.Role != RoleNode {
 		return structs.Errorf(structs.ErrInvalid, "plugin %q: the role %q is neither %q nor %q", c.ID, c.Role, RoleController, RoleNode)
+	}
+	if err := c.FSGroupPolicy.Validate(); err != nil {
+		return structs.Errorf(structs.ErrInvalid, "plugin %q: %v", c.ID, err)
 	}
 	for _, m := range c.Paths {
 		if !filepath.IsAbs(m.Host) || !path.IsAbs(m.Plugin) {
@@ -106,6 +115,12 @@ func reportable(report structs.PluginReport) structs.PluginReport {
 
 // restarts rises each time that the plugin may have restarted.
 func (p *plugin) restarts() uint64 { return max(p.last.Load().info.Connection, 1) - 1 }
+
+// mayHaveChanged reports whether the plugin may have restarted since it last described itself.
+func (p *plugin) mayHaveChanged() bool {
+	info := p.last.Load().info
+	return !info.Report.Healthy || info.Connection != p.conn.Connections()
+}
 
 // pluginPath returns the plugin's name for a path of the host. The innermost
 // mapping decides, as the innermost mount does.

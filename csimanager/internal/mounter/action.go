@@ -28,7 +28,7 @@ const (
 	// Unstage is NodeUnstageVolume. It succeeds only if Disk is then unmounted.
 	Unstage Kind = "unstage"
 
-	// Verify checks a new mount at Target from the host's side, and applies Root.
+	// Verify checks a new mount at Target from the host's side, and applies Claim's root and group.
 	Verify Kind = "verify"
 	// Probe checks that the mount at Target still works.
 	Probe Kind = "probe"
@@ -48,8 +48,12 @@ type Action struct {
 	Disk       Disk
 	Target     Target
 	Attachment *structs.Attachment
-	Root       *structs.RootAccess
-	Failure    *structs.Failure
+	// Features stand in for those of Attachment, which may be from before an upgrade.
+	Features structs.Features
+	// Claim is Target's row, and Owner is its owner. Publish has both, and Verify the first.
+	Claim   *structs.Claim
+	Owner   structs.Owner
+	Failure *structs.Failure
 
 	volume *volume
 	claim  *claim
@@ -67,6 +71,8 @@ type Result struct {
 	Err error
 	// Unsent says that a failed call never went to the plugin, and needs no undoing.
 	Unsent bool
+	// Warning is what a Verify that succeeded has left undone.
+	Warning string
 }
 
 // ErrGone is wrapped by the error of a Probe that finds nothing mounted.

@@ -29,6 +29,11 @@ func (m *Mounter) planCall(v *volume) {
 		a.first, v.stageBegun = !v.stageBegun, true
 	case Publish:
 		a.first, c.publishBegun = !c.publishBegun, true
+		for _, allocation := range m.view.Allocations {
+			if allocation.Owner.ID == c.owner.id {
+				a.Owner = allocation.Owner
+			}
+		}
 	case Unstage:
 		v.staged = false
 	case Expand:
@@ -52,14 +57,16 @@ func (m *Mounter) nextMount(v *volume) (Kind, *claim) {
 	switch c := m.turn(v); {
 	case c == nil || c.phase != intended || !c.confirmed:
 		return "", nil
-	case v.needsStage():
+	case m.needsStage(v):
 		return Stage, nil
 	default:
 		return Publish, c
 	}
 }
 
-func (v *volume) needsStage() bool { return v.disk.Staging != "" && !v.staged }
+func (m *Mounter) needsStage(v *volume) bool {
+	return !v.staged && m.featuresOf(v).Has(structs.FeatureStage)
+}
 
 // turn returns the claim to be mounted now, if any. The one that has failed least
 // goes first, and a first publish doesn't wait out the backoff of another claim.
@@ -70,7 +77,7 @@ func (m *Mounter) turn(v *volume) *claim {
 			next = c
 		}
 	}
-	if next != nil && (next.attempts == 0 && !v.needsStage() || m.due(&v.mounting)) {
+	if next != nil && (next.attempts == 0 && !m.needsStage(v) || m.due(&v.mounting)) {
 		return next
 	}
 	return nil
@@ -78,7 +85,7 @@ func (m *Mounter) turn(v *volume) *claim {
 
 // nextExpand needs a writable target: a file system grows through a mount.
 func (m *Mounter) nextExpand(v *volume) (Kind, *claim) {
-	if v.row == nil || v.row.ExpandBytes <= v.expanded || !v.row.Features.Has(structs.FeatureNodeExpand) || m.challenged() {
+	if v.row == nil || v.row.ExpandBytes <= v.expanded || !m.featuresOf(v).Has(structs.FeatureNodeExpand) || m.challenged() {
 		return "", nil
 	}
 	for _, c := range v.claims {
@@ -123,7 +130,8 @@ func (m *Mounter) noteFailedCall(a *Action, err error) {
 	case Stage, Publish:
 		failure := m.callFailed(&v.mounting, err)
 		if failure.Final {
-			v.mounting = retry{}
+			// Only the host knows whether it still wants the mount.
+			v.mounting, failure.RetryAt = retry{}, 0
 		}
 		for _, c := range v.claims {
 			if c.phase != intended || c.leaving() || a.Kind == Publish && c != a.claim {
@@ -135,9 +143,9 @@ func (m *Mounter) noteFailedCall(a *Action, err error) {
 			}
 		}
 	case Unpublish:
-		a.claim.fail(m.callFailed(&a.claim.unpublishing, err))
+		a.claim.fail(m.undoFailed(&a.claim.unpublishing, err))
 	case Unstage:
-		failure := m.callFailed(&v.unstaging, err)
+		failure := m.undoFailed(&v.unstaging, err)
 		for _, c := range v.claims {
 			c.fail(failure)
 		}

@@ -49,6 +49,8 @@ type mount struct {
 	publishBegun bool
 	unpublishing retry
 	stopped      bool
+	// warning is [Result.Warning].
+	warning string
 
 	unchecked, checking bool
 	// adopting lasts from a restart until the first probe.
@@ -112,21 +114,25 @@ func (m *Mounter) planCheck(c *claim) {
 	case c.checking || c.leaving():
 	case c.phase == published:
 		c.checking = true
-		m.start(Verify, c.volume, c).Root = c.row.Root
+		m.start(Verify, c.volume, c)
 	case c.phase == ready && c.unchecked:
 		c.checking, c.unchecked = true, false
 		m.start(Probe, c.volume, c)
 	}
 }
 
-func (m *Mounter) verified(c *claim, err error) {
+// Abandoned reports whether the mount that a Verify works on is being given up. Its
+// unpublish waits until the action has ended.
+func (m *Mounter) Abandoned(a *Action) bool { return a.claim.leaving() }
+
+func (m *Mounter) verified(c *claim, result Result) {
 	c.checking = false
 	switch {
 	case c.leaving():
-	case err == nil:
-		c.phase = verified
+	case result.Err == nil:
+		c.phase, c.warning = verified, result.Warning
 	default:
-		failure := failureOf(err, structs.CodeMountNotVisible)
+		failure := failureOf(result.Err, structs.CodeMountNotVisible)
 		failure.Final = true
 		c.refuse(failure)
 	}

@@ -68,7 +68,7 @@ func (m *Mounter) planAttachmentCommand(v *volume) {
 	switch {
 	case a.Staging != 0 && a.Staging != v.told.unstaged && !v.inJournal() && !v.has((*claim).holdsStage):
 		command = &structs.FinishUnstage{Attachment: a.Ref(), Staging: a.Staging}
-	case a.ExpandBytes > v.told.expanded && (a.ExpandBytes <= v.expanded || !a.Features.Has(structs.FeatureNodeExpand)):
+	case a.ExpandBytes > v.told.expanded && (a.ExpandBytes <= v.expanded || !m.featuresOf(v).Has(structs.FeatureNodeExpand)):
 		command = &structs.FinishNodeExpand{Attachment: a.Ref(), Bytes: a.ExpandBytes}
 	case v.expandFailure != nil:
 		command = &structs.FailAttachment{Attachment: a.Ref(), State: structs.AttachmentAttached, Failure: *v.expandFailure}

@@ -72,8 +72,10 @@ func (h *history) disturb(operator bool) {
 	case n < 190:
 		h.Unwant(owner)
 		h.wanted[owner] = false
-	case n < 192:
+	case n < 191:
 		h.Recheck()
+	case n < 192:
+		h.NoteFeatures("p", structs.Features(h.random.IntN(2))*staging)
 	case n < 195:
 		// What was in flight may still happen.
 		for _, a := range h.pending {

@@ -16,6 +16,7 @@ func isCall(a *mounter.Action) bool {
 
 // mountOf leaves out what changes in a target's life.
 func mountOf(disk mounter.Disk, t mounter.Target) mounter.Mount {
+	disk.Staging = ""
 	return mounter.Mount{Disk: disk, Target: mounter.Target{Claim: t.Claim, Dir: t.Dir}}
 }
 
@@ -41,7 +42,7 @@ func (r *rig) anyPublished(match func(mounter.Mount) bool) bool {
 // begin judges an action as it starts.
 func (r *rig) begin(a *mounter.Action) {
 	m := mountOf(a.Disk, a.Target)
-	onDisk := func(other mounter.Mount) bool { return other.Disk == a.Disk }
+	onDisk := func(other mounter.Mount) bool { return other.Disk == m.Disk }
 	if isCall(a) {
 		_, recorded := r.journal[a.Disk.Generation]
 		r.require(recorded, a, "intent is saved before a call")
@@ -56,7 +57,7 @@ func (r *rig) begin(a *mounter.Action) {
 		}
 	case mounter.Publish:
 		r.require(r.journalled(m), a, "a target is saved before it is published")
-		r.require(a.Disk.Staging == "" || r.staged[a.Disk.Staging], a, "publish follows stage")
+		r.require(!a.Features.Has(staging) || r.staged[a.Disk.Staging], a, "publish follows stage")
 		if !r.published[m] {
 			r.published[m] = false
 		}

@@ -26,6 +26,8 @@ type Mounter struct {
 
 	volumes []*volume
 	owners  map[structs.OwnerID]*owner
+	// features has what each plugin could do when it last answered.
+	features map[structs.PluginID]structs.Features
 
 	proposer
 	// rejoined is the last challenge that was answered.
@@ -40,7 +42,10 @@ type Mounter struct {
 // New returns a Mounter that carries on from the journal's records. The seed
 // decides the jitter.
 func New(self Identity, records []Record, seed uint64) *Mounter {
-	m := &Mounter{self: self, random: rand.NewPCG(seed, 0), owners: make(map[structs.OwnerID]*owner)}
+	m := &Mounter{
+		self: self, random: rand.NewPCG(seed, 0),
+		owners: make(map[structs.OwnerID]*owner), features: make(map[structs.PluginID]structs.Features),
+	}
 	for _, r := range records {
 		if !m.behind(r.Epoch, r.Index) {
 			m.epoch, m.index = r.Epoch, r.Index
@@ -74,6 +79,7 @@ func (m *Mounter) Next(now time.Time) ([]*Action, time.Time) {
 	}
 	for _, v := range m.volumes {
 		m.intend(v)
+		m.chooseStaging(v)
 		for _, c := range v.claims {
 			m.planCheck(c)
 			m.planStop(c)
@@ -99,7 +105,7 @@ func (m *Mounter) Done(a *Action, result Result, now time.Time) {
 	case Stage, Publish, Expand, Unpublish, Unstage:
 		m.called(a, result)
 	case Verify:
-		m.verified(a.claim, result.Err)
+		m.verified(a.claim, result)
 	case Probe:
 		m.probed(a.claim, result.Err)
 	case Stop:
@@ -152,10 +158,10 @@ func (m *Mounter) Empty() bool {
 func (m *Mounter) start(kind Kind, v *volume, c *claim) *Action {
 	a := &Action{Kind: kind, volume: v, claim: c, epoch: m.epoch}
 	if v != nil {
-		a.Disk, a.Attachment = v.disk, v.row
+		a.Disk, a.Attachment, a.Features = v.disk, v.row, m.featuresOf(v)
 	}
 	if c != nil {
-		a.Target = c.target
+		a.Target, a.Claim = c.target, c.row
 	}
 	m.actions = append(m.actions, a)
 	return a

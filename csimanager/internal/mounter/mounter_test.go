@@ -171,16 +171,47 @@ func TestFinalFailureToAttachFailsTheMount(t *testing.T) {
 	r.expect(r.Status("web"), mounter.Failed)
 }
 
-func TestFinalFailureToUndoWaitsForThePluginToRestart(t *testing.T) {
-	r := mounted(t, staging)
-	r.fail["unpublish"] = errFinal
-	r.must(release("web"))
-	r.runFor(time.Hour)
-	r.told("stop unpublish FailClaim")
-	clear(r.fail)
-	r.PluginRestarted("p")
+func TestFinalFailureToUndoIsTriedAgainSlowly(t *testing.T) {
+	for _, call := range []string{"unpublish", "unstage"} {
+		r := mounted(t, staging)
+		r.fail[call] = errFinal
+		r.must(release("web"))
+		r.runFor(time.Hour)
+		if f, n := r.claim("web", "a").Failure, r.count(call); n < 10 || n > 25 || f.Final || f.RetryAt == 0 {
+			t.Errorf("an hour cost %d calls to %s, and the failure is %+v", n, call, f)
+		}
+		clear(r.fail)
+		r.runFor(5 * time.Minute)
+		r.assertEmpty()
+	}
+}
+
+func TestCallsFollowThePluginsPresentStaging(t *testing.T) {
+	r := mounted(t, 0)
+	r.NoteFeatures("p", staging)
+	r.mount("second", "a")
+	r.told("BeginPublish stage publish verify FinishPublish")
+	r.NoteFeatures("p", 0)
+	r.mount("third", "a")
+	r.told("BeginPublish publish verify FinishPublish")
+	r.crash()
+	r.must(release("web", "second", "third"))
 	r.run()
-	r.assertEmpty()
+	if r.assertEmpty(); r.count("unstage") != 1 {
+		t.Errorf("the stage was not undone once: %v", r.story)
+	}
+}
+
+func TestReleaseAbandonsAVerificationUnderWay(t *testing.T) {
+	r := newRig(t, staging)
+	r.hold = "verify"
+	r.mount("web", "a")
+	verify := r.pending[0]
+	before := r.Abandoned(verify)
+	r.must(release("web"))
+	if r.run(); before || !r.Abandoned(verify) || r.count("unpublish") > 0 {
+		t.Errorf("abandoned before the release: %t, after: %t; the node did %v", before, r.Abandoned(verify), r.story)
+	}
 }
 
 func TestMountStaysUntilTheHostHasStoppedTheWorkload(t *testing.T) {
@@ -209,7 +240,10 @@ func TestExpansionFollowsTheMountAndIsRetried(t *testing.T) {
 	if a := grow(100); a.ExpandBytes != 100 || a.Failure == nil {
 		t.Errorf("after a failed expansion, the attachment is %+v", a)
 	}
-	r.told("expand FailAttachment")
+	if n := r.count("expand"); n < 10 || n > 25 {
+		t.Errorf("an hour of final failures cost %d calls", n)
+	}
+	r.story = nil
 	clear(r.fail)
 	if a := grow(200); a.ExpandBytes != 0 {
 		t.Errorf("%d bytes are still to be expanded to", a.ExpandBytes)

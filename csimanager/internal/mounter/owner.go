@@ -85,6 +85,8 @@ const (
 type Mount struct {
 	Disk   Disk
 	Target Target
+	// Warning is [Result.Warning], unless the mount was adopted.
+	Warning string
 }
 
 // Status is how far an owner's mounts have come.
@@ -134,7 +136,7 @@ func (m *Mounter) Status(id structs.OwnerID) Status {
 	}
 	mounts := make([]Mount, len(claims))
 	for i, c := range claims {
-		mounts[i] = Mount{c.volume.disk, c.target}
+		mounts[i] = Mount{c.volume.disk, c.target, c.warning}
 	}
 	slices.SortFunc(mounts, func(a, b Mount) int { return cmp.Compare(a.Target.Claim.Key.Name, b.Target.Claim.Key.Name) })
 	return Status{State: Ready, Mounts: mounts}
@@ -154,7 +156,7 @@ func (m *Mounter) Mounted(key structs.ClaimKey) (Mount, bool) {
 	if o := m.owners[key.Owner]; o != nil {
 		for _, c := range o.claims {
 			if c.ref.Key == key && c.phase == ready && !c.leaving() {
-				return Mount{c.volume.disk, c.target}, true
+				return Mount{c.volume.disk, c.target, c.warning}, true
 			}
 		}
 	}

@@ -24,8 +24,10 @@ type Disk struct {
 	Plugin     structs.PluginID   `json:"plugin"`
 	ExternalID structs.ExternalID `json:"external_id"`
 	Block      bool               `json:"block,omitempty"`
-	// Staging names the staging directory. It is empty if the plugin doesn't stage.
+	// Staging names the staging directory. It is empty if the volume isn't to be staged.
 	Staging string `json:"staging,omitempty"`
+	// Group is the mount group of the claim that the volume is staged for.
+	Group string `json:"group,omitempty"`
 }
 
 // Target is a claim that may be mounted.
@@ -58,14 +60,10 @@ const (
 )
 
 func diskOf(a *structs.Attachment) Disk {
-	d := Disk{
+	return Disk{
 		Volume: a.Volume, Generation: a.Generation, Plugin: a.Plugin, ExternalID: a.ExternalID,
 		Block: a.Capability.AttachmentMode == structs.BlockDevice,
 	}
-	if a.Features.Has(structs.FeatureStage) {
-		d.Staging = dirName(a.Generation, string(a.Volume.ID))
-	}
-	return d
 }
 
 func (d *Disk) same(other *Disk) bool {

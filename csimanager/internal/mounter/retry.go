@@ -11,6 +11,9 @@ const (
 	firstDelay = 250 * time.Millisecond
 	// maxCallDelay keeps an hour of failures under 45 calls for a volume.
 	maxCallDelay = 150 * time.Second
+	// Drivers give the codes of a final failure for states that pass, too. So such a call
+	// is repeated, at a pace that a hopeless one can keep for ever.
+	firstFinalDelay, maxFinalDelay = 5 * time.Second, 5 * time.Minute
 	// maxDelay is for commands, writes and stops, which cost a plugin nothing.
 	maxDelay = 5 * time.Second
 )
@@ -19,14 +22,13 @@ const (
 type retry struct {
 	attempts int
 	at       time.Time
-	final    bool
+	// final says that the last failure was.
+	final bool
 }
 
 // due reports whether the step may be tried, and else has Next wake up for it.
 func (m *Mounter) due(r *retry) bool {
 	switch {
-	case r.final:
-		return false
 	case r.attempts == 0 || !m.now.Before(r.at):
 		return true
 	case m.wake.IsZero() || r.at.Before(m.wake):
@@ -36,9 +38,9 @@ func (m *Mounter) due(r *retry) bool {
 }
 
 // backOff makes the step wait, for longer than the last time but at most for limit.
-func (m *Mounter) backOff(r *retry, limit time.Duration) {
+func (m *Mounter) backOff(r *retry, first, limit time.Duration) {
 	r.attempts++
-	r.at = m.now.Add(pauses.Pause(firstDelay, limit, r.attempts, m.random.Uint64()))
+	r.at = m.now.Add(pauses.Pause(first, limit, r.attempts, m.random.Uint64()))
 }
 
 // settle notes the result of a step that is never given up.
@@ -46,7 +48,7 @@ func (m *Mounter) settle(r *retry, err error) bool {
 	if err == nil {
 		*r = retry{}
 	} else {
-		m.backOff(r, maxDelay)
+		m.backOff(r, firstDelay, maxDelay)
 	}
 	return err == nil
 }
@@ -54,10 +56,19 @@ func (m *Mounter) settle(r *retry, err error) bool {
 // callFailed backs off after a CSI call, and returns the failure to report.
 func (m *Mounter) callFailed(r *retry, err error) *structs.Failure {
 	failure := failureOf(err, structs.CodePluginError)
-	m.backOff(r, maxCallDelay)
-	r.final, failure.Attempts = failure.Final, r.attempts
-	if !failure.Final {
-		failure.RetryAt = structs.TimestampOf(r.at)
+	if r.final = failure.Final; r.final {
+		m.backOff(r, firstFinalDelay, maxFinalDelay)
+	} else {
+		m.backOff(r, firstDelay, maxCallDelay)
 	}
+	failure.Attempts, failure.RetryAt = r.attempts, structs.TimestampOf(r.at)
+	return failure
+}
+
+// undoFailed reports no failure as final: nobody could change an undo's input, and the
+// volume stays held until it succeeds.
+func (m *Mounter) undoFailed(r *retry, err error) *structs.Failure {
+	failure := m.callFailed(r, err)
+	failure.Final = false
 	return failure
 }

@@ -3,7 +3,7 @@
 //
 // # Invariants
 //
-//   - Nothing that is mounted or holds data is removed, and nothing is unmounted.
+//   - Nothing that is mounted or holds data is removed, and only Unmount unmounts.
 //   - A call that touches a mounted file system returns when its context ends, even
 //     if the file system hangs. The system call can't be recalled, so its goroutine
 //     stays until the kernel lets it go; there is at most one for a path.

@@ -64,6 +64,13 @@ func examineDevice(path string) (Mount, Space, error) {
 	return Mount{Block: true, ReadOnly: readOnly != 0}, Space{Bytes: size}, err
 }
 
+func unmount(path string) error {
+	if err := unix.Unmount(path, unix.UMOUNT_NOFOLLOW); err != nil {
+		return &fs.PathError{Op: "unmount", Path: path, Err: err}
+	}
+	return nil
+}
+
 // setRoot changes only what differs, so that it works where root is squashed and
 // the volume is as wanted already.
 func setRoot(path string, root *structs.RootAccess) error {

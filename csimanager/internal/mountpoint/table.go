@@ -59,38 +59,55 @@ func (t *Table) Under(dir string) ([]string, error) {
 	return points, err
 }
 
-// top returns the mount that a process finds at path. It reads twice before it
-// gives up: before Linux 5.8, an unmount during a read can hide another line.
-func (t *Table) top(path string) (*mountinfo.Info, error) {
+// top returns the mount that a process finds at path, and the whole table. It reads twice
+// before it gives up: before Linux 5.8, an unmount during a read can hide another line.
+func (t *Table) top(path string) (*mountinfo.Info, []*mountinfo.Info, error) {
 	for range 2 {
 		mounts, err := t.read()
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		for _, m := range slices.Backward(mounts) {
 			if m.Mountpoint == path {
-				return m, nil
+				return m, mounts, nil
 			}
 		}
 	}
-	return nil, mounter.ErrGone
+	return nil, nil, mounter.ErrGone
 }
 
 // Mount describes a mount that works.
 type Mount struct {
-	Block, ReadOnly bool
+	Block bool
+	// ReadOnly is the device's own setting for a block device. A device ignores the flags
+	// of the mount that shows it.
+	ReadOnly bool
+	// WritableBelow is a writable mount point inside a file system, if there is one.
+	WritableBelow string
 }
 
 // Inspect makes the file system or device at path answer. If nothing is mounted
 // there, the error is [mounter.ErrGone].
 func (t *Table) Inspect(ctx context.Context, path string) (Mount, error) {
-	entry, err := t.top(path)
+	entry, mounts, err := t.top(path)
 	if err != nil {
 		return Mount{}, err
 	}
 	m, err := touch(ctx, t, path, inspect)
-	m.ReadOnly = m.ReadOnly || slices.Contains(strings.Split(entry.Options+","+entry.VFSOptions, ","), "ro")
-	return m, err
+	if err != nil || m.Block {
+		return m, err
+	}
+	m.ReadOnly = readOnly(entry)
+	for _, other := range mounts {
+		if strings.HasPrefix(other.Mountpoint, path+"/") && !readOnly(other) {
+			m.WritableBelow = other.Mountpoint
+		}
+	}
+	return m, nil
+}
+
+func readOnly(m *mountinfo.Info) bool {
+	return slices.Contains(strings.Split(m.Options+","+m.VFSOptions, ","), "ro")
 }
 
 // Space is the size of a volume, and what is taken of it.
@@ -101,7 +118,7 @@ type Space struct {
 
 // Measure returns the kernel's figures for the mount at path.
 func (t *Table) Measure(ctx context.Context, path string) (Space, error) {
-	if _, err := t.top(path); err != nil {
+	if _, _, err := t.top(path); err != nil {
 		return Space{}, err
 	}
 	return touch(ctx, t, path, measure)
@@ -110,6 +127,36 @@ func (t *Table) Measure(ctx context.Context, path string) (Space, error) {
 // SetRoot gives the root of the file system at path an owner and a mode.
 func (t *Table) SetRoot(ctx context.Context, path string, root *structs.RootAccess) error {
 	_, err := touch(ctx, t, path, func(path string) (struct{}, error) { return struct{}{}, setRoot(path, root) })
+	return err
+}
+
+// Unchanged counts the files that [Table.SetGroup] could not change, and says why for the first.
+type Unchanged struct {
+	Count int
+	First error
+}
+
+// SetGroup lets a group read and write the files of the mount at path. It follows no
+// link, and leaves devices and other mounts alone. It fails only if ctx ends, or the
+// table can't be read.
+func (t *Table) SetGroup(ctx context.Context, path string, group *structs.FSGroup) (Unchanged, error) {
+	points, err := t.Under(path)
+	if err != nil {
+		return Unchanged{}, err
+	}
+	others := make(map[string]bool)
+	for _, point := range points {
+		others[point] = point != path
+	}
+	return touch(ctx, t, path, func(path string) (Unchanged, error) { return setGroup(ctx, path, others, group) })
+}
+
+// Unmount unmounts what is at path, if anything is. It fails if that is in use.
+func (t *Table) Unmount(ctx context.Context, path string) error {
+	if _, _, err := t.top(path); errors.Is(err, mounter.ErrGone) {
+		return nil
+	}
+	_, err := touch(ctx, t, path, func(path string) (struct{}, error) { return struct{}{}, unmount(path) })
 	return err
 }
 

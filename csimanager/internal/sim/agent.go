@@ -43,6 +43,11 @@ func (m *machine) startAgent() {
 	m.say(m, "starts its agent with %d records", len(records))
 	a := &agent{machine: m, core: mounter.New(mounter.Identity{Node: m.id, Agent: m.agentID, Home: m.home}, records, m.random.Uint64())}
 	m.agent, m.upSince = a, m.now
+	for _, in := range m.instances {
+		if !in.down {
+			a.core.NoteFeatures(in.id, in.report().Features)
+		}
+	}
 	if m.fault("first view from a lagging server", 0.2) {
 		a.send(m.log.lagging())
 	}
@@ -276,6 +281,7 @@ func (a *agent) reported(node *structs.Node) bool {
 func (a *agent) pluginChanged(in *instance) {
 	a.soon(func() {
 		if !in.down {
+			a.core.NoteFeatures(in.id, in.report().Features)
 			a.core.PluginRestarted(in.id)
 		}
 		a.core.Recheck()

@@ -99,6 +99,9 @@ func (in *instance) restart() {
 	}
 	in.say(in.machine, "loses plugin %s", in.id)
 	in.stop()
+	if in.fault("plugin gains or loses staging", 0.4) {
+		in.changed ^= structs.FeatureStage
+	}
 	tell()
 	in.later(in.outage()/4, func() {
 		if in.machine.on {

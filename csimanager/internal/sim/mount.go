@@ -27,6 +27,7 @@ var (
 	errTimeout     = errors.New("the call timed out")
 	errAborted     = errors.New("ABORTED")
 	errInternal    = errors.New("INTERNAL")
+	errOutdated    = errors.New("the call is for another version of the plugin")
 	errNoDevice    = errors.New("the disk isn't there")
 	errNoDirectory = errors.New("the directory isn't there")
 	errMounted     = errors.New("the directory is still mounted")
@@ -124,6 +125,10 @@ func (in *instance) change(c *nodeCall) error {
 		d.fileSystemBytes = d.bytes
 		in.note("file system grown")
 	default:
+		if in.fault("final unmount error", 0.01) {
+			return finalError("INVALID_ARGUMENT")
+		}
+		// Where the plugin has lost its staging, it is the node that unstages.
 		in.unmount(c, d)
 	}
 	return nil
@@ -144,6 +149,9 @@ func (in *instance) mount(c *nodeCall, d *disk) error {
 	case in.has(structs.FeatureAttach) && m.displaced(c.Disk.Generation) && (c.stray() || in.world.machine(m.id) != m):
 		in.note("late mount on a displaced machine")
 		return errNoDevice
+	case in.stages() != c.Features.Has(structs.FeatureStage):
+		in.note("mount planned for the plugin before its upgrade")
+		return errOutdated
 	case in.fault("final mount error", 0.01):
 		return finalError("INVALID_ARGUMENT")
 	}
@@ -152,7 +160,7 @@ func (in *instance) mount(c *nodeCall, d *disk) error {
 		if other := find(d.mounts, func(o *mount) bool { return o.machine == m && o.staging }); other != nil {
 			in.fail(checkOrder, "%v came while the disk is staged at %s", c, other.dir)
 		}
-	} else if in.has(structs.FeatureStage) {
+	} else if in.stages() {
 		staged := m.mountAt(c.Disk.Staging)
 		if staged == nil {
 			if _, lost := m.lostAt[c.Disk.Staging]; !lost && !c.stray() {

@@ -49,13 +49,15 @@ type instance struct {
 	down     bool
 	// starts tells the process from its successors.
 	starts int
+	// changed holds the features that upgrades have added to the plugin's, or taken away.
+	changed structs.Features
 	// calls are the node calls under way.
 	calls []*nodeCall
 }
 
 func (in *instance) report() structs.PluginReport {
 	r := structs.PluginReport{
-		ID: in.id, Healthy: !in.down, Features: in.features | in.machine.misreported, CSINode: in.machine.csiNode, MaxVolumes: in.attachLimit,
+		ID: in.id, Healthy: !in.down, Features: in.features ^ in.changed | in.machine.misreported, CSINode: in.machine.csiNode, MaxVolumes: in.attachLimit,
 	}
 	if in.controls {
 		r.Features |= structs.FeatureController
@@ -65,6 +67,8 @@ func (in *instance) report() structs.PluginReport {
 	}
 	return r
 }
+
+func (in *instance) stages() bool { return (in.features ^ in.changed).Has(structs.FeatureStage) }
 
 // stop ends the process, and with it the node calls that it was serving.
 func (in *instance) stop() {

@@ -43,6 +43,7 @@ func NewAgent() *cobra.Command {
 		RunE: a.run,
 	}
 	subcommand.AddFlags(cmd, &a.remote, &a.pluginFlags, &a.metrics)
+	a.pluginFlags.AddMountFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&a.node, "id", "", "the node's `name` (default: the certificate's)")
 	flags.StringVar(&a.dataDir, "data-dir", "", "keep the journal and the mounts in this `directory`")

@@ -117,13 +117,7 @@ func (s *supervisor) mountAndRun(ctx context.Context, node *csimanager.Node, w *
 
 	logger := s.logger.With("allocation", output.Printable(w.Owner.String()))
 	var err error
-	w.Mounts, err = retry(ctx, func() ([]csimanager.Mount, error) {
-		mounts, err := node.Mount(ctx, w.Owner.ID)
-		if errors.Is(err, structs.ErrNotFound) {
-			return nil, err // The node's view and ours differ for a moment.
-		}
-		return mounts, backoff.Permanent(err)
-	})
+	w.Mounts, err = mount(ctx, node, w.Owner.ID, logger)
 	for _, m := range w.Mounts {
 		logger.Info("mounted", "volume", m.Volume.ID, "path", m.Path, "read_only", m.ReadOnly)
 	}
@@ -136,6 +130,23 @@ func (s *supervisor) mountAndRun(ctx context.Context, node *csimanager.Node, w *
 		logger.Error("failed", "error", err)
 	}
 	<-ctx.Done()
+}
+
+// mount tries again even after a final failure, slowly, since drivers give those for states that pass.
+func mount(ctx context.Context, node *csimanager.Node, owner structs.OwnerID, logger hclog.Logger) ([]csimanager.Mount, error) {
+	slowly := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, RandomizationFactor: 0.25, MaxInterval: 5 * time.Minute}
+	return retry(ctx, func() ([]csimanager.Mount, error) {
+		mounts, err := node.Mount(ctx, owner)
+		if errors.Is(err, structs.ErrNotFound) {
+			return nil, err // The node's view and ours differ for a moment.
+		}
+		if _, failed := errors.AsType[*csimanager.MountError](err); failed && ctx.Err() == nil {
+			wait := slowly.NextBackOff()
+			logger.Error("failed", "error", err, "retry_in", wait.Round(time.Second))
+			return nil, &backoff.RetryAfterError{Duration: wait}
+		}
+		return mounts, backoff.Permanent(err)
+	})
 }
 
 // interrupt returns once the owner's command has exited. If the owner is still

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
+	"github.com/volclaim/volclaim/structs/spec"
 )
 
 // minUndoTime keeps a short --timeout from leaving mounts behind.
@@ -56,6 +58,16 @@ func (e *execution) run(waitCtx context.Context, cmd *cobra.Command, filter sche
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+
+	var warnings []spec.Warning
+	for _, w := range mounted {
+		for _, m := range w.Mounts {
+			if m.Warning != "" {
+				warnings = append(warnings, spec.Warning{Text: fmt.Sprintf("volume %s of %s: %s", m.Volume, w.Owner, m.Warning)})
+			}
+		}
+	}
+	warnOfEach(cmd, warnings)
 
 	var unmounted []structs.OwnerID
 	for _, outcome := range outcomes {

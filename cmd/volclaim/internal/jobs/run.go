@@ -46,6 +46,7 @@ func NewRun() *cobra.Command {
 		RunE: r.run,
 	}
 	subcommand.AddFlags(cmd, &r.input, &r.plugins, &r.format)
+	r.plugins.AddMountFlags(cmd)
 	r.target.AddDataDirFlag(cmd)
 	cmd.Flags().StringVar(&r.script, "exec", "", "run this shell `command` for all allocations at once")
 	cmd.Flags().StringVar(&r.trace, "trace", "", "write a JSON line for each CSI call to this `file`")

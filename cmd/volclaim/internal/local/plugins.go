@@ -41,13 +41,22 @@ const PluginWait = 3 * time.Second
 
 // PluginFlags holds the flags that name real plugins.
 type PluginFlags struct {
-	Endpoints, paths []string
+	Endpoints, paths  []string
+	podInfo           []string
+	policies, fsTypes map[string]string
 }
 
 // AddFlags adds --plugin and --plugin-path.
 func (f *PluginFlags) AddFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.Endpoints, "plugin", nil, "use the plugin that runs at a socket, as `ID=ENDPOINT`")
 	cmd.Flags().StringArrayVar(&f.paths, "plugin-path", nil, "say where plugins in a container see a directory, as `HOST=PLUGIN`")
+}
+
+// AddMountFlags adds the flags that matter only to a command that mounts.
+func (f *PluginFlags) AddMountFlags(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&f.podInfo, "pod-info", nil, "tell these `plugins` which pod each mount is for")
+	cmd.Flags().StringToStringVar(&f.policies, "fs-group-policy", nil, "say which of a plugin's volumes get an fsGroup, as `ID=POLICY`: single-node, always or never")
+	cmd.Flags().StringToStringVar(&f.fsTypes, "default-fs-type", nil, "give a plugin's volumes that name no file system this one, as `ID=TYPE`")
 }
 
 // Parse returns the plugins that the flags name.
@@ -70,7 +79,19 @@ func (f *PluginFlags) Parse() (map[structs.PluginID]csimanager.PluginConfig, err
 		if id == "" || endpoint == "" {
 			return nil, fmt.Errorf("--plugin %q is not of the form ID=ENDPOINT, as in disk=unix:///run/csi.sock", text)
 		}
-		plugins[id] = csimanager.PluginConfig{ID: id, Endpoint: endpoint, Paths: paths}
+		policy := structs.FSGroupPolicy(f.policies[name])
+		if err := policy.Validate(); err != nil {
+			return nil, fmt.Errorf("--fs-group-policy of %q: %w", id, err)
+		}
+		plugins[id] = csimanager.PluginConfig{
+			ID: id, Endpoint: endpoint, Paths: paths,
+			PodInfo: slices.Contains(f.podInfo, name), FSGroupPolicy: policy, DefaultFSType: f.fsTypes[name],
+		}
+	}
+	for _, id := range slices.Concat(f.podInfo, slices.Sorted(maps.Keys(f.policies)), slices.Sorted(maps.Keys(f.fsTypes))) {
+		if _, ok := plugins[structs.PluginID(id)]; !ok {
+			return nil, fmt.Errorf("no --plugin has the ID %q", id)
+		}
 	}
 	return plugins, nil
 }

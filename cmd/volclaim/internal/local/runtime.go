@@ -144,12 +144,14 @@ func (r *Runtime) provide(node structs.NodeID, declared structs.PluginReport) (c
 	server, err := localplugin.Listen(filepath.Join(r.sockets, strconv.Itoa(len(r.closers))), localplugin.Config{
 		Root: filepath.Join(r.Dir.path, standInsDir, fileName(declared.ID)), NodeID: string(node), StandIn: true,
 		Topology: declared.Topology, MaxVolumes: declared.MaxVolumes, Logger: r.standInLogger,
+		// The node then applies an fsGroup, to all files and as the policy says, as for a cloud's disks.
+		Disable: localplugin.MountGroup,
 	})
 	if err != nil {
 		return csimanager.PluginConfig{}, err
 	}
 	r.onClose(server.Close)
-	return csimanager.PluginConfig{ID: declared.ID, Endpoint: server.Endpoint(), Adjust: func(p *structs.PluginReport) {
+	return csimanager.PluginConfig{ID: declared.ID, Endpoint: server.Endpoint(), DefaultFSType: "ext4", Adjust: func(p *structs.PluginReport) {
 		p.Healthy, p.ReachesAll = p.Healthy && declared.Healthy, declared.ReachesAll
 	}}, nil
 }
