@@ -79,7 +79,7 @@ func (e *execution) run(waitCtx context.Context, cmd *cobra.Command, filter sche
 	s, _ := e.release(unmounted, local.PluginWait)
 	e.report = output.NewOutcomeReport(s, outcomes)
 	for v := range s.UnsettledVolumes() {
-		e.failed = e.failed || v.Status.State == structs.VolumeCreating || v.Status.Failure != nil
+		e.failed = e.failed || unfinished(v)
 	}
 	if e.script != "" {
 		e.execute(cmd, mounted)
@@ -91,12 +91,7 @@ func (e *execution) run(waitCtx context.Context, cmd *cobra.Command, filter sche
 func (e *execution) awaitVolumes(waitCtx context.Context) {
 	_, _ = target.Await(waitCtx, e.runtime.Dir, func(s *state.Snapshot) bool {
 		for v := range s.UnsettledVolumes() {
-			plugin, failure := s.Plugin(v.Spec.Plugin), v.Status.Failure
-			stuck := failure != nil && failure.Final || plugin.HealthyControllers == 0 || v.Spec.Unavailable != ""
-			if v.Status.State == structs.VolumePending {
-				stuck = stuck || v.AwaitsNode(plugin) || !s.Creatable(v)
-			}
-			if !stuck && v.Status.State != structs.VolumeDeleting {
+			if !stuck(s, v) && v.Status.State != structs.VolumeDeleting {
 				return false
 			}
 		}

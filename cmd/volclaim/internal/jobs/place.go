@@ -23,6 +23,9 @@ type placeCommand struct {
 	format  output.Format
 	wait    bool
 	timeout time.Duration
+
+	// unfinished holds those of the files' volumes that a cluster has failed at, or is still creating.
+	unfinished []*structs.Volume
 }
 
 // NewPlace returns `volclaim place`.
@@ -58,7 +61,12 @@ func (p *placeCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return p.format.Print(cmd, r)
+	if err := p.format.Print(cmd, r); err != nil || len(p.unfinished) == 0 {
+		return err
+	}
+	output.Notef(cmd, "recorded, but the plugin has failed or is still at work on %s, such as %s",
+		output.Plural(len(p.unfinished), "volume"), p.unfinished[0].Key())
+	return output.ErrBlocked
 }
 
 // withoutCluster places the workloads on made-up nodes, and touches no storage.
@@ -124,7 +132,7 @@ func (p *placeCommand) onCluster(cmd *cobra.Command, b target.Backend, paths []s
 	defer cancel()
 	outcomes, err := placeUntil(ctx, cmd.Context(), b, sub.requests, options)
 	if err == nil {
-		s, err = b.Snapshot(cmd.Context())
+		s, p.unfinished, err = awaitDeclared(ctx, cmd.Context(), b, files.Volumes)
 	}
 	if err != nil {
 		return nil, err
