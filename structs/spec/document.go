@@ -2,7 +2,9 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
+	"strings"
 
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
 )
@@ -25,9 +27,12 @@ func (l *loader) parse(file File, inDirectory bool) {
 
 	known := f.Err != nil && (!inDirectory || knownWords.Match(f.Text) && !bytes.Contains(f.Text, []byte("\n```")))
 	var unrecognised []syntax.Value
+	var tool string
 	for _, document := range documents {
 		for _, object := range document.OneOrMany() {
-			if l.readDocument(object, inDirectory) {
+			var other string
+			object.Try(func() { other = l.toolOf(object) })
+			if tool = cmp.Or(tool, other); other == "" && l.readDocument(object, inDirectory) {
 				known = true
 			} else if len(unrecognised) < maxWarnings {
 				unrecognised = append(unrecognised, object)
@@ -43,6 +48,10 @@ func (l *loader) parse(file File, inDirectory bool) {
 		l.copyFileProblems()
 	case f.Language != syntax.Unknown && f.Err == nil && len(unrecognised) == 0:
 		l.warnf(whole, "the file declares nothing")
+	case tool != "" && inDirectory:
+		l.warnf(whole, "skipped: %s", tool)
+	case tool != "":
+		l.failf(whole, "this is %s", tool)
 	case inDirectory:
 		l.warnf(whole, "skipped: not %s", knownKinds)
 	case len(bytes.TrimSpace(f.Text)) == 0:
@@ -71,7 +80,7 @@ func (l *loader) readDocument(document syntax.Value, inDirectory bool) bool {
 		l.readAPIJob(nomad)
 	case nomad.Has("job", "node", "volume") || l.source.Language == syntax.JSON && nomad.Has("Volumes"):
 		l.readBlocks(nomad)
-	case !inDirectory && (nomad.Has("id", "name", "type") || nomad.HasKeyLike("plugin_id", "capability")):
+	case !inDirectory && (nomad.Has("id", "name", "type") && nomad.MostlyHas(strings.Fields(volumeKeys)...) || nomad.HasKeyLike("plugin_id", "capability")):
 		l.readNomadVolume(nomad, "")
 	case !inDirectory && l.source.Language == syntax.HCL && nomad.HasKeyLike("job", "node"):
 		l.readBlocks(nomad)

@@ -18,6 +18,10 @@ type manifests struct {
 	workloads registry[jobKey, kubeWorkload]
 	secrets   registry[structs.SecretRef, map[string]structs.Secret]
 
+	// autoscalers holds each under the workload that it scales.
+	autoscalers map[jobKey]declaration[autoscaler]
+	// skippedKinds holds the kinds of which one warning stands for all objects.
+	skippedKinds map[string]bool
 	// insertAt holds, for each workload, how many Nomad groups came before it.
 	insertAt map[jobKey]int
 	// segments counts the segments of all topologies, against maxSegments.
@@ -54,7 +58,8 @@ func (l *loader) readManifest(v syntax.Value, listKind string) {
 	switch {
 	case !builtIn && edits == 0:
 		v.Warnf("a %s of %s is skipped: it isn't Kubernetes' own", kind, syntax.Quote(v.Get("apiVersion").Text()))
-	case !builtIn || edits > 1+len(kind)/10: // A kind that has nothing to do with volumes.
+	case !builtIn || edits > 1+len(kind)/10:
+		l.readOtherKind(v, written)
 	case edits > 0:
 		v.Get("kind").Failf("unknown kind %s; did you mean %q?", syntax.Quote(written), kind)
 	case kind == "StorageClass":
@@ -124,11 +129,13 @@ func (l *loader) resolveManifests() {
 	for _, key := range l.kube.workloads.keys {
 		slot := l.kube.insertAt[key]
 		workloads, next = append(workloads, l.bundle.Workloads[next:slot]...), slot
-		if workload := l.kube.workloads.byKey[key]; l.kube.workloads.has(workload.value.controller) {
+		if workload := l.kube.workloads.byKey[key]; l.isPart(&workload.value) {
 			l.warnf(workload.at, "%s %s is skipped: it is a part of %s %s", key.kind, syntax.Quote(key.name),
 				workload.value.controller.kind, syntax.Quote(workload.value.controller.name))
 		} else {
+			l.settleCount(key, workload.at, &workload.value)
 			workloads = append(workloads, b.workload(key, workload.at, &workload.value))
+			l.cautionOfAutoscaler(key, &workloads[len(workloads)-1])
 		}
 	}
 	l.bundle.Workloads = slices.Concat(workloads, l.bundle.Workloads[next:])

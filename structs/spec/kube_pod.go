@@ -13,6 +13,8 @@ type kubeWorkload struct {
 	volumes             []podVolume
 	// controller is the workload that made this one, in the output of kubectl.
 	controller jobKey
+	// idle says why the workload runs no pod, or is "".
+	idle string
 }
 
 // podVolume is a volume of a pod that needs a claim.
@@ -27,7 +29,7 @@ type podVolume struct {
 	attachment structs.AttachmentMode
 }
 
-// controllerKeys are the keys of all workloads' specs that we don't read.
+// controllerKeys are the keys of all workloads' specs that may be left unread.
 const controllerKeys = "selector strategy updateStrategy minReadySeconds revisionHistoryLimit paused progressDeadlineSeconds " +
 	"rollbackTo templateGeneration serviceName podManagementPolicy persistentVolumeClaimRetentionPolicy " +
 	"completions completionMode activeDeadlineSeconds backoffLimit backoffLimitPerIndex maxFailedIndexes manualSelector " +
@@ -49,7 +51,7 @@ func (l *loader) readKubeWorkload(object syntax.Value, kind string) {
 			job = specOf(object, keys("jobTemplate")).Get("jobTemplate")
 		}
 		spec = specOf(job, keys("template parallelism"))
-		workload.count = spec.Get("parallelism").Count(1)
+		workload.count = readJobCount(spec, job.Get("status"))
 	case "StatefulSet":
 		spec = specOf(object, keys("template replicas volumeClaimTemplates ordinals"))
 		workload.count, templates = spec.Get("replicas").Count(1), spec.Get("volumeClaimTemplates").Items()
@@ -63,6 +65,10 @@ func (l *loader) readKubeWorkload(object syntax.Value, kind string) {
 	}
 	meta := readNamedMeta(object, kind)
 	workload.volumes, workload.controller = readPodVolumes(pod, templates), readController(meta, kind)
+	if workload.idle = whyWorkloadIsIdle(object, pod, kind); workload.idle == "" && len(workload.volumes) > 0 {
+		warnOfPod(pod.Get("spec"), workload.volumes)
+		warnOfRetention(spec)
+	}
 
 	key := jobKey{meta.namespace, kind, meta.name}
 	if l.kube.workloads.add(l, l.at(object), kind+" "+syntax.Quote(key.name), key, workload) {
@@ -88,9 +94,7 @@ func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
 	if !spec.Present() {
 		spec.Warnf("the pod's spec is missing, so it claims no volume")
 	}
-	if at, ok := spec.First("nodeSelector", "nodeName", "affinity", "topologySpreadConstraints"); ok && (!at.IsMap() || len(at.Entries()) > 0) {
-		at.Warnf("%s is skipped: placement constraints are the host's business", at.Name())
-	}
+	warnOfPlacement(spec)
 	var volumes []podVolume
 	names, fromTemplate := syntax.Names{}, map[string]bool{}
 	for _, template := range templates {
@@ -134,6 +138,7 @@ func readPodVolume(v syntax.Value, name string) (podVolume, bool) {
 		v.Warnf("volume %s is skipped: an inline csi volume has no claim", syntax.Quote(name))
 		return volume, false
 	default:
+		warnOfInlineSource(v, name)
 		return volume, false
 	}
 	if name == "" {
@@ -148,6 +153,10 @@ type volumeUse struct {
 	writes     bool
 }
 
+func containersOf(spec syntax.Value) []syntax.Value {
+	return slices.Concat(spec.Get("initContainers").Items(), spec.Get("containers").Items(), spec.Get("ephemeralContainers").Items())
+}
+
 func readVolumeUses(spec syntax.Value, declared syntax.Names) map[string]volumeUse {
 	uses := map[string]volumeUse{}
 	addUse := func(v syntax.Value, attachment structs.AttachmentMode) {
@@ -160,7 +169,7 @@ func readVolumeUses(spec syntax.Value, declared syntax.Names) map[string]volumeU
 		}
 		uses[name] = volumeUse{attachment, !v.Get("readOnly").Bool() || use.writes}
 	}
-	for _, container := range slices.Concat(spec.Get("initContainers").Items(), spec.Get("containers").Items()) {
+	for _, container := range containersOf(spec) {
 		container.Check(syntax.Keys{Read: "volumeMounts volumeDevices", Partial: true})
 		for _, mount := range container.Get("volumeMounts").Items() {
 			addUse(mount, structs.FileSystem)

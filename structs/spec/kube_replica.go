@@ -14,7 +14,7 @@ func (b *binder) workload(key jobKey, at Position, workload *kubeWorkload) Workl
 		Namespace: key.namespace, Job: key.name, Group: key.name, Count: workload.count, Position: at,
 		ownerPrefix: ownerPrefix(string(key.namespace), key.name, key.name, key.kind),
 	}
-	if key.kind == "DaemonSet" {
+	if key.kind == "DaemonSet" && workload.idle == "" {
 		w.Count, w.PerNode = 0, true
 	}
 	for _, v := range workload.volumes {

@@ -24,6 +24,13 @@ type loader struct {
 	file   string
 	source *syntax.File
 
+	// named holds the paths that the caller gave.
+	named map[string]bool
+	// blamed says that the error names the tool whose input the files are.
+	blamed bool
+	// cautions wait for the volumes that decide whether they apply.
+	cautions []caution
+
 	stdinRead     bool
 	knownFiles    int
 	declaredVars  map[string]bool
@@ -39,7 +46,8 @@ type loader struct {
 func newLoader(options Options) *loader {
 	return &loader{
 		options: options, declaredVars: map[string]bool{}, warned: map[Warning]bool{}, listedMissing: map[Missing]bool{},
-		kube:   manifests{insertAt: map[jobKey]int{}},
+		named:  map[string]bool{},
+		kube:   manifests{insertAt: map[jobKey]int{}, autoscalers: map[jobKey]declaration[autoscaler]{}, skippedKinds: map[string]bool{}},
 		bundle: Bundle{volumeAt: map[structs.VolumeKey]Position{}, classAt: map[structs.ClassID]Position{}},
 	}
 }
@@ -103,6 +111,7 @@ func (l *loader) addVolume(at Position, volume structs.VolumeSpec) {
 // finish does what needs all the files, and returns the bundle.
 func (l *loader) finish() (*Bundle, error) {
 	if l.err == nil {
+		l.settleContexts()
 		l.resolveManifests()
 	}
 	if l.err == nil {
@@ -112,6 +121,7 @@ func (l *loader) finish() (*Bundle, error) {
 		return nil, l.err
 	}
 	l.warnOfSharedExternalIDs()
+	l.warnOfCautions()
 	for _, name := range slices.Sorted(maps.Keys(l.options.Vars)) {
 		if !l.declaredVars[name] {
 			l.warnf(Position{}, "no job declares the variable %s", syntax.Quote(name))

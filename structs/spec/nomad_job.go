@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
@@ -19,7 +20,11 @@ type nomadJob struct {
 	key     jobKey
 	perNode bool
 	// api says that the job is in the API's form, which prints every field.
-	api    bool
+	api bool
+	// body is the job's block.
+	body syntax.Value
+	// idle says why the job runs nothing, or is "".
+	idle   string
 	groups []Workload
 	names  syntax.Names
 }
@@ -38,7 +43,7 @@ func (l *loader) readJob(v syntax.Value) {
 	}
 	// A task outside any group is a group of its own.
 	for _, task := range v.Labelled("task") {
-		warnOfConstraints(task)
+		warnOfTask(task, nil)
 		l.addGroup(job, task, task.Name(), 1, nil)
 	}
 	l.addJob(job, v)
@@ -67,12 +72,8 @@ func newJob(v syntax.Value, id string) *nomadJob {
 		key:     jobKey{namespace: structs.Namespace(v.Get("namespace").Text()).OrDefault(), name: id},
 		perNode: kind == "system" || kind == "sysbatch",
 		names:   syntax.Names{},
-	}
-}
-
-func warnOfConstraints(v syntax.Value) {
-	if at, ok := v.First("constraint", "Constraints"); ok {
-		at.Warnf("a constraint is skipped: placement constraints are the host's business")
+		body:    v,
+		idle:    whyJobIsIdle(v, kind),
 	}
 }
 
@@ -83,9 +84,6 @@ func (l *loader) readGroup(job *nomadJob, v syntax.Value, name string, tasks []s
 	}
 	v.Check(syntax.Keys{Read: "count " + volumeKey, Partial: true})
 	warnOfConstraints(v)
-	for _, task := range tasks {
-		warnOfConstraints(task)
-	}
 	var volumes []workloadVolume
 	names := syntax.Names{}
 	for _, volume := range v.Labelled(volumeKey) {
@@ -94,7 +92,37 @@ func (l *loader) readGroup(job *nomadJob, v syntax.Value, name string, tasks []s
 			volumes = append(volumes, workloadVolume{request: request})
 		}
 	}
-	l.addGroup(job, v, name, v.Get("count").Count(1), volumes)
+	for _, task := range tasks {
+		warnOfTask(task, names)
+	}
+	count := readGroupCount(v)
+	if len(volumes) > 0 && job.idle == "" {
+		l.warnOfGroup(job, v, count, volumes)
+	}
+	l.addGroup(job, v, name, count, volumes)
+}
+
+// readGroupCount returns count, which defaults to the least that scaling allows.
+func readGroupCount(group syntax.Value) int {
+	if count := group.Get("count"); count.Present() {
+		return count.Count(1)
+	}
+	return group.Block("scaling").Check(syntax.Keys{Read: "min", Skipped: "max", Partial: true}).Get("min").Count(1)
+}
+
+// whyJobIsIdle says why Nomad would run no allocation of a job, or returns "".
+func whyJobIsIdle(job syntax.Value, kind string) (why string) {
+	job.Try(func() {
+		switch enabled := job.Block("periodic").Get("enabled"); {
+		case job.Get("Stop").Bool():
+			why = "is stopped"
+		case job.Get("Status").Text() == "dead" && strings.HasSuffix(kind, "batch"):
+			why = "has finished"
+		case enabled.Present() && !enabled.Bool():
+			why = "is periodic and not enabled"
+		}
+	})
+	return why
 }
 
 // readVolumeRequest reports whether the block asks for a CSI volume.
@@ -116,6 +144,11 @@ func readVolumeRequest(v syntax.Value, api bool) (structs.VolumeRequest, bool) {
 	} else if readOnly.Present() && !api {
 		request.Intent = structs.IntentWrite
 	}
+	v.Try(func() {
+		if sticky := v.Get("sticky"); sticky.Bool() {
+			sticky.Warnf("sticky is skipped: it is for host volumes; per_alloc gives each allocation a CSI volume of its own")
+		}
+	})
 	if request.Source == "" {
 		v.Failf("volume %s needs a source", syntax.Quote(v.Name()))
 	}
@@ -131,7 +164,9 @@ func (l *loader) addGroup(job *nomadJob, v syntax.Value, name string, count int,
 		Namespace: job.key.namespace, Job: job.key.name, Group: name, Count: count, Position: l.at(v),
 		ownerPrefix: ownerPrefix(string(job.key.namespace), job.key.name, name), volumes: volumes,
 	}
-	if job.perNode && count > 0 {
+	if job.idle != "" {
+		w.Count = 0
+	} else if job.perNode && count > 0 {
 		w.Count, w.PerNode = 0, true
 	}
 	job.groups = append(job.groups, w)
@@ -140,6 +175,11 @@ func (l *loader) addGroup(job *nomadJob, v syntax.Value, name string, count int,
 func (l *loader) addJob(job *nomadJob, v syntax.Value) {
 	if len(job.groups) == 0 {
 		v.Warnf("job %s has no group, so there is nothing to place", syntax.Quote(job.key.name))
+	}
+	if job.idle != "" {
+		v.Warnf("job %s %s, so it places nothing", syntax.Quote(job.key.name), job.idle)
+	} else if slices.ContainsFunc(job.groups, func(w Workload) bool { return len(w.volumes) > 0 }) {
+		warnOfJob(v, job.api)
 	}
 	content := slices.Clone(job.groups)
 	for i := range content {

@@ -73,7 +73,37 @@ func (l *loader) readNomadVolume(v syntax.Value, label string) {
 		v.Failf(`volume %s needs a capability, such as capability { access_mode = %q, attachment_mode = %q }`,
 			syntax.Quote(volume.ID), structs.SingleNodeWriter, structs.FileSystem)
 	}
+	// The API prints the source of a volume that has long been created.
+	if source, ok := v.First("snapshot_id", "clone_id"); ok && source.Text() != "" && volume.ExternalID != "" && !v.Has("CreateIndex") {
+		source.Warnf("%s is skipped: external_id names a volume that exists, so none is created", source.Name())
+	}
 	l.addVolume(l.at(v), volume)
+}
+
+// settleContexts decides about the volumes that have a context and no external_id. Nomad
+// has two commands for one kind of file. It takes a context only when it registers a
+// volume, and then calls the plugin with the id. So such a file means a volume that
+// exists, unless it also says how to create one.
+func (l *loader) settleContexts() {
+	for i := range l.bundle.Volumes {
+		v := &l.bundle.Volumes[i]
+		if len(v.Context) == 0 || v.ExternalID != "" || v.Source != (structs.ContentSource{}) {
+			continue
+		}
+		// The first release created these volumes, and one that is stored stays what it is.
+		exists := v.Capacity == structs.CapacityRange{} && l.hasLevel(driverLevel)
+		if stored := l.storedVolume(v.Key()); stored != nil {
+			if exists = stored.Status.CreateName == ""; exists && stored.Spec.ExternalID != structs.ExternalID(v.ID) {
+				continue
+			}
+		}
+		if at := l.bundle.volumeAt[v.Key()]; exists {
+			v.ExternalID = structs.ExternalID(v.ID)
+			l.warnf(at, "volume %s has a context and no external_id, so it is registered under its id; to have it created, give a capacity_min", v.Key())
+		} else {
+			l.warnf(at, "volume %s is created by its plugin, though it has a context; to use one that exists, give its external_id", v.Key())
+		}
+	}
 }
 
 func readCapability(v syntax.Value) structs.Capability {

@@ -17,6 +17,8 @@ type Options struct {
 	Vars map[string]string
 	// Stdin is what the path "-" reads. Without it, that path is an error.
 	Stdin io.Reader
+	// Recursive makes a directory stand for the files in its folders too.
+	Recursive bool
 	// State is where the bundle will be registered. Without it, the bundle holds only
 	// what a state at level 1 accepts, and warnings name what that leaves out.
 	State State
@@ -30,10 +32,13 @@ type File struct {
 }
 
 // Read reads the files at paths. A directory stands for the files directly in
-// it, in byte order, of which those of no known kind are skipped with a warning.
-// Every error is an [*Error].
+// it, in byte order, of which folders and those of no known kind are skipped with a
+// warning. Every error is an [*Error].
 func Read(paths []string, options Options) (*Bundle, error) {
 	l := newLoader(options)
+	for _, path := range paths {
+		l.named[filepath.Clean(path)] = true
+	}
 	for _, path := range paths {
 		if l.err == nil {
 			l.readPath(path)
@@ -62,26 +67,8 @@ func (l *loader) readPath(path string) {
 		l.readFile(path, false)
 		return
 	}
-	entries, err := os.ReadDir(path)
-	if err != nil {
-		l.failSystem(path, err)
-		return
-	}
 	known := l.knownFiles
-	for _, entry := range entries {
-		name := filepath.Join(path, entry.Name())
-		switch info, err := os.Stat(name); {
-		case l.err != nil:
-			return
-		case err == nil && info.IsDir():
-		case err == nil && !info.Mode().IsRegular(), errors.Is(err, fs.ErrNotExist):
-			// Opening a pipe would wait for ever, and editors leave dangling links as locks.
-			l.warnf(Position{File: name}, "skipped: not a regular file")
-		default:
-			l.readFile(name, true)
-		}
-	}
-	if l.knownFiles == known {
+	if l.readDirectory(path); l.knownFiles == known {
 		l.warnf(Position{File: path}, "the directory holds no file of a known kind")
 	}
 }

@@ -126,7 +126,7 @@ func TestDirectoryMeansItsKnownFilesInByteOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	equal(t, allocations(bundle), []string{"B.B[0]", "a.a[0]", "j.g[0]"})
-	warns(t, bundle, "Chart.yaml: skipped", "README.md: skipped")
+	warns(t, bundle, "Chart.yaml: skipped", "README.md: skipped", "sub: skipped: a folder")
 
 	if err := os.WriteFile(filepath.Join(dir, "broken"), []byte("kind: Pod\nspec: ["), 0o600); err != nil {
 		t.Fatal(err)

@@ -28,3 +28,11 @@ const driverLevel structs.Level = 2
 func (l *loader) hasLevel(level structs.Level) bool {
 	return l.options.State != nil && l.options.State.Level() >= level
 }
+
+// storedVolume returns nil if there is no such volume, or no state.
+func (l *loader) storedVolume(key structs.VolumeKey) *structs.Volume {
+	if l.options.State == nil {
+		return nil
+	}
+	return l.options.State.Volume(key)
+}

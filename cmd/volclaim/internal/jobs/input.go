@@ -19,12 +19,14 @@ const maxNodes = 1_000_000
 // inputFlags holds the flags that say how users' files are read.
 type inputFlags struct {
 	vars       []string
+	recursive  bool
 	nodes      int
 	nodesGiven bool
 }
 
 func (in *inputFlags) AddFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&in.vars, "var", nil, "give a Nomad job's variable a value, as `NAME=VALUE`")
+	cmd.Flags().BoolVarP(&in.recursive, "recursive", "R", false, "read the folders inside a directory too")
 	cmd.Flags().IntVar(&in.nodes, "nodes", 3, "make `N` nodes that run every plugin, unless a nodes file is given")
 }
 
@@ -41,7 +43,7 @@ func (in *inputFlags) read(cmd *cobra.Command, paths []string, target *lazyState
 	if in.nodes < 1 || in.nodes > maxNodes {
 		return nil, fmt.Errorf("--nodes is %d, and must be from 1 to %d", in.nodes, maxNodes)
 	}
-	options := spec.Options{Vars: make(map[string]string), Stdin: cmd.InOrStdin(), State: target}
+	options := spec.Options{Vars: make(map[string]string), Stdin: cmd.InOrStdin(), Recursive: in.recursive, State: target}
 	for i, text := range in.vars {
 		name, value, ok := strings.Cut(text, "=")
 		if !ok || name == "" {

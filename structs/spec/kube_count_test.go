@@ -1,0 +1,54 @@
+package spec_test
+
+import (
+	"strings"
+	"testing"
+)
+
+const claimedVolume = "volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]"
+
+func TestWorkloadThatRunsNoPodClaimsNothing(t *testing.T) {
+	const deleted = "w, deletionTimestamp: '2024-01-02T03:04:05Z'"
+	pod, job := object("Pod", "w", claimedVolume), object("Job", "w", podTemplate)
+	for text, why := range map[string]string{
+		pod + "status: {phase: Succeeded}":                                              "has finished",
+		pod + "status: {phase: Failed}":                                                 "has finished",
+		job + "status: {conditions: [{type: Complete, status: 'True'}]}":                "has finished",
+		job + "status: {conditions: [{type: Failed, status: 'True'}]}":                  "has finished",
+		object("Pod", deleted, claimedVolume):                                           "is being deleted",
+		object("DaemonSet", deleted, podTemplate):                                       "is being deleted",
+		object("Job", "w", "suspend: true, "+podTemplate):                               "is suspended",
+		object("CronJob", "w", "suspend: true, jobTemplate: {spec: {"+podTemplate+"}}"): "is suspended",
+		object("Pod", "w", "schedulingGates: [{name: g}], "+claimedVolume):              "waits for its schedulingGates",
+	} {
+		bundle := parse(t, text)
+		equal(t, allocations(bundle), nil)
+		warns(t, bundle, why)
+	}
+	for _, text := range []string{
+		pod + "status: {phase: Pending}",
+		job + "status: {failed: 1, conditions: [{type: Failed, status: 'False'}]}",
+		object("Job", "w", "suspend: false, parallelism: 5, completions: 3, "+podTemplate) + "status: {succeeded: 2}",
+		object("CronJob", "cron", "suspend: true") + "---\n" + object("Job", "w, ownerReferences: [{kind: CronJob, name: cron}]", podTemplate),
+	} {
+		equal(t, allocations(parse(t, text)), []string{"w.w[0] c"})
+	}
+}
+
+func autoscaler(spec string) string {
+	return "apiVersion: autoscaling/v2\n" + object("HorizontalPodAutoscaler", "h", "scaleTargetRef: {kind: Deployment, name: w}, "+spec)
+}
+
+func TestAutoscalerKeepsTheCountInItsRange(t *testing.T) {
+	scaler := autoscaler("minReplicas: 2, maxReplicas: 4")
+	for replicas, want := range map[string]int{"null": 2, "0": 0, "3": 3, "9": 4} {
+		bundle := parse(t, object("Deployment", "w", "replicas: "+replicas+", "+podTemplate), scaler, claim("c", "1", ""))
+		equal(t, bundle.Workloads[0].Count, want)
+		warns(t, bundle)
+	}
+	equal(t, parse(t, object("Deployment", "w, namespace: other", podTemplate), scaler).Workloads[0].Count, 1)
+	exclusive := strings.Replace(claim("c", "1", ""), "Once", "OncePod", 1)
+	warns(t, parse(t, autoscaler("maxReplicas: 4"), object("Deployment", "w", podTemplate), exclusive), "f1:1: the autoscaler may raise the replicas to 4")
+	warns(t, parse(t, scaler, autoscaler("maxReplicas: 9")), "has one at f1:1")
+	refusal{autoscaler("minReplicas: 2, maxReplicas: 1"), 4, "above maxReplicas"}.check(t)
+}

@@ -1,0 +1,96 @@
+package spec
+
+import (
+	"fmt"
+
+	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
+)
+
+// This file names what bears on a job's volumes and is not carried out. It evaluates only
+// under Try, so a job stays readable whatever expressions these keys have.
+
+func warnOfConstraints(v syntax.Value) {
+	at, ok := v.First("constraint", "Constraints")
+	if !ok {
+		return
+	}
+	what := "a constraint"
+	v.Try(func() {
+		for _, c := range v.Blocks("constraint", "Constraints") {
+			if c.Has("distinct_hosts") || c.Get("operator", "Operand").Text() == "distinct_hosts" {
+				at, what = c, "the constraint distinct_hosts"
+			}
+		}
+	})
+	at.Warnf("%s is skipped: placement constraints are the host's business", what)
+}
+
+// warnOfJob is for a job that claims a volume.
+func warnOfJob(job syntax.Value, api bool) {
+	if at, ok := job.First("id"); ok && !api {
+		at.Warnf("id is skipped: the job's claims are held under its label")
+	}
+	if at, ok := job.First("multiregion"); ok {
+		at.Warnf("multiregion is skipped: the job is placed once, with its groups' own counts")
+	}
+	job.Try(func() {
+		// A run that has been launched still shows its parent's block.
+		if at, ok := job.First("periodic", "parameterized", "ParameterizedJob"); ok && job.Get("ParentID").Text() == "" {
+			at.Warnf("%s is skipped: the job is placed as one run, which holds its volumes until it is stopped", at.Name())
+		}
+		if pool := job.Get("node_pool"); pool.Text() != "" && pool.Text() != "default" && pool.Text() != "all" {
+			pool.Warnf("node_pool is skipped: placement constraints are the host's business")
+		}
+	})
+}
+
+// warnOfGroup is for a group that claims a volume.
+func (l *loader) warnOfGroup(job *nomadJob, group syntax.Value, count int, volumes []workloadVolume) {
+	caution := func(at syntax.Value, sameIndex bool, text string) {
+		l.cautions = append(l.cautions, caution{Warning{l.at(at), text}, job.key.namespace, volumes, sameIndex})
+	}
+	group.Try(func() {
+		canary := group.Block("update").Get("canary")
+		if !canary.Present() {
+			canary = job.body.Block("update").Get("canary")
+		}
+		if canary.Count(0) > 0 {
+			caution(canary, true, "a canary runs beside the allocation that it replaces, so an update could never finish")
+		}
+	})
+	group.Try(func() {
+		scaling := group.Block("scaling")
+		if most, enabled := scaling.Get("max"), scaling.Get("enabled"); most.Count(0) > count && (!enabled.Present() || enabled.Bool()) {
+			caution(most, false, fmt.Sprintf("scaling may raise the count to %d, and the new allocations would be blocked", most.Count(0)))
+		}
+	})
+	group.Try(func() {
+		if sticky := group.Block("ephemeral_disk").Get("sticky"); sticky.Bool() {
+			sticky.Warnf("the ephemeral_disk's sticky is skipped: only CSI volumes count in the choice of a node")
+		}
+	})
+	for _, key := range []string{"disconnect", "stop_after_client_disconnect", "max_client_disconnect"} {
+		if at, ok := group.First(key); ok {
+			at.Warnf("%s is skipped: a lost node keeps its claims until it is fenced", at.Name())
+		}
+	}
+}
+
+// warnOfTask takes the names of the volumes of the task's group.
+func warnOfTask(task syntax.Value, declared syntax.Names) {
+	warnOfConstraints(task)
+	if at, ok := task.First("csi_plugin", "CSIPluginConfig"); ok {
+		at.Warnf("%s is skipped: volclaim starts no plugin; start it yourself, and name its socket with --plugin", at.Name())
+	}
+	if at, ok := task.First("volume"); ok {
+		at.Warnf("a volume block in a task is skipped; move it into the group, and give the task a volume_mount")
+	}
+	task.Try(func() {
+		for _, mount := range task.Blocks("volume_mount", "VolumeMounts") {
+			name := mount.Get("volume").Text()
+			if _, ok := declared[name]; !ok && name != "" {
+				mount.Warnf("the group has no volume %s to mount", syntax.Quote(name))
+			}
+		}
+	})
+}
