@@ -221,6 +221,7 @@ func (in *instance) make(c *gateCall, source *disk) *disk {
 	d := &disk{
 		plugin: in.plugin, name: c.Name, snapshot: c.Op == control.OpSnapshot,
 		volume: structs.VolumeID(c.Parameters[volumeParameter]), bytes: c.Capacity.MinBytes,
+		retained: c.Parameters[retainParameter] != "",
 	}
 	// A restored state may name a disk or snapshot that has since been deleted. A repeat of
 	// its create then makes another, whose ID can be lost.
@@ -251,6 +252,8 @@ func (in *instance) delete(c *gateCall, d *disk) control.Reply {
 	switch mnt := d.liveMount(func(*mount) bool { return true }); {
 	case d.name == "":
 		in.fail(checkDisk, "%v destroys a disk that was only registered", c)
+	case d.retained && d.usedIn != nil && *d.usedIn == c.Epoch && current:
+		in.fail(checkDisk, "%v destroys a disk that is to be retained", c)
 	case current && mnt != nil:
 		in.fail(checkDisk, "%v destroys a disk that %v has mounted", c, mnt.machine)
 	case current && in.claimed(d):

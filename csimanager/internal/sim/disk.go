@@ -47,6 +47,11 @@ type disk struct {
 	// cutOff holds the IDs of the machines that lost the disk without their knowledge.
 	cutOff []structs.CSINodeID
 
+	// retained keeps a disk for good once a workload has used it, which was last in the
+	// epoch usedIn. An older state may still take the disk for one that was never ready.
+	retained bool
+	usedIn   *structs.Epoch
+
 	changedAt time.Duration
 	// drifted means that a restore has lost the record of a change to the disk.
 	drifted bool

@@ -87,12 +87,13 @@ func (w *world) unsettled() string {
 
 func (w *world) drifted(workload *workload) bool {
 	return slices.ContainsFunc(w.storage.disks, func(d *disk) bool {
-		return d.drifted && slices.ContainsFunc(workload.request.Volumes, func(v structs.VolumeRequest) bool { return v.Source == d.volume })
+		return d.drifted && (w.pool.find(d) != nil ||
+			slices.ContainsFunc(workload.request.Volumes, func(v structs.VolumeRequest) bool { return v.Source == d.volume }))
 	})
 }
 
 // mend does what the product leaves to an operator: it ends drains, and deletes
-// what has failed for good, waits for a source, or was lost in a restore.
+// what has failed for good, waits for a source or a disk, or was lost in a restore.
 func (o *operator) mend() {
 	o.mendMachines()
 	s := o.log.state()
@@ -107,7 +108,7 @@ func (o *operator) mend() {
 	for v := range s.Volumes() {
 		status := &v.Status
 		copying := status.State == structs.VolumeCreating && lost(status.Source.ExternalSnapshot, status.Source.ExternalVolume)
-		waiting := status.State == structs.VolumePending && v.Spec.Source != structs.ContentSource{}
+		waiting := status.State == structs.VolumePending && (v.Spec.Source != structs.ContentSource{} || v.Spec.Match != nil && !v.Spec.Match.OrCreate)
 		if status.State != structs.VolumeDeleting && (final(status.Failure) || lost(status.ExternalID) || copying || waiting) {
 			o.doNow(&structs.DeleteVolume{Volume: v.Key()})
 		}
@@ -161,7 +162,7 @@ func (w *world) judgeIdle() {
 		switch {
 		case len(d.attachments) > 0:
 			w.fail(checkLeak, "%s is still attached to %v", d.id, d.attachments[0].machine)
-		case d.name != "" && !d.deleted && !known[d.id]:
+		case d.name != "" && !d.deleted && !known[d.id] && !d.retained:
 			w.fail(checkLeak, "%s exists, and the state doesn't know of it", d.id)
 		case d.deleted && !d.drifted && known[d.id]:
 			w.fail(checkDisk, "%s is deleted, and the state counts on it", d.id)
@@ -171,7 +172,7 @@ func (w *world) judgeIdle() {
 
 func (w *world) judgeEmpty() {
 	for _, d := range w.storage.disks {
-		if d.name != "" && !d.deleted {
+		if d.name != "" && !d.deleted && !d.retained {
 			w.fail(checkLeak, "%s was never deleted", d.id)
 		}
 	}
@@ -183,7 +184,7 @@ func (w *world) beginTrials() {
 	for v := range w.log.state().Volumes() {
 		if v.Spec.Owner == "" {
 			w.host.submit(structs.Request{
-				Owner:   structs.Owner{ID: "try-" + structs.OwnerID(v.Spec.ID)},
+				Owner:   structs.Owner{ID: structs.OwnerID(fmt.Sprint("try-", v.Spec.Namespace, "-", string(v.Spec.ID))), Namespace: v.Spec.Namespace},
 				Volumes: []structs.VolumeRequest{{Source: v.Spec.ID, Capability: v.Spec.Capabilities[0]}},
 			}).trial = true
 		}
@@ -195,7 +196,7 @@ func (w *world) untried() (missing string) {
 		switch {
 		case trial.stage != running:
 			missing = fmt.Sprintf("%v is still %v (last refusal: %v)", trial, trial.stage, trial.refusal)
-		case !w.grown(trial.mounts[0]):
+		case !trial.grown():
 			missing = fmt.Sprintf("%v has yet to get the size that was asked for", trial)
 		default:
 			missing = "a trial is ending"
@@ -205,9 +206,9 @@ func (w *world) untried() (missing string) {
 	return missing
 }
 
-func (w *world) grown(mnt *mount) bool {
-	d := mnt.disk
-	want := w.log.state().Volume(structs.VolumeKey{ID: d.volume}).Spec.Capacity.MinBytes
+func (w *workload) grown() bool {
+	mnt, d := w.mounts[0], w.mounts[0].disk
+	want := w.log.state().Volume(w.request.Volumes[0].VolumeKey(w.request.Owner)).Spec.Capacity.MinBytes
 	return d.bytes >= want && (d.fileSystemBytes >= want || mnt.readOnly || !d.plugin.has(structs.FeatureNodeExpand))
 }
 

@@ -52,13 +52,19 @@ func (h *host) begin() {
 func (h *host) newRequest() structs.Request {
 	h.made++
 	r := structs.Request{Owner: structs.Owner{ID: structs.OwnerID(fmt.Sprintf("w%d", h.made))}}
+	volumes := h.operator.volumes
+	if len(h.operator.secondNames) > 0 && h.oneIn(3) {
+		r.Owner.Namespace, volumes = otherNamespace, h.operator.secondNames
+	}
 	for i := range pick(h.world, 1, 1, 1, 2) {
-		spec := pick(h.world, h.operator.volumes...)
+		spec := pick(h.world, volumes...)
 		v := structs.VolumeRequest{Name: structs.ClaimName(rune('a' + i)), Source: spec.ID, Capability: pick(h.world, spec.Capabilities...)}
 		if h.oneIn(3) {
 			v.Intent = structs.IntentRead
 		}
-		if spec.ExternalID == "" && h.oneIn(8) {
+		if r.Owner.Namespace == "" && h.pool.open() && h.oneIn(2) {
+			h.pool.ask(&v)
+		} else if spec.ExternalID == "" && h.oneIn(8) {
 			v.Source = structs.VolumeID(string(r.Owner.ID) + string(v.Name))
 			v.Template, v.Ephemeral = new(*spec), true
 			v.Template.Parameters = map[string]string{volumeParameter: string(v.Source)}

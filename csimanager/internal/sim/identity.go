@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
 	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -43,6 +44,13 @@ func (m *machine) displaced(attachment structs.Generation) bool {
 	facts := m.log.state().Node(m.id)
 	return facts != nil && attachment < facts.Node().AgentSince &&
 		slices.ContainsFunc(m.machines, func(other *machine) bool { return other != m && other.id == m.id && other.csiNode == m.csiNode })
+}
+
+// lostID is the same limit between two nodes: the machine has been fenced off the disk, and
+// another node has since taken its ID with the plugin and had the disk attached under it.
+func (m *machine) lostID(d *disk, mounting mounter.Disk) bool {
+	row := m.log.state().Attachment(structs.AttachmentKey{Volume: mounting.Volume, Node: m.id})
+	return d.attachedTo(m).machine.id != m.id && (row == nil || row.Generation != mounting.Generation)
 }
 
 // identified reports whether the cluster could tell a second machine from this one.

@@ -95,6 +95,7 @@ func (l *log) commit(who any, p structs.Proposal) structs.Result {
 			l.backup = nil
 		}
 	}
+	l.pool.judgeBindings(before, l.state())
 	l.past = append(l.past, l.state())
 	l.wakeWatchers()
 	return result

@@ -146,7 +146,8 @@ func (in *instance) mount(c *nodeCall, d *disk) error {
 			in.fail(checkOrder, "%v came while the disk isn't attached", c)
 		}
 		return errNoDevice
-	case in.has(structs.FeatureAttach) && m.displaced(c.Disk.Generation) && (c.stray() || in.world.machine(m.id) != m):
+	case in.has(structs.FeatureAttach) && m.displaced(c.Disk.Generation) && (c.stray() || in.world.machine(m.id) != m),
+		in.has(structs.FeatureAttach) && m.lostID(d, c.Disk):
 		in.note("late mount on a displaced machine")
 		return errNoDevice
 	case in.stages() != c.Features.Has(structs.FeatureStage):

@@ -10,7 +10,7 @@ import (
 // operator declares volumes and changes them, with no regard for what is going on.
 type operator struct {
 	*world
-	volumes []*structs.VolumeSpec
+	volumes, secondNames []*structs.VolumeSpec
 }
 
 // volumeParameter tells the storage which volume a disk is made for.
@@ -47,14 +47,20 @@ func (o *operator) newVolume(id structs.VolumeID) *structs.VolumeSpec {
 		spec.Binding = pick(o.world, structs.BindImmediately, structs.BindOnFirstUse)
 		return spec
 	}
-	d, near := o.storage.add(&disk{plugin: p, volume: id, bytes: firstSize}), pick(o.world, o.machines...)
-	switch spec.ExternalID = d.id; {
+	o.existingDisk(p, spec)
+	return spec
+}
+
+// existingDisk adds a disk that was there before, and says in spec where it is.
+func (o *operator) existingDisk(p *plugin, spec *structs.VolumeSpec) *disk {
+	d, near := o.storage.add(&disk{plugin: p, volume: spec.ID, bytes: firstSize}), pick(o.world, o.machines...)
+	switch spec.Plugin, spec.ExternalID = p.id, d.id; {
 	case p.local():
 		d.home, spec.Node = near.id, near.id
 	case p.zoned:
 		d.zone, spec.Topologies = near.zone, []structs.Topology{near.zone}
 	}
-	return spec
+	return d
 }
 
 func (o *operator) declared(id structs.VolumeID) *structs.VolumeSpec {
@@ -83,6 +89,7 @@ func (o *operator) begin() {
 	for _, spec := range o.volumes {
 		o.register(*spec)
 	}
+	o.nameShares()
 	o.every(o.about(4*time.Second), func() bool {
 		if !o.calm {
 			o.act(pick(o.world, o.volumes...))
@@ -96,7 +103,7 @@ func (o *operator) act(spec *structs.VolumeSpec) {
 	v, snapshot := s.Volume(spec.Key()), structs.SnapshotKey{Namespace: spec.Key().Namespace, ID: pick[structs.SnapshotID](o.world, "s1", "s2")}
 	managed := o.machines[0].instance(spec.Plugin).controls
 	switch choice := o.random.IntN(8); {
-	case v == nil:
+	case v == nil || v.Status.Unnamed:
 		o.register(o.withSource(*spec, snapshot))
 	case choice < 2:
 		o.do(&structs.DeleteVolume{Volume: spec.Key()})

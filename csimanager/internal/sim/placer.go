@@ -110,7 +110,7 @@ func (p *placer) judgeWaiter() {
 	}
 	w, plan := p.calls[0].workload, scheduler.NewPlan(p.log.state(), scheduler.PlanOptions{})
 	if _, w.refusal = plan.Add(w.request, nil); w.refusal == nil {
-		p.fail(checkWakeUp, "%v fits, and the placer lets it wait", w)
+		p.fail(checkWakeUp, "%v fits, and the placer lets it wait: %v", w, shown{w.request})
 	}
 	p.note("waiter rightly waits")
 }

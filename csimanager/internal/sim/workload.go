@@ -160,10 +160,13 @@ func (w *workload) judgeMounts(mounts []mounter.Mount) {
 			if lostAt, lost := w.machine.lostAt[dir]; !lost || lostAt < w.wantedAt {
 				w.fail(checkHandOut, "%v got %s on %v, where no working mount is", w, dir, w.machine)
 			}
-		case mnt.disk.volume != asked.Source || mnt.readOnly != reads:
+		case mnt.disk.volume != asked.Source && w.pool.find(mnt.disk) == nil || mnt.readOnly != reads:
 			w.fail(checkHandOut, "%v asked for %v, and got the disk of %s with read-only %t", w, shown{asked}, mnt.disk.volume, mnt.readOnly)
 		default:
+			w.pool.handOut(w, mnt.disk, asked.Source)
+			w.noteShare(mnt.disk)
 			mnt.user, w.mounts = w, append(w.mounts, mnt)
+			mnt.disk.usedIn = new(w.log.state().Epoch())
 			w.note("mounted as " + string(mnt.mode))
 			w.note("mounted by " + string(mnt.disk.plugin.id))
 		}

@@ -94,6 +94,7 @@ type world struct {
 	placer   *placer
 	host     *host
 	operator *operator
+	pool     *pool
 }
 
 // Run plays the history of a seed, and stops at the first violation. It writes each
@@ -130,12 +131,14 @@ func (w *world) begin() {
 		w.addNode(i)
 	}
 	w.operator = newOperator(w)
+	w.pool = newPool(w.operator)
 	w.log.begin()
 	for _, m := range w.machines {
 		m.boot()
 	}
 	w.host.begin()
 	w.operator.begin()
+	w.pool.begin()
 	w.beginFaults()
 	w.after(w.between(time.Minute, 2*time.Minute), w.beginEnding)
 }
