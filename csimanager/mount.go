@@ -99,7 +99,7 @@ func (n *Node) Mount(ctx context.Context, owner structs.OwnerID) ([]Mount, error
 	mounts := make([]Mount, len(status.Mounts))
 	for i, m := range status.Mounts {
 		mounts[i] = Mount{
-			Claim: m.Target.Claim.Key.Name, Volume: m.Disk.Volume, Path: n.dir.resolved(targetPath(m.Target)),
+			Claim: m.Target.Claim.Key.Name, Volume: m.Volume, Path: n.dir.resolved(targetPath(m.Target)),
 			Block: m.Disk.Block, ReadOnly: m.Target.ReadOnly, Warning: m.Warning,
 		}
 	}

@@ -37,6 +37,10 @@ func (r *series) choose(p *Prepared, filter Filter) (*structs.NodeFacts, *struct
 	}
 	r.last = p
 	if r.refusal == nil {
+		// A node that couldn't use the disk that it would have got may be offered another now.
+		if r.search != nil && p.admission.ChoosesDisks() && r.search.best(p, nil) == nil {
+			r.search = nil
+		}
 		if r.search == nil {
 			r.search = newSearch(p)
 		}

@@ -74,13 +74,14 @@ func addTopics(topics []state.Topic, plan *Plan, refusal *structs.Refusal) []sta
 		if first := v.Status.SameAs; first != nil {
 			add(state.VolumeOpenedTopic(*first))
 		}
-		if v.Spec.Match != nil && reason.Code != structs.CodeVolumeNotReady {
-			// The free disks may be of any plugin.
-			for plugin := range plan.snapshot.Plugins() {
-				add(state.PluginOpenedTopic(plugin.ID))
-				add(state.AttachSlotTopic(plugin.ID))
+		if v.Spec.Match != nil && v.Spec.Binding == structs.BindOnFirstUse && v.Status.State == structs.VolumePending {
+			for _, topic := range plan.snapshot.FreeDiskTopics(v.Spec.Class) {
+				add(topic)
 			}
-			add(state.NodeOpenedTopic())
+			// The disk is a share that others hold, under a name that the reason doesn't have.
+			if len(reason.Holders) > 0 {
+				add(state.AnyTopic())
+			}
 		}
 		switch plugin := v.Spec.Plugin; reason.Code {
 		case structs.CodeVolumeNotReady:

@@ -58,8 +58,8 @@ func (s *Snapshot) factsOfVolume(v *structs.Volume) structs.VolumeFacts {
 	if v.Status.Disk != "" {
 		request = s.Disk(v.Status.Disk).Request
 	}
-	if v.Status.SameAs != nil {
-		v = asAdmitted(v, s.firstName(v))
+	if v.Status.SameAs != nil || v.Status.Shared {
+		v = s.asAdmitted(v)
 	}
 	found := structs.VolumeFacts{Volume: v, Request: request, Usage: s.usageOf(v), Plugin: s.Plugin(v.Spec.Plugin)}
 	if v.Status.State == structs.VolumePending {

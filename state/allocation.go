@@ -36,7 +36,7 @@ func (t *txn) reserveOne(request *structs.Request, early bool) error {
 	if (placed == nil || !admission.Empty()) && !admission.Check(node).Fits() {
 		return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
 	}
-	if admission.On(node) != admission {
+	if admission.ChoosesDisks() {
 		if err := t.bindFor(volumesOf(request), node.Node()); err != nil {
 			return err
 		}

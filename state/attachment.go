@@ -201,7 +201,7 @@ func (t *txn) dropAttachment(p volumeNodePair, a *structs.Attachment) {
 		t.wake(AttachSlotTopic(a.Plugin))
 	}
 	if p.volume.Status.Unnamed {
-		t.unnamed = append(t.unnamed, a.Volume)
+		t.changedNames = append(t.changedNames, nameChange{name: a.Volume})
 	}
 }
 

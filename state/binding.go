@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/volclaim/volclaim/structs"
@@ -24,18 +23,6 @@ func (s *Snapshot) mayBind(v *structs.Volume) bool {
 	return awaitsDisk(v) && s.usageOf(v) == structs.Usage{}
 }
 
-// waitingKey orders the volumes that await a disk by what they wait for, oldest first.
-func waitingKey(v *structs.Volume) key {
-	return append(waitingFor(v.Spec.Match.Disk, v.Spec.Class), generationKey(v.Status.Generation)...)
-}
-
-func waitingFor(disk structs.DiskID, class structs.ClassID) key {
-	if disk != "" {
-		class = ""
-	}
-	return keyOf(string(disk), string(class))
-}
-
 // meantForKey finds the disks that are reserved for a volume, or that it has had.
 func meantForKey(d *structs.Disk) key {
 	if k := cmp.Or(d.Spec.ReservedFor, d.Volume); k.ID != "" && d.State != structs.DiskBound {
@@ -53,7 +40,7 @@ func (s *Snapshot) ownDisk(v *structs.Volume) *structs.Disk {
 		return nil
 	}
 	for d := range disks.scan(s.tx, byMeantFor, volumeKey(v.Key())) {
-		if openTo(d, v) && (d.Spec.ReservedFor.ID != "" || d.State == structs.DiskAvailable && s.matches(v, d)) {
+		if openTo(d, v) && (d.Spec.ReservedFor.ID != "" || isFree(d) && s.matches(v, d)) {
 			return d
 		}
 	}
@@ -63,27 +50,36 @@ func (s *Snapshot) ownDisk(v *structs.Volume) *structs.Disk {
 // openTo reports whether a disk is free of every other volume's reservation and data.
 func openTo(d *structs.Disk, v *structs.Volume) bool {
 	is := func(k structs.VolumeKey, uid string) bool {
-		return k.ID == "" || k == v.Key() && (uid == "" || v.Spec.Match.UID == "" || uid == v.Spec.Match.UID)
-	}
-	if d.State == structs.DiskReleased && d.Spec.Released && d.Volume.ID == "" {
-		return false
+		return k == v.Key() && (uid == "" || v.Spec.Match.UID == "" || uid == v.Spec.Match.UID)
 	}
 	formerUID := ""
 	if d.Request != nil {
 		formerUID = d.Request.Match.UID
 	}
-	return is(d.Spec.ReservedFor, d.Spec.ReservedUID) &&
+	return (d.Spec.ReservedFor.ID == "" || is(d.Spec.ReservedFor, d.Spec.ReservedUID)) &&
 		(d.State == structs.DiskAvailable || d.State == structs.DiskReleased && is(d.Volume, formerUID))
 }
 
 // matches reports whether a disk is one that the volume asks for, and could have.
 func (s *Snapshot) matches(v *structs.Volume, d *structs.Disk) bool {
 	asked, offered := &v.Spec, &d.Spec.Volume
-	// A class's plugin is the one that would create the volume. Its disks may have any.
-	return (asked.Plugin == "" || v.Status.Class != nil || asked.Plugin == offered.Plugin) &&
-		asked.Class == offered.Class && asked.Source == structs.ContentSource{} &&
-		offered.Capacity.MinBytes >= asked.Capacity.MinBytes && hasCapabilities(offered, asked) &&
-		keepsSelector(d, asked.Match) && s.checkOneDisk(s.boundTo(v, d)) == nil
+	if !oneOf(askedPlugin(v), "", offered.Plugin) || asked.Class != offered.Class || asked.Source != (structs.ContentSource{}) ||
+		!fitsSize(offered.Capacity.MinBytes, asked.Capacity) || !hasCapabilities(offered, asked) || !keepsSelector(d, asked.Match) {
+		return false
+	}
+	return volumes.firstWith(s.tx, byDisk, storageKey(offered)) == nil || s.checkOneDisk(s.boundTo(v, d)) == nil
+}
+
+// askedPlugin leaves out a class's plugin, which is only the one that would create the volume.
+func askedPlugin(v *structs.Volume) structs.PluginID {
+	if v.Status.Class != nil {
+		return ""
+	}
+	return v.Spec.Plugin
+}
+
+func fitsSize(bytes int64, asked structs.CapacityRange) bool {
+	return bytes >= asked.MinBytes && (asked.MaxBytes == 0 || bytes <= asked.MaxBytes)
 }
 
 func hasCapabilities(offered, asked *structs.VolumeSpec) bool {
@@ -101,6 +97,12 @@ func boundSpec(d *structs.Disk, request *structs.VolumeSpec) structs.VolumeSpec 
 	spec.MaxWriters, spec.MaxReaders = stricter(spec.MaxWriters, request.MaxWriters), stricter(spec.MaxReaders, request.MaxReaders)
 	onlyReads := len(request.Capabilities) == 1 && request.Capabilities[0].AccessMode.ReaderOnly()
 	spec.ReadOnly = spec.ReadOnly || request.ReadOnly || onlyReads
+	if spec.Reclaim == "" && request.Reclaim == structs.ReclaimRetain {
+		spec.Reclaim = structs.ReclaimRetain
+	}
+	if request.AttributesClass != "" || len(request.MutableParameters) > 0 {
+		spec.AttributesClass, spec.MutableParameters = request.AttributesClass, request.MutableParameters
+	}
 	spec.Secrets.Refs = maps.Clone(spec.Secrets.Refs)
 	for use, ref := range spec.Secrets.Refs {
 		spec.Secrets.Refs[use] = structs.SecretRef{Namespace: cmp.Or(ref.Namespace, spec.Namespace), Name: ref.Name}
@@ -138,8 +140,16 @@ func (t *txn) bind(v *structs.Volume, d *structs.Disk) error {
 	if err := t.checkOneDisk(next); err != nil {
 		return err
 	}
-	next.Status.Since = t.entry.Time
+	if next.Status.Since = t.entry.Time; len(next.Spec.MutableParameters) > 0 {
+		next.Status.Modification = &structs.Modification{Parameters: next.Spec.MutableParameters}
+	}
 	t.putVolume(next)
+	// A volume comes back only to the last disk that it had.
+	for former := range disks.scan(t.tx, byMeantFor, volumeKey(v.Key())) {
+		if isFree(former) && former != d {
+			t.putDisk(former, &structs.Disk{Spec: former.Spec, State: structs.DiskAvailable})
+		}
+	}
 	t.putDisk(d, &structs.Disk{Spec: d.Spec, State: structs.DiskBound, Volume: v.Key(), Request: &v.Spec})
 	t.emit(structs.Event{Kind: structs.EventBound, Volume: v.Key(), Detail: "disk " + d.Spec.ID.String()})
 	return nil
@@ -166,72 +176,53 @@ func (t *txn) bindVolumes(keys []structs.VolumeKey) error {
 		return err
 	}
 	for _, k := range keys {
-		if v := t.Volume(k); t.mayBind(v) {
-			t.bindToMatch(v)
-		}
+		t.bindToMatch(t.Volume(k))
 	}
 	return nil
 }
 
-// bindToMatch leaves the choice for a first-use volume to those who wait to claim it.
-func (t *txn) bindToMatch(v *structs.Volume) {
-	switch d := t.freeDisk(v, nil, nil); {
-	case d == nil:
-	case v.Spec.Binding == structs.BindOnFirstUse:
-		t.wake(VolumeOpenedTopic(v.Key()))
-	default:
-		_ = t.bind(v, d) // A disk that matches has passed its check.
+// bindToMatch returns the disk that it has given the volume, if any. It leaves the choice
+// for a first-use volume to whoever claims it.
+func (t *txn) bindToMatch(v *structs.Volume) *structs.Disk {
+	if !t.mayBind(v) || v.Spec.Binding == structs.BindOnFirstUse {
+		return nil
 	}
-}
-
-// offerDisks finds volumes for disks that may have come free. It goes through the waiting
-// volumes of each class once, however many disks there are.
-func (t *txn) offerDisks(ids ...structs.DiskID) (conflict error) {
-	var classes []structs.ClassID
-	for _, id := range ids {
-		d := t.Disk(id)
-		if d == nil || d.State == structs.DiskBound {
-			continue
-		}
-		var takers []structs.VolumeKey
-		for v := range volumes.scan(t.tx, byWaiting, waitingFor(id, "")) {
-			takers = append(takers, v.Key())
-		}
-		conflict = cmp.Or(conflict, t.bindOwnDisks(append(takers, cmp.Or(d.Spec.ReservedFor, d.Volume))...))
-		classes = append(classes, d.Spec.Volume.Class)
+	if d := t.freeDisk(v, nil, nil); d != nil && t.bind(v, d) == nil {
+		return d
 	}
-	slices.Sort(classes)
-	for _, class := range slices.Compact(classes) {
-		for v := range volumes.scan(t.tx, byWaiting, waitingFor("", class)) {
-			if !t.hasFreeDisk(class) {
-				break
-			}
-			if t.mayBind(v) {
-				t.bindToMatch(v)
-			}
-		}
-	}
-	return conflict
+	return nil
 }
 
 // disksFor chooses, for each of the volumes that waits for its first use, a free disk that
-// the node reaches. No two get the same.
-func (s *Snapshot) disksFor(keys []structs.VolumeKey, node *structs.Node) (waiting []*structs.Volume, chosen []*structs.Disk) {
+// the node reaches. No two get the same. Those with a selector choose first, since the
+// others can do with what is left.
+func (s *Snapshot) disksFor(keys []structs.VolumeKey, node *structs.Node) (bound []*structs.Volume, chosen []*structs.Disk) {
+	var waiting []*structs.Volume
 	for _, k := range keys {
 		if v := s.Volume(k); v != nil && s.mayBind(v) && !slices.Contains(waiting, v) {
-			if d := s.freeDisk(v, node, chosen); d != nil {
-				waiting, chosen = append(waiting, v), append(chosen, d)
+			waiting = append(waiting, v)
+		}
+	}
+	slices.SortStableFunc(waiting, func(a, b *structs.Volume) int { return len(b.Spec.Match.Selector) - len(a.Spec.Match.Selector) })
+	var taken takenStorage
+	if len(waiting) > 1 {
+		taken = takenStorage{}
+	}
+	for _, v := range waiting {
+		if d := s.freeDisk(v, node, taken); d != nil {
+			if bound, chosen = append(bound, v), append(chosen, d); taken != nil {
+				taken.add(d)
 			}
 		}
 	}
-	return waiting, chosen
+	return bound, chosen
 }
 
 // bindFor makes that choice last.
 func (t *txn) bindFor(keys []structs.VolumeKey, node *structs.Node) error {
 	waiting, chosen := t.disksFor(keys, node)
 	for i, v := range waiting {
-		if err := t.bind(v, chosen[i]); err != nil {
+		if err := t.bind(v, t.Disk(chosen[i].Spec.ID)); err != nil {
 			return err
 		}
 	}
@@ -264,46 +255,7 @@ func (f boundFacts) Volume(k structs.VolumeKey) structs.VolumeFacts {
 	return f.Facts.Volume(k)
 }
 
-// keepDisk turns what a volume asks for anew into a spec for the disk that it has. No
-// change moves a volume to another disk: one that its own disk can't serve is refused.
-func (t *txn) keepDisk(old *structs.Volume, request structs.VolumeSpec) (structs.VolumeSpec, error) {
-	match, d := request.Match, t.Disk(old.Status.Disk)
-	if match == nil || old.Status.State == structs.VolumePending {
-		return request, nil
-	}
-	refuse := func(what string) (structs.VolumeSpec, error) {
-		return request, structs.Errorf(structs.ErrConflict, "volume %s has its disk, and can't %s; delete it first", old.Key(), what)
-	}
-	if match.Disk != "" && match.Disk != old.Status.Disk && (d != nil || t.Disk(match.Disk) != nil) {
-		return refuse("move to disk " + match.Disk.String())
-	}
-	if d == nil {
-		if old.Spec.Match != nil && !reflect.DeepEqual(old.Spec.Match.Selector, match.Selector) {
-			return refuse("change its selector")
-		}
-		if old.Status.CreateName == "" && request.Plugin != "" {
-			request.Match = nil // The stored spec has the external ID instead.
-		}
-		return request, nil
-	}
-	// A volume has a disk that was meant for it even if the two don't match, so only what
-	// has changed is held against it.
-	former := cmp.Or(d.Request, &request)
-	switch offered := &d.Spec.Volume; {
-	case request.Class != "" && request.Class != former.Class && request.Class != offered.Class:
-		return refuse("change its class")
-	case !slices.Equal(request.Capabilities, former.Capabilities) && !hasCapabilities(offered, &request):
-		return refuse("get a capability that the disk lacks")
-	case !reflect.DeepEqual(match.Selector, former.Match.Selector) && !keepsSelector(d, match):
-		return refuse("take a selector that the disk doesn't match")
-	}
-	spec := boundSpec(d, &request)
-	switch asked := request.Capacity; {
-	case asked == former.Capacity && (d.Request != nil || old.Status.CreateName == ""):
-		spec.Capacity = old.Spec.Capacity
-	case asked.MinBytes > spec.Capacity.MinBytes:
-		spec.Capacity = asked
-	}
-	t.putDisk(d, changed(d, func(d *structs.Disk) { d.Request = &request }))
-	return spec, nil
+// Holders finds those of the share that a volume would become a second name for.
+func (f boundFacts) Holders(k structs.VolumeKey, filter structs.HolderFilter) []structs.Holder {
+	return f.Facts.Holders(f.Volume(k).Volume.Key(), filter)
 }

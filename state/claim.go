@@ -141,6 +141,7 @@ func (t *txn) putClaim(p volumeNodePair, old, next *structs.Claim) {
 	t.writeAllocationRow(t.allocationRow(next.Owner).with(next.Name, next), false)
 	t.indexClaim(p, old, next)
 	t.wake(OwnerTopic(next.Owner), NodeTopic(next.Node), VolumeTopic(next.Volume))
+	t.wakeAlias(next)
 }
 
 func (t *txn) dropClaim(p volumeNodePair, c *structs.Claim) {
@@ -149,10 +150,17 @@ func (t *txn) dropClaim(p volumeNodePair, c *structs.Claim) {
 	t.ownersLosingClaims = append(t.ownersLosingClaims, c.Owner)
 	t.emit(claimEvent(structs.EventReleased, c))
 	t.wake(OwnerTopic(c.Owner), NodeTopic(c.Node), VolumeTopic(c.Volume), VolumeOpenedTopic(c.Volume))
+	t.wakeAlias(c)
+}
+
+func (t *txn) wakeAlias(c *structs.Claim) {
+	if c.Alias != nil {
+		t.wake(VolumeTopic(*c.Alias))
+	}
 }
 
 func claimEvent(kind structs.EventKind, c *structs.Claim) structs.Event {
-	return structs.Event{Kind: kind, Volume: c.Volume, Node: c.Node, Owner: c.Owner, Claim: c.Name}
+	return structs.Event{Kind: kind, Volume: c.Source(), Node: c.Node, Owner: c.Owner, Claim: c.Name}
 }
 
 func quote[T ~string](id T) string { return strconv.Quote(string(id)) }

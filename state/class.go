@@ -56,9 +56,8 @@ func (t *txn) registerClass(c *structs.RegisterClass) {
 	for _, name := range names {
 		for v := range volumes.scan(t.tx, byClass, keyOf(string(name))) {
 			v = changed(v, func(v *structs.Volume) { applyClass(v, class) })
-			if t.putVolume(v); t.mayBind(v) {
-				t.bindToMatch(v)
-			}
+			t.putVolume(v)
+			t.bindToMatch(v)
 		}
 	}
 }

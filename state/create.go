@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -170,7 +171,7 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 	maps.Copy(status.Context, v.Spec.Context)
 	maps.Copy(status.Context, c.Context)
 	t.emit(structs.Event{Kind: structs.EventCreated, Volume: v.Key(), Node: status.Node})
-	if err := t.checkOneDisk(next); err != nil {
+	if err := cmp.Or(t.checkOneDisk(next), t.checkNotRegistered(next)); err != nil {
 		t.reject(next, structs.Failure{Code: structs.CodePluginError, Message: err.Error()})
 	}
 	t.putVolume(next)

@@ -1,6 +1,10 @@
 package state
 
-import "github.com/volclaim/volclaim/structs"
+import (
+	"slices"
+
+	"github.com/volclaim/volclaim/structs"
+)
 
 // forgetClaim takes the attachment with its last claim, since an attachment never exists
 // without one.
@@ -10,12 +14,16 @@ func (t *txn) forgetClaim(cmd *structs.ForgetClaim) error {
 		return structs.Errorf(structs.ErrNotFound, "allocation %q has no claim %q", cmd.Claim.Owner, cmd.Claim.Name)
 	}
 	t.emit(claimEvent(structs.EventForgotten, c))
+	t.dropClaimOrAttachment(c)
+	return nil
+}
+
+func (t *txn) dropClaimOrAttachment(c *structs.Claim) {
 	if p := t.pairOf(c.Volume, c.Node); len(t.claimsAt(p, 2)) > 1 {
 		t.dropClaim(p, c)
 	} else {
 		t.dropWithClaims(t.Attachment(p.key()))
 	}
-	return nil
 }
 
 func (t *txn) forgetAttachment(cmd *structs.ForgetAttachment) error {
@@ -37,10 +45,15 @@ func (t *txn) forgetVolume(cmd *structs.ForgetVolume) error {
 	if err != nil {
 		return err
 	}
-	if first := t.firstName(v); len(t.secondNames(first)) > 0 && t.usageOf(first) != (structs.Usage{}) {
-		return structs.Errorf(structs.ErrInUse, "volume %s has several names, and is %s; forget the claims one by one", v.Key(), t.describeUse(v))
-	}
 	t.emit(structs.Event{Kind: structs.EventForgotten, Volume: v.Key()})
+	if len(t.secondNames(t.firstName(v))) > 0 {
+		// The claims under the share's other names stay, and so does what they need.
+		for _, c := range slices.Collect(t.claimsByName(v)) {
+			t.dropClaimOrAttachment(c)
+		}
+		t.dropVolume(v)
+		return nil
+	}
 	for a := range t.AttachmentsOfVolume(v.Key()) {
 		t.dropWithClaims(a)
 	}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -9,17 +10,16 @@ import (
 )
 
 // A search through all free disks for each volume would be quadratic, and it is repeated
-// for each node that is considered. So each free disk is listed several times: under each
-// of its capabilities, with and without each label, and with and without each place. A
-// search reads the few lists that hold all possible matches, from the size that it needs,
-// and usually takes the first disk that it sees.
+// for each node that is considered. So each free disk is listed under each of its traits:
+// its capabilities, plugin and labels. Each such list exists once for all places, and once
+// for each place. All lists have one order, so a search can intersect them by seeking in
+// each to where the others are, and skips whole runs of disks that lack a trait.
 
-// diskList names one list of free disks. An empty field stands for any value.
+// diskList names one list of free disks.
 type diskList struct {
-	class      structs.ClassID
-	capability structs.Capability
-	label      string
-	place      string
+	class structs.ClassID
+	trait string
+	place string
 }
 
 // freeDiskEntry orders a list so that disks that no volume has had come first, which
@@ -32,7 +32,7 @@ type freeDiskEntry struct {
 	disk *structs.Disk
 }
 
-func (e freeDiskEntry) compareInList(other freeDiskEntry) int {
+func (e *freeDiskEntry) compareInList(other *freeDiskEntry) int {
 	if e.used != other.used {
 		if e.used {
 			return 1
@@ -43,22 +43,30 @@ func (e freeDiskEntry) compareInList(other freeDiskEntry) int {
 }
 
 func freeDiskLess(a, b freeDiskEntry) bool {
-	x, y := &a.list, &b.list
-	if *x == *y {
-		return a.compareInList(b) < 0
+	switch x, y := &a.list, &b.list; {
+	case x.class != y.class:
+		return x.class < y.class
+	case x.trait != y.trait:
+		return x.trait < y.trait
+	case x.place != y.place:
+		return x.place < y.place
 	}
-	return cmp.Or(cmp.Compare(x.class, y.class), cmp.Compare(x.capability.AccessMode, y.capability.AccessMode),
-		cmp.Compare(x.capability.AttachmentMode, y.capability.AttachmentMode), cmp.Compare(x.label, y.label), cmp.Compare(x.place, y.place)) < 0
+	return a.compareInList(&b) < 0
 }
 
-// unlistedPlace holds the disks that every node reaches, and those with more places than
-// are worth an entry each.
-const (
-	unlistedPlace = "*"
-	maxPlaces     = 8
-)
+func capabilityTrait(c structs.Capability) string { return "c" + c.String() }
+func pluginTrait(id structs.PluginID) string      { return "p" + string(id) }
+func keyTrait(key string) string                  { return "k" + key }
+func labelTrait(key, value string) string         { return "l" + key + "\x00" + value }
 
-func labelName(key, value string) string { return key + "\x00" + value }
+const (
+	// allPlaces holds every disk.
+	allPlaces = ""
+	// unlistedPlace holds the disks that every node reaches, and those with more places than
+	// are worth an entry each.
+	unlistedPlace = "*"
+	maxPlaces     = 3
+)
 
 func nodePlace(id structs.NodeID) string { return "\x00" + string(id) }
 
@@ -69,6 +77,17 @@ func segmentPlaces(topology structs.Topology) []string {
 		places = append(places, structs.Topology{key: value}.String())
 	}
 	return places
+}
+
+// narrower puts first the segments that seem to name one machine. Only speed depends on it.
+func narrower(a, b string) int {
+	width := func(place string) int {
+		if key, _, _ := strings.Cut(place, " = "); strings.Contains(key, "host") || strings.Contains(key, "node") {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(width(a)-width(b), strings.Compare(a, b))
 }
 
 // placesOf returns places of which a node that reaches the disk is in at least one. Such a
@@ -82,7 +101,7 @@ func placesOf(disk *structs.VolumeSpec) []string {
 		if len(topology) == 0 || len(places) == maxPlaces {
 			return []string{unlistedPlace}
 		}
-		places = append(places, slices.MinFunc(segmentPlaces(topology), strings.Compare))
+		places = append(places, slices.MinFunc(segmentPlaces(topology), narrower))
 	}
 	if len(places) == 0 {
 		return []string{unlistedPlace}
@@ -90,22 +109,41 @@ func placesOf(disk *structs.VolumeSpec) []string {
 	return places
 }
 
+// placesFor returns places that together hold each disk that a node reaches. A nil node
+// stands for any.
+func placesFor(node *structs.Node) []string {
+	if node == nil || slices.ContainsFunc(node.Plugins, func(p structs.PluginReport) bool { return p.ReachesAll }) {
+		return []string{allPlaces}
+	}
+	places := []string{unlistedPlace, nodePlace(node.ID)}
+	for i := range node.Plugins {
+		places = append(places, segmentPlaces(node.Plugins[i].Topology)...)
+	}
+	slices.Sort(places)
+	return slices.Compact(places)
+}
+
+// isFree reports whether a disk goes to any volume that matches it.
+func isFree(d *structs.Disk) bool {
+	return d != nil && d.State == structs.DiskAvailable && d.Spec.ReservedFor.ID == "" && d.Spec.Volume.Unavailable == ""
+}
+
 func freeDiskEntries(d *structs.Disk) []freeDiskEntry {
-	if d == nil || d.State != structs.DiskAvailable || d.Spec.ReservedFor.ID != "" {
+	if !isFree(d) {
 		return nil
 	}
 	spec := &d.Spec.Volume
-	labels, places := []string{""}, append(placesOf(spec), "")
+	traits := []string{pluginTrait(spec.Plugin)}
+	for _, c := range spec.Capabilities {
+		traits = append(traits, capabilityTrait(c))
+	}
 	for key, value := range d.Spec.Labels {
-		labels = append(labels, labelName(key, value))
+		traits = append(traits, keyTrait(key), labelTrait(key, value))
 	}
 	var entries []freeDiskEntry
-	for _, capability := range spec.Capabilities {
-		for _, label := range labels {
-			for _, place := range places {
-				list := diskList{spec.Class, capability, label, place}
-				entries = append(entries, freeDiskEntry{list, d.Volume.ID != "", spec.Capacity.MinBytes, d.Spec.ID, d})
-			}
+	for _, place := range append(placesOf(spec), allPlaces) {
+		for _, trait := range traits {
+			entries = append(entries, freeDiskEntry{diskList{spec.Class, trait, place}, d.Volume.ID != "", spec.Capacity.MinBytes, d.Spec.ID, d})
 		}
 	}
 	return entries
@@ -120,59 +158,120 @@ func (t *txn) indexDisk(old, next *structs.Disk) {
 	}
 }
 
-func (d *derived) hasFreeDisk(class structs.ClassID) bool {
-	for e := range d.freeDisks.from(freeDiskEntry{list: diskList{class: class}}) {
-		return e.list.class == class
+// FreeDiskTopics lists the changes that may give a first-use volume of a class a disk that
+// it can use: one to the class's free disks, or an opening for one of their plugins.
+func (s *Snapshot) FreeDiskTopics(class structs.ClassID) []Topic {
+	topics := []Topic{freeDiskTopic(class)}
+	for from := pluginTrait(""); ; {
+		e, ok := s.freeDisks.first(freeDiskEntry{list: diskList{class: class, trait: from}})
+		if !ok || e.list.class != class {
+			return topics
+		}
+		plugin := e.disk.Spec.Volume.Plugin
+		topics, from = append(topics, PluginOpenedTopic(plugin), AttachSlotTopic(plugin)), e.list.trait+"\x00"
 	}
-	return false
 }
 
-// listsFor returns lists that together hold each disk that a volume could get for a node,
-// or with a nil node, anywhere.
-func listsFor(v *structs.Volume, node *structs.Node) []diskList {
-	labels, places := []string{""}, []string{""}
-	rules := v.Spec.Match.Selector
-	if at := slices.IndexFunc(rules, func(r structs.LabelRule) bool { return !r.Not && len(r.Values) > 0 }); at >= 0 {
-		labels = nil
-		for _, value := range rules[at].Values {
-			labels = append(labels, labelName(rules[at].Key, value))
+// diskSearch finds the free disks that one volume could have.
+type diskSearch struct {
+	*Snapshot
+	volume *structs.Volume
+	// A disk must have one of the traits of each condition. The first has only one.
+	conditions [][]string
+	// excludes says that the selector has a rule that no list stands for.
+	excludes bool
+}
+
+// searchFor returns nil for a volume that takes no disk by matching.
+func (s *Snapshot) searchFor(v *structs.Volume) *diskSearch {
+	if v.Spec.Match.Disk != "" || v.Spec.Source != (structs.ContentSource{}) || s.freeDisks.items.Len() == 0 {
+		return nil
+	}
+	search := &diskSearch{Snapshot: s, volume: v}
+	for _, c := range v.Spec.Capabilities {
+		search.conditions = append(search.conditions, []string{capabilityTrait(c)})
+	}
+	if plugin := askedPlugin(v); plugin != "" {
+		search.conditions = append(search.conditions, []string{pluginTrait(plugin)})
+	}
+	for _, rule := range v.Spec.Match.Selector {
+		var traits []string
+		for _, value := range rule.Values {
+			traits = append(traits, labelTrait(rule.Key, value))
+		}
+		switch {
+		case rule.Not:
+			search.excludes = true
+		case len(traits) == 0:
+			search.conditions = append(search.conditions, []string{keyTrait(rule.Key)})
+		default:
+			search.conditions = append(search.conditions, traits)
 		}
 	}
-	if node != nil && !slices.ContainsFunc(node.Plugins, func(p structs.PluginReport) bool { return p.ReachesAll }) {
-		places = []string{unlistedPlace, nodePlace(node.ID)}
-		for i := range node.Plugins {
-			places = append(places, segmentPlaces(node.Plugins[i].Topology)...)
-		}
-	}
-	var lists []diskList
-	for _, label := range labels {
-		for _, place := range places {
-			lists = append(lists, diskList{v.Spec.Class, v.Spec.Capabilities[0], label, place})
-		}
-	}
-	return lists
+	return search
 }
 
 // freeDisk returns the first free disk, in the lists' order, that matches a volume, isn't
-// among those taken, and is in reach of the node unless that is nil.
-func (s *Snapshot) freeDisk(v *structs.Volume, node *structs.Node, taken []*structs.Disk) *structs.Disk {
-	if v.Spec.Match.Disk != "" || v.Spec.Source != (structs.ContentSource{}) || !s.hasFreeDisk(v.Spec.Class) {
+// on storage that is taken, and is in reach of the node unless that is nil.
+func (s *Snapshot) freeDisk(v *structs.Volume, node *structs.Node, taken takenStorage) *structs.Disk {
+	search := s.searchFor(v)
+	if search == nil {
 		return nil
 	}
-	var best freeDiskEntry
-	for _, list := range listsFor(v, node) {
+	best := freeDiskEntry{used: true, size: math.MaxInt64, id: "\xff"}
+	for _, place := range placesFor(node) {
 		for _, used := range [...]bool{false, true} {
-			for e := range s.freeDisks.from(freeDiskEntry{list: list, used: used, size: v.Spec.Capacity.MinBytes}) {
-				if e.list != list || e.used != used || best.disk != nil && e.compareInList(best) >= 0 {
+			from := freeDiskEntry{used: used, size: v.Spec.Capacity.MinBytes}
+			for search.seek(place, &from) && from.compareInList(&best) < 0 && fitsSize(from.size, v.Spec.Capacity) {
+				if d := from.disk; (node == nil || inReach(&d.Spec.Volume, node)) && !taken.has(d) && s.matches(v, d) {
+					best = from
 					break
 				}
-				if (node == nil || inReach(&e.disk.Spec.Volume, node)) && !sharesStorage(e.disk, taken) && s.matches(v, e.disk) {
-					best = e
-				}
+				from.id += "\x00"
 			}
 		}
 	}
 	return best.disk
+}
+
+// seek moves from to the first disk at or after it that meets every condition, unless there
+// is none in its half of the place's lists.
+func (s *diskSearch) seek(place string, from *freeDiskEntry) bool {
+	for i, met := 0, 0; met < len(s.conditions); i = (i + 1) % len(s.conditions) {
+		var next freeDiskEntry
+		for _, trait := range s.conditions[i] {
+			from.list = diskList{s.volume.Spec.Class, trait, place}
+			if e, ok := s.firstInList(from, i == 0 && s.excludes); ok && (next.disk == nil || e.compareInList(&next) < 0) {
+				next = e
+			}
+		}
+		if next.disk == nil {
+			return false
+		}
+		if next.id != from.id {
+			met = 0
+		}
+		*from, met = next, met+1
+	}
+	return true
+}
+
+// firstInList can also step over the disks that the selector excludes, which is much cheaper
+// than a seek for each.
+func (s *diskSearch) firstInList(from *freeDiskEntry, skipExcluded bool) (freeDiskEntry, bool) {
+	for e := range s.freeDisks.from(*from) {
+		if e.list != from.list || e.used != from.used {
+			break
+		}
+		if !skipExcluded || !isExcluded(e.disk, s.volume.Spec.Match) {
+			return e, true
+		}
+	}
+	return freeDiskEntry{}, false
+}
+
+func isExcluded(d *structs.Disk, match *structs.DiskMatch) bool {
+	return slices.ContainsFunc(match.Selector, func(r structs.LabelRule) bool { return r.Not && !r.Matches(d.Spec.Labels) })
 }
 
 func inReach(disk *structs.VolumeSpec, node *structs.Node) bool {
@@ -180,9 +279,16 @@ func inReach(disk *structs.VolumeSpec, node *structs.Node) bool {
 	return report != nil && reaches(report, disk.Topologies) && (disk.Node == "" || disk.Node == node.ID)
 }
 
-func sharesStorage(d *structs.Disk, others []*structs.Disk) bool {
-	return slices.ContainsFunc(others, func(other *structs.Disk) bool {
-		a, b := &d.Spec.Volume, &other.Spec.Volume
-		return slices.Equal(storageKey(a), storageKey(b)) && sameContext(a.Context, b.Context)
+// takenStorage holds the disks that other volumes of a request have been given, by storageKey.
+type takenStorage map[string][]*structs.Disk
+
+func (t takenStorage) add(d *structs.Disk) {
+	k := string(storageKey(&d.Spec.Volume))
+	t[k] = append(t[k], d)
+}
+
+func (t takenStorage) has(d *structs.Disk) bool {
+	return len(t) > 0 && slices.ContainsFunc(t[string(storageKey(&d.Spec.Volume))], func(other *structs.Disk) bool {
+		return sameContext(d.Spec.Volume.Context, other.Spec.Volume.Context)
 	})
 }

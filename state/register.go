@@ -21,6 +21,9 @@ func (t *txn) registerVolumes(c *structs.RegisterVolumes) error {
 			t.dropVolume(old)
 			err = t.addVolume(spec, false)
 		case !c.KeepExisting:
+			if old.Status.Unnamed {
+				old = t.rename(old, &spec)
+			}
 			if spec, err = t.keepDisk(old, spec); err == nil {
 				err = t.updateVolume(old, spec)
 			}
@@ -53,7 +56,9 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 		}
 	} else {
 		t.markExisting(v)
-		t.adoptDisk(v)
+		if err := t.adoptDisk(v); err != nil {
+			return err
+		}
 	}
 	if err := t.fillAttributes(&v.Spec); err != nil {
 		return err
@@ -81,16 +86,11 @@ func (s *Snapshot) markExisting(v *structs.Volume) {
 // unless it is a second name in another namespace.
 func (s *Snapshot) checkOneDisk(v *structs.Volume) (err error) {
 	for _, twin := range s.Twins(v) {
-		switch together := namesOfOneShare(v, twin); {
-		case together != sameShare(v, twin) && together:
-			err = structs.Errorf(structs.ErrConflict, "volumes %s and %s are names for one share, so their contexts can't differ", v.Key(), twin.Key())
-		case together != sameShare(v, twin):
+		if namesOfOneShare(v, twin) {
+			err = s.checkName(v, twin)
+		} else if sameShare(v, twin) {
 			err = structs.Errorf(structs.ErrConflict, "volume %s is the same disk as volume %s: both are %q of plugin %q",
 				v.Key(), twin.Key(), v.Status.ExternalID, v.Spec.Plugin)
-		case together && twin.Status.SameAs == nil:
-			err = checkSecondName(v, twin, true)
-		case together && v.Status.SameAs == nil:
-			err = checkSecondName(twin, v, false)
 		}
 		if err != nil {
 			return err
@@ -114,7 +114,7 @@ func (t *txn) updateVolume(old *structs.Volume, declared structs.VolumeSpec) err
 		return structs.Errorf(structs.ErrConflict, "volume %s can't be changed to or from an inline volume, or as one; release its allocation", old.Key())
 	}
 	if old.Status.Unnamed {
-		return structs.Errorf(structs.ErrInUse, "volume %s has been deleted, and stays while it is %s", old.Key(), t.describeUse(old))
+		return structs.Errorf(structs.ErrInUse, "volume %s has been deleted, and can name no other disk while its share is %s", old.Key(), t.describeUse(old))
 	}
 	old = t.withPresentClass(old)
 	spec := withTakenClass(old, declared)

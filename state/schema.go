@@ -210,7 +210,7 @@ func volumeIndexers() map[string]indexer[structs.Volume] {
 			func(v *structs.Volume) key { return keyOf(string(v.Spec.Class)) }),
 		bySource: when(func(v *structs.Volume) bool { return v.Status.ExternalID == "" && namesSource(&v.Spec) },
 			func(v *structs.Volume) key { return sourceKey(v.Spec.Namespace, v.Spec.Source) }),
-		byWaiting: when(awaitsDisk, waitingKey),
+		byWaiting: when(listsAsWaiting, waitingKey),
 		byUnsettled: when(func(v *structs.Volume) bool { return !v.Settled() },
 			func(*structs.Volume) key { return key{0} }),
 	}

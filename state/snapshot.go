@@ -86,7 +86,8 @@ func (s *Snapshot) VolumesOfPlugin(id structs.PluginID) iter.Seq[*structs.Volume
 }
 
 // Twins returns the other volumes that have v's plugin and external ID, and are
-// told from it only by their context. Their claims don't count against v's.
+// told from it only by their context. Their claims don't count against v's, unless the
+// two are names for one share; see [structs.VolumeStatus.SameAs].
 func (s *Snapshot) Twins(v *structs.Volume) []*structs.Volume {
 	if v.Status.ExternalID == "" {
 		return nil
@@ -95,10 +96,10 @@ func (s *Snapshot) Twins(v *structs.Volume) []*structs.Volume {
 	return slices.DeleteFunc(same, func(other *structs.Volume) bool { return other.Key() == v.Key() })
 }
 
-// Usage counts what holds a volume.
+// Usage counts what holds a volume, under any name of its share.
 func (s *Snapshot) Usage(k structs.VolumeKey) structs.Usage {
 	if v := s.Volume(k); v != nil {
-		return s.usageOf(v)
+		return s.usageOf(s.firstName(v))
 	}
 	return structs.Usage{}
 }
@@ -131,9 +132,14 @@ func (s *Snapshot) Nodes() iter.Seq[*structs.NodeFacts] {
 	}
 }
 
-// ClaimsOfVolume yields a volume's claims, writers first.
+// ClaimsOfVolume yields a volume's claims, writers first. The first name of a share has
+// those of its second names too.
 func (s *Snapshot) ClaimsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Claim] {
-	return s.claimsFrom(s.Volume(k), false)
+	v := s.Volume(k)
+	if v != nil && v.Status.SameAs != nil {
+		return s.claimsByName(v)
+	}
+	return s.claimsFrom(v, false)
 }
 
 // claimsFrom yields a volume's writers, unless told to skip them, and then its readers.

@@ -15,6 +15,11 @@ func (t table[Row]) first(tx *memdb.Txn, index string, k key) *Row {
 	return row
 }
 
+// firstWith returns the first row whose key begins with prefix.
+func (t table[Row]) firstWith(tx *memdb.Txn, index string, prefix key) *Row {
+	return firstOf(t.scan(tx, index, prefix))
+}
+
 // scan yields the rows whose key begins with prefix. It sees the table as it is
 // when the loop starts, so the loop's body may write.
 func (t table[Row]) scan(tx *memdb.Txn, index string, prefix key) iter.Seq[*Row] {

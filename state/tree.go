@@ -40,6 +40,14 @@ func (t *tree[T]) from(pivot T) iter.Seq[T] {
 	return func(yield func(T) bool) { t.items.Ascend(pivot, yield) }
 }
 
+// first returns the first item that doesn't sort before pivot.
+func (t *tree[T]) first(pivot T) (item T, found bool) {
+	for item := range t.from(pivot) {
+		return item, true
+	}
+	return item, false
+}
+
 func (t *tree[T]) equal(other *tree[T], same func(a, b T) bool) bool {
 	return slices.EqualFunc(t.items.Items(), other.items.Items(), same)
 }

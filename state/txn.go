@@ -20,8 +20,8 @@ type txn struct {
 	ownersLosingClaims []structs.OwnerID
 	// freedDisks lists the disks whose volumes the entry has ended.
 	freedDisks []structs.DiskID
-	// unnamed lists the deleted volumes that the entry took an attachment from.
-	unnamed []structs.VolumeKey
+	// changedNames lists the names of shares that the entry has changed.
+	changedNames []nameChange
 }
 
 // effects are what a store announces once it has committed.
@@ -41,14 +41,14 @@ func (s *Snapshot) begin() *txn {
 
 // run applies a valid entry.
 func (t *txn) run(entry Entry) error {
-	t.entry, t.ownersLosingClaims, t.freedDisks, t.unnamed = entry, t.ownersLosingClaims[:0], nil, nil
+	t.entry, t.ownersLosingClaims, t.freedDisks, t.changedNames = entry, t.ownersLosingClaims[:0], nil, nil
 	if err := level.Require(entry.Command, t.Level()); err != nil {
 		return err
 	}
 	err := t.apply(entry.Command)
 	if err == nil {
 		t.endEmptyAllocations()
-		t.dropUnnamed()
+		err = t.settleNames()
 		// A volume that can't have its own disk goes on waiting. That must not fail a release.
 		_ = t.offerDisks(t.freedDisks...)
 	}

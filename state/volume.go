@@ -1,13 +1,15 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/volclaim/volclaim/structs"
 )
 
 func (t *txn) existingVolume(k structs.VolumeKey) (*structs.Volume, error) {
-	if v := t.Volume(k); v != nil {
+	if v := t.Volume(k); v != nil && !v.Status.Unnamed {
 		return v, nil
 	}
 	return nil, structs.Errorf(structs.ErrNotFound, "volume %s doesn't exist", k)
@@ -44,10 +46,10 @@ func (t *txn) unusedVolume(k structs.VolumeKey) (*structs.Volume, error) {
 	return v, nil
 }
 
-func (t *txn) describeUse(v *structs.Volume) string {
-	v = t.firstName(v)
-	usage, first := t.usageOf(v), firstOf(t.claimsFrom(v, false))
-	use := fmt.Sprintf("claimed by %s on %s", t.Allocation(first.Owner).Owner, first.Node)
+func (s *Snapshot) describeUse(name *structs.Volume) string {
+	v := s.firstName(name)
+	usage, first := s.usageOf(v), cmp.Or(firstOf(s.claimsByName(name)), firstOf(s.claimsFrom(v, false)))
+	use := fmt.Sprintf("claimed by %s on %s", s.Allocation(first.Owner).Owner, first.Node)
 	if others := usage.Writers + usage.Readers - 1; others > 0 {
 		use += fmt.Sprintf(" and %d more", others)
 	}
@@ -80,8 +82,13 @@ func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
 	if err != nil {
 		return err
 	}
-	if twins := t.Twins(v); len(twins) > 0 && destroys(v, c.Destroy) {
+	// One name of a share can go without its disk.
+	twins := slices.DeleteFunc(t.Twins(v), func(twin *structs.Volume) bool { return !c.Destroy && namesOfOneShare(v, twin) })
+	if len(twins) > 0 && destroys(v, c.Destroy) {
 		return structs.Errorf(structs.ErrInUse, "volume %s has the same disk as volume %s", c.Volume, twins[0].Key())
+	}
+	if d := t.otherDiskOn(v); d != nil && c.Destroy {
+		return structs.Errorf(structs.ErrInUse, "volume %s has the same storage as disk %s; deregister that first", c.Volume, d.Spec.ID)
 	}
 	if err := t.checkOwnDirectory(v, c.Destroy); err != nil {
 		return err
@@ -102,7 +109,7 @@ func destroys(v *structs.Volume, destroy bool) bool {
 // endVolume ends an unclaimed volume. Repeating it retries a delete that failed for good.
 func (t *txn) endVolume(v *structs.Volume, destroy bool) {
 	switch {
-	case !destroys(v, destroy) || len(t.Twins(v)) > 0 || !destroy && t.directorySharer(v) != nil:
+	case !destroys(v, destroy) || len(t.Twins(v)) > 0 || t.otherDiskOn(v) != nil || !destroy && t.directorySharer(v) != nil:
 		t.dropVolume(v)
 	case v.Status.State != structs.VolumeDeleting || v.Status.Failure != nil && v.Status.Failure.Final:
 		next := t.volumeInState(v, structs.VolumeDeleting)
@@ -150,6 +157,9 @@ func (t *txn) putVolume(v *structs.Volume) {
 
 // putVolumeQuietly stores a change that can't help a refused request.
 func (t *txn) putVolumeQuietly(v *structs.Volume) {
+	if v.Status.SameAs != nil || v.Status.Shared {
+		t.noteName(v)
+	}
 	volumes.put(t.tx, v)
 	t.wake(VolumeTopic(v.Key()), WorkTopic())
 	if v.Status.ExternalID != "" && t.checksChanges() {
@@ -160,14 +170,12 @@ func (t *txn) putVolumeQuietly(v *structs.Volume) {
 func (t *txn) dropVolume(v *structs.Volume) {
 	if t.usageOf(v) != (structs.Usage{}) {
 		// The claims are those of its second names. It goes with the last of them.
-		t.putVolumeQuietly(changed(v, func(v *structs.Volume) { v.Status.Unnamed = true }))
+		t.unname(v)
 		return
 	}
 	volumes.drop(t.tx, v)
-	t.passOnFirstName(v)
-	if v.Status.Disk != "" {
-		t.releaseDisk(v)
-	}
+	t.leaveShare(v)
+	t.releaseDisks(v)
 	// A request with a template can now make the volume anew.
 	t.wake(VolumeTopic(v.Key()), VolumeOpenedTopic(v.Key()), WorkTopic())
 }

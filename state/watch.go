@@ -27,6 +27,7 @@ const (
 	topicPluginOpened
 	topicAttachSlot
 	topicNodeOpened
+	topicFreeDisk
 )
 
 // AnyTopic is every commit.
@@ -66,6 +67,9 @@ func AttachSlotTopic(id structs.PluginID) Topic { return Topic{kind: topicAttach
 
 // NodeOpenedTopic is each node that is added, or takes allocations again.
 func NodeOpenedTopic() Topic { return Topic{kind: topicNodeOpened} }
+
+// freeDiskTopic is each change to the free disks of a class.
+func freeDiskTopic(class structs.ClassID) Topic { return Topic{kind: topicFreeDisk, id: string(class)} }
 
 // Watch is a subscription to topics. To miss nothing, subscribe first and then
 // read the state.

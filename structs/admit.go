@@ -27,9 +27,8 @@ type Admission struct {
 	nodeLevel, agentLevel Level
 	// onAllNodes is an objection that no node can overcome.
 	onAllNodes Verdict
-	// boundFor is set if the node decides which disk a volume gets. Its volumes then say
-	// little, and each node is judged by the admission that this returns.
-	boundFor func(*Node) *Admission
+	// choice is set if the node decides which disk a volume gets. See [Admission.On].
+	choice *diskChoice
 }
 
 // requestedVolume is all that a request asks of one volume, which it may claim under several
@@ -121,23 +120,10 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 			}
 		}
 		if len(unbound) > 0 {
-			a.boundFor = admitBound(disks, unbound, *request, options)
+			a.choice = &diskChoice{disks, unbound, *request, options}
 		}
 	}
 	return a
-}
-
-func admitBound(disks diskFacts, unbound []VolumeKey, request Request, options AdmitOptions) func(*Node) *Admission {
-	return func(node *Node) *Admission { return Admit(disks.BoundFor(unbound, node), &request, options) }
-}
-
-// On returns the admission as it is once each volume that binds on first use has the disk
-// that it would get for the node.
-func (a *Admission) On(node *NodeFacts) *Admission {
-	if a.boundFor == nil || node == nil {
-		return a
-	}
-	return a.boundFor(node.node)
 }
 
 // checkReady says why the volume takes no claim at all.

@@ -11,7 +11,7 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 	if node == nil {
 		return Verdict{cause: pluginMissing}
 	}
-	if a.boundFor != nil {
+	if a.choice != nil {
 		return a.On(node).Check(node)
 	}
 	var verdict Verdict

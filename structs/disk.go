@@ -106,7 +106,7 @@ func (m *DiskMatch) validate(spec *VolumeSpec) error {
 		require(spec.ExternalID == "" && spec.Node == "", "it asks for a matching disk, so it can't have an external ID or a node"),
 		require(!spec.Inline, "it asks for a matching disk, so it can't be inline"),
 		require(m.Disk == "" || !m.OrCreate, "it names a disk, so it can't be created instead"),
-		validateEach(m.Selector, func(r *LabelRule) error { return checkID("a selector's key", r.Key) }))
+		require(len(m.Selector) <= maxLabels, "its selector has more than 64 rules"), validateEach(m.Selector, (*LabelRule).validate))
 }
 
 func (m *DiskMatch) clone() *DiskMatch {
@@ -128,6 +128,11 @@ type LabelRule struct {
 	Key    string   `json:"key"`
 	Values []string `json:"values,omitempty"`
 	Not    bool     `json:"not,omitempty"`
+}
+
+func (r *LabelRule) validate() error {
+	return cmp.Or(checkID("a selector's key", r.Key),
+		validateEach(r.Values, func(value *string) error { return checkText("a selector's value", *value) }))
 }
 
 // Matches reports whether the labels keep the rule.

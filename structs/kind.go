@@ -130,7 +130,7 @@ type KindVerdict struct {
 // the kind leaves out: a node's free space, its free disks, or more than a few free
 // attach slots.
 func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
-	if a.boundFor != nil {
+	if a.choice != nil {
 		return KindVerdict{}
 	}
 	verdict := KindVerdict{Verdict: a.Check(node.representative), Exact: true}
@@ -161,7 +161,7 @@ func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 // the same in the facts of both.
 func (a *Admission) Alike(other *Admission) bool {
 	if a.onAllNodes != other.onAllNodes || a.nodeLevel != other.nodeLevel || a.agentLevel != other.agentLevel ||
-		len(a.volumes) != len(other.volumes) || a.boundFor != nil || other.boundFor != nil {
+		len(a.volumes) != len(other.volumes) || !a.choosesAlike(other) {
 		return false
 	}
 	for i := 0; i < len(a.volumes) && !a.Hopeless(); i++ {

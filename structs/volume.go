@@ -53,8 +53,10 @@ type VolumeStatus struct {
 	// Disk is the registered disk that the volume is bound to, if any.
 	Disk DiskID `json:"disk,omitempty"`
 	// SameAs makes this a second name for a volume of another namespace. The claims of
-	// both are rows of that volume, and count against its limits.
+	// both are rows of that volume, and count against the limits of both.
 	SameAs *VolumeKey `json:"same_as,omitempty"`
+	// Shared marks a volume that has had a second name.
+	Shared bool `json:"shared,omitempty"`
 	// Unnamed marks a volume that has been deleted, and stays only until the claims that
 	// were made under its other names have ended.
 	Unnamed bool `json:"unnamed,omitempty"`

@@ -87,6 +87,8 @@ type Mount struct {
 	Target Target
 	// Warning is [Result.Warning], unless the mount was adopted.
 	Warning string
+	// Volume is the disk's volume as the claim names it.
+	Volume structs.VolumeKey
 }
 
 // Status is how far an owner's mounts have come.
@@ -136,7 +138,7 @@ func (m *Mounter) Status(id structs.OwnerID) Status {
 	}
 	mounts := make([]Mount, len(claims))
 	for i, c := range claims {
-		mounts[i] = Mount{c.volume.disk, c.target, c.warning}
+		mounts[i] = Mount{c.volume.disk, c.target, c.warning, c.source()}
 	}
 	slices.SortFunc(mounts, func(a, b Mount) int { return cmp.Compare(a.Target.Claim.Key.Name, b.Target.Claim.Key.Name) })
 	return Status{State: Ready, Mounts: mounts}
@@ -156,11 +158,19 @@ func (m *Mounter) Mounted(key structs.ClaimKey) (Mount, bool) {
 	if o := m.owners[key.Owner]; o != nil {
 		for _, c := range o.claims {
 			if c.ref.Key == key && c.phase == ready && !c.leaving() {
-				return Mount{c.volume.disk, c.target, c.warning}, true
+				return Mount{c.volume.disk, c.target, c.warning, c.source()}, true
 			}
 		}
 	}
 	return Mount{}, false
+}
+
+// source is the share's first name until a view has said which was claimed.
+func (c *claim) source() structs.VolumeKey {
+	if c.row != nil {
+		return c.row.Source()
+	}
+	return c.volume.disk.Volume
 }
 
 func (c *claim) usable() bool {
@@ -169,7 +179,7 @@ func (c *claim) usable() bool {
 
 // status is that of a claim that isn't usable.
 func (c *claim) status() Status {
-	s := Status{Claim: c.ref.Key.Name, Volume: c.volume.disk.Volume, Failure: cmp.Or(c.refusal, c.failure)}
+	s := Status{Claim: c.ref.Key.Name, Volume: c.source(), Failure: cmp.Or(c.refusal, c.failure)}
 	if a := c.volume.row; c.row != nil && a.State != structs.AttachmentAttached {
 		s.Failure = a.Failure
 	}
