@@ -89,6 +89,12 @@ func (s *Snapshot) unappliedOfVolume(v *structs.Volume, spec *structs.VolumeSpec
 		texts = append(texts, fmt.Sprintf("volume %s ", v.Key())+fmt.Sprintf(format, args...))
 	}
 	exists := v.Status.ExternalID != ""
+	if !template && exists && spec.Match != nil && (v.Status.Disk != "" || v.Status.CreateName == "") {
+		if fields := fieldsBeyond(v.Spec, leftToDisk(*spec)); len(fields) > 0 {
+			say("has the %s of its disk, not those that it asks for; change the disk", strings.Join(fields, ", "))
+		}
+		return texts
+	}
 	if template || exists && comesWithoutItsDisk(v, spec) {
 		origin := "claim, which is bound to a disk that exists"
 		if template {
@@ -134,10 +140,21 @@ func (s *Snapshot) unappliedOfVolume(v *structs.Volume, spec *structs.VolumeSpec
 	return texts
 }
 
+// leftToDisk returns the part of a request that gives way to a bound disk's own values.
+func leftToDisk(spec structs.VolumeSpec) structs.VolumeSpec {
+	return structs.VolumeSpec{
+		Mount: spec.Mount, Parameters: spec.Parameters, Context: spec.Context, Secrets: spec.Secrets, Node: spec.Node, Reclaim: spec.Reclaim,
+	}
+}
+
 // fieldsNotHeld names what a template or claim asks for that the volume lacks. What a command
 // has changed since the volume was made from it doesn't count.
 func fieldsNotHeld(v *structs.Volume, spec *structs.VolumeSpec) []string {
 	asked := changed(spec, func(s *structs.VolumeSpec) { s.Capacity, s.Unavailable, s.Name = structs.CapacityRange{}, "", "" })
+	if asked.Match = nil; v.Status.CreateName == "" && spec.Match != nil {
+		// Its disk may be one that was meant for it, and those needn't match.
+		asked.Class, asked.Capabilities, asked.Binding = "", nil, ""
+	}
 	if last := v.Status.Registered; last != nil && sameAttributes(last, tuningOf(spec)) {
 		asked.MutableParameters, asked.AttributesClass = nil, ""
 	}

@@ -9,6 +9,10 @@ type Bundle struct {
 	// Disks holds the PersistentVolumes, if [Options.State] can store them. Each claim then
 	// has a [structs.DiskMatch], and the state binds. Register them before Volumes.
 	Disks []structs.DiskSpec
+	// OtherClasses holds the classes that have a Kind, and Snapshots the volume snapshots,
+	// if [Options.State] can store them. Register the first before Volumes, and the second after.
+	OtherClasses []structs.Class
+	Snapshots    []structs.SnapshotSpec
 	// Volumes leaves out the volumes that a workload's templates make, which
 	// come with its requests.
 	Volumes []structs.VolumeSpec
@@ -25,15 +29,28 @@ type Bundle struct {
 	// a volume that has a Match: they depend on its disk, and are in its stored spec.
 	Missing []Missing
 
-	volumeAt map[structs.VolumeKey]Position
-	diskAt   map[structs.DiskID]Position
-	classAt  map[structs.ClassID]Position
+	volumeAt     map[structs.VolumeKey]Position
+	diskAt       map[structs.DiskID]Position
+	classAt      map[structs.ClassID]Position
+	otherClassAt map[classKey]Position
+	snapshotAt   map[structs.SnapshotKey]Position
 }
 
 // VolumePosition says where one of Volumes is declared.
 func (b *Bundle) VolumePosition(key structs.VolumeKey) Position {
 	key.Namespace = key.Namespace.OrDefault()
 	return b.volumeAt[key]
+}
+
+// OtherClassPosition says where one of OtherClasses is declared.
+func (b *Bundle) OtherClassPosition(class *structs.Class) Position {
+	return b.otherClassAt[classKey{class.Kind, class.ID}]
+}
+
+// SnapshotPosition says where one of Snapshots is declared.
+func (b *Bundle) SnapshotPosition(key structs.SnapshotKey) Position {
+	key.Namespace = key.Namespace.OrDefault()
+	return b.snapshotAt[key]
 }
 
 // ClassPosition says where one of Classes is declared.

@@ -16,6 +16,7 @@ type volumeClaim struct {
 	volumeName string
 	uid        string
 	selector   []structs.LabelRule
+	labels     map[string]string
 	// unsupportedSource describes a dataSource that no CSI call can read from.
 	unsupportedSource string
 }
@@ -29,12 +30,13 @@ func (l *loader) readClaim(object syntax.Value) {
 
 func readVolumeClaim(object syntax.Value) volumeClaim {
 	v := specOf(object, syntax.Keys{
-		Read:    "accessModes volumeMode resources storageClassName volumeName selector dataSource dataSourceRef",
-		Skipped: "volumeAttributesClassName",
+		Read: "accessModes volumeMode resources storageClassName volumeName selector dataSource dataSourceRef volumeAttributesClassName",
 	})
 	meta, resources := readMeta(object), v.Get("resources").Check(syntax.Keys{Read: "requests limits", Skipped: "claims"})
 	claim := volumeClaim{volumeName: v.Get("volumeName").Text(), uid: meta.Get("uid").Text(), selector: readSelector(v.Get("selector"))}
 	claim.spec.Capabilities = readAccessModes(v)
+	claim.spec.AttributesClass = structs.ClassID(v.Get("volumeAttributesClassName").Text())
+	claim.labels = meta.StringMap("labels")
 	claim.spec.Class, claim.classGiven = readClassName(meta, v)
 
 	capacity := structs.CapacityRange{MinBytes: readStorage(resources.Get("requests")), MaxBytes: readStorage(resources.Get("limits"))}

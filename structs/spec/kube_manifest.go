@@ -16,7 +16,11 @@ type manifests struct {
 	volumes   registry[string, persistentVolume]
 	claims    registry[structs.VolumeKey, volumeClaim]
 	workloads registry[jobKey, kubeWorkload]
-	secrets   registry[structs.SecretRef, map[string]structs.Secret]
+	// otherClasses holds the classes of attributes and of snapshots.
+	otherClasses registry[classKey, structs.Class]
+	snapshots    registry[structs.SnapshotKey, volumeSnapshot]
+	contents     registry[structs.SnapshotKey, snapshotContent]
+	secrets      registry[structs.SecretRef, map[string]structs.Secret]
 
 	// autoscalers holds each under the workload that it scales.
 	autoscalers map[jobKey]declaration[autoscaler]
@@ -31,7 +35,7 @@ type manifests struct {
 	gceDisks map[structs.ExternalID]bool
 }
 
-const manifestKinds = "StorageClass PersistentVolume PersistentVolumeClaim Secret Pod Deployment ReplicaSet " +
+const manifestKinds = "StorageClass VolumeAttributesClass PersistentVolume PersistentVolumeClaim Secret Pod Deployment ReplicaSet " +
 	"ReplicationController StatefulSet DaemonSet Job CronJob"
 
 func isManifest(v syntax.Value) bool {
@@ -47,15 +51,21 @@ func (l *loader) readManifest(v syntax.Value, listKind string) {
 		v.Check(syntax.Keys{Read: "kind", Partial: true}).Failf("the manifest has no kind")
 		return
 	}
-	builtIn := isBuiltIn(v.Get("apiVersion").Text())
-	if itemKind, isList := strings.CutSuffix(written, "List"); isList && (builtIn || itemKind == "") {
+	builtIn, ofSnapshots := isBuiltIn(v.Get("apiVersion").Text()), isSnapshotAPI(v.Get("apiVersion").Text())
+	if itemKind, isList := strings.CutSuffix(written, "List"); isList && (builtIn || ofSnapshots || itemKind == "") {
 		for _, item := range v.Check(syntax.Keys{Read: "items", Partial: true}).Get("items").Items() {
 			l.readManifest(item, itemKind)
 		}
 		return
 	}
 	kind, edits := syntax.Nearest(written, strings.Fields(manifestKinds))
-	switch {
+	switch near, off := syntax.Nearest(written, strings.Fields(snapshotKinds)); {
+	case (builtIn || ofSnapshots) && off == 0:
+		l.readSnapshotKind(v, near)
+	case ofSnapshots:
+		v.Get("kind").Failf("unknown kind %s; did you mean %q?", syntax.Quote(written), near)
+	case off == 0:
+		v.Warnf("a %s of %s is skipped: it isn't Kubernetes' own", near, syntax.Quote(v.Get("apiVersion").Text()))
 	case !builtIn && edits == 0:
 		v.Warnf("a %s of %s is skipped: it isn't Kubernetes' own", kind, syntax.Quote(v.Get("apiVersion").Text()))
 	case !builtIn || edits > 1+len(kind)/10:
@@ -64,6 +74,8 @@ func (l *loader) readManifest(v syntax.Value, listKind string) {
 		v.Get("kind").Failf("unknown kind %s; did you mean %q?", syntax.Quote(written), kind)
 	case kind == "StorageClass":
 		l.readStorageClass(v)
+	case kind == "VolumeAttributesClass":
+		l.readAttributesClass(v)
 	case kind == "Secret":
 		l.readSecret(v)
 	case kind == "PersistentVolume":
@@ -121,6 +133,8 @@ func specOf(object syntax.Value, keys syntax.Keys) syntax.Value {
 func (l *loader) resolveManifests() {
 	l.completeClasses()
 	l.completeVolumes()
+	l.addOtherClasses()
+	l.dropAttributesClasses()
 	b := newBinder(l)
 	b.bindClaims()
 
@@ -142,5 +156,6 @@ func (l *loader) resolveManifests() {
 	if b.matcher != nil {
 		b.matcher.warnOfUnbound()
 	}
+	l.resolveSnapshots()
 	l.findMissing(b.templates)
 }

@@ -11,6 +11,8 @@ import (
 type kubeWorkload struct {
 	count, firstOrdinal int
 	volumes             []podVolume
+	// podLabels are those by which a StatefulSet selects its pods.
+	podLabels map[string]string
 	// controller is the workload that made this one, in the output of kubectl.
 	controller jobKey
 	// idle says why the workload runs no pod, or is "".
@@ -55,6 +57,7 @@ func (l *loader) readKubeWorkload(object syntax.Value, kind string) {
 	case "StatefulSet":
 		spec = specOf(object, keys("template replicas volumeClaimTemplates ordinals"))
 		workload.count, templates = spec.Get("replicas").Count(1), spec.Get("volumeClaimTemplates").Items()
+		workload.podLabels = spec.Get("selector").StringMap("matchLabels")
 		workload.firstOrdinal = spec.Get("ordinals").Check(syntax.Keys{Read: "start"}).Get("start").Count(0)
 	default:
 		spec = specOf(object, keys("template replicas"))

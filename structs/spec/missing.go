@@ -53,7 +53,9 @@ func (l *loader) findMissingOf(at Position, volume structs.VolumeSpec) {
 	}
 	if id := volume.Source.Snapshot; id != "" {
 		source := structs.SnapshotKey{Namespace: key.Namespace, ID: id}
-		l.addMissing(at, Missing{Snapshot: source}, "volume %s is restored from snapshot %s, which has to be taken first", key, source)
+		if _, declared := l.bundle.snapshotAt[source]; !declared {
+			l.addMissing(at, Missing{Snapshot: source}, "volume %s is restored from snapshot %s, which has to be taken first", key, source)
+		}
 	}
 	if volume.Match != nil {
 		return

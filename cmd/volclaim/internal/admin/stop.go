@@ -22,9 +22,8 @@ func stop(s *state.Snapshot, namespace structs.Namespace, args []string) (*opera
 	var owners []structs.OwnerID
 	var elsewhere structs.Namespace
 	for a := range s.Allocations() {
-		// An owner without a job is shown, and so stopped, by its ID.
 		switch o := a.Owner; {
-		case o.Job != job && (o.Job != "" || string(o.ID) != job):
+		case !isOfJob(o, job):
 		case o.Namespace == namespace:
 			owners = append(owners, o.ID)
 		default:
@@ -41,4 +40,9 @@ func stop(s *state.Snapshot, namespace structs.Namespace, args []string) (*opera
 		op.warning = fmt.Sprintf("job %q has no allocation", job)
 	}
 	return op, nil
+}
+
+// isOfJob takes the ID of an owner that has no job, since that is how it is shown.
+func isOfJob(o structs.Owner, job string) bool {
+	return o.Job == job || o.Job == "" && string(o.ID) == job
 }

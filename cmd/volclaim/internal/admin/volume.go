@@ -16,8 +16,8 @@ import (
 
 // NewVolume returns `volclaim volume`.
 func NewVolume() *cobra.Command {
-	return subcommand.Group("volume", "List, expand, snapshot, pause and delete volumes", newVolumeList(), newVolumeDelete(),
-		newChange("delete-snapshot SNAPSHOT", "Delete a snapshot", 1, deleteSnapshot),
+	return subcommand.Group("volume", "List, expand, modify, snapshot, pause and delete volumes", newVolumeList(), newVolumeDelete(),
+		newSnapshotDelete(), newSnapshotGroup(), newSnapshotImport(), newVolumeModify(),
 		newVolumeChange("expand VOLUME SIZE", "Grow a volume to a size such as 20GiB", 2, expand),
 		newVolumeChange("snapshot VOLUME SNAPSHOT", "Take a snapshot, which a new volume can name as its source", 2, snapshot),
 		newVolumeChange("pause VOLUME", "Refuse new claims, and keep the holders", 1, pause(true)),
@@ -101,24 +101,4 @@ func newVolumeDelete() *cobra.Command {
 		})
 	cmd.Flags().BoolVar(&destroy, "destroy", false, "delete the disk even if it is retained, or was only registered")
 	return cmd
-}
-
-// untilSnapshot makes an operation that is done when the snapshot is gone or ready.
-func untilSnapshot(key structs.SnapshotKey, command structs.Command, unfinished string) *operation {
-	return &operation{commands: []structs.Command{command}, unfinished: unfinished, done: func(s *state.Snapshot) (bool, *structs.Failure) {
-		if now := s.VolumeSnapshot(key); now != nil && now.State != structs.SnapshotReady {
-			return false, now.Failure
-		}
-		return true, nil
-	}}
-}
-
-func snapshot(v *structs.Volume, args []string) (*operation, error) {
-	key := structs.SnapshotKey{Namespace: v.Spec.Namespace, ID: structs.SnapshotID(args[0])}
-	return untilSnapshot(key, &structs.CreateSnapshot{Volume: v.Key(), ID: key.ID}, "the snapshot isn't ready yet"), nil
-}
-
-func deleteSnapshot(_ *state.Snapshot, namespace structs.Namespace, args []string) (*operation, error) {
-	key := structs.SnapshotKey{Namespace: namespace, ID: structs.SnapshotID(args[0])}
-	return untilSnapshot(key, &structs.DeleteSnapshot{Snapshot: key}, "the plugin has yet to delete the snapshot"), nil
 }

@@ -33,6 +33,7 @@ type execution struct {
 	runtime   *local.Runtime
 	script    string
 	requests  []structs.Request
+	snapshots []structs.SnapshotSpec
 	workloads local.Workloads
 
 	// report shows the state while the commands ran.
@@ -55,6 +56,8 @@ func (e *execution) run(waitCtx context.Context, cmd *cobra.Command, filter sche
 		return err
 	}
 	mounted := e.mount(waitCtx, outcomes)
+	// The snapshots of volumes that were made on first use come before the commands too.
+	_, _ = target.Await(waitCtx, d, func(s *state.Snapshot) bool { return !takingSnapshots(s) })
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -78,6 +81,7 @@ func (e *execution) run(waitCtx context.Context, cmd *cobra.Command, filter sche
 	// If their claims are slow to go, undo says so at the end.
 	s, _ := e.release(unmounted, local.PluginWait)
 	e.report = output.NewOutcomeReport(s, outcomes)
+	e.failed = e.failed || lacksSnapshots(e.snapshots, s)
 	for v := range s.UnsettledVolumes() {
 		e.failed = e.failed || unfinished(v)
 	}
@@ -87,7 +91,7 @@ func (e *execution) run(waitCtx context.Context, cmd *cobra.Command, filter sche
 	return context.Cause(ctx)
 }
 
-// awaitVolumes returns once each volume that can be made without a workload has been.
+// awaitVolumes returns once each volume and snapshot that can be made without a workload has been.
 func (e *execution) awaitVolumes(waitCtx context.Context) {
 	_, _ = target.Await(waitCtx, e.runtime.Dir, func(s *state.Snapshot) bool {
 		for v := range s.UnsettledVolumes() {
@@ -95,7 +99,7 @@ func (e *execution) awaitVolumes(waitCtx context.Context) {
 				return false
 			}
 		}
-		return true
+		return !takingSnapshots(s)
 	})
 }
 

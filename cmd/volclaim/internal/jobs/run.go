@@ -136,7 +136,7 @@ func (r *runCommand) owners() []structs.OwnerID {
 }
 
 func (r *runCommand) runOn(cmd *cobra.Command, d *local.DataDir) (_ *execution, err error) {
-	e := &execution{script: r.script, requests: r.sub.requests}
+	e := &execution{script: r.script, requests: r.sub.requests, snapshots: r.files.Snapshots}
 	config := local.RuntimeConfig{Nodes: r.nodes, Secrets: r.files.Secrets, OnStop: e.workloads.Stop, OnLost: e.workloads.StopOnLostMount}
 	if r.trace != "" {
 		trace, createErr := local.CreateTrace(r.trace)

@@ -20,15 +20,24 @@ type submission struct {
 	// registered is the state as it would be after them.
 	registered *state.Snapshot
 	requests   []structs.Request
+	// unapplied tells of the changes that the storage won't follow.
+	unapplied []spec.Warning
 }
 
 func newSubmission(files *spec.Bundle, nodes []structs.NodeID, s *state.Snapshot) (*submission, error) {
 	sub := &submission{registered: s}
+	if err := sub.addOtherClasses(files); err != nil {
+		return nil, err
+	}
 	if err := sub.addStorage(files); err != nil {
 		return nil, err
 	}
-	var err error
+	err := sub.addSnapshots(files)
+	if err != nil {
+		return nil, err
+	}
 	sub.requests, err = requestsOf(files.Workloads, nodes, sub.registered)
+	sub.findUnapplied(files, s)
 	return sub, err
 }
 
@@ -45,6 +54,7 @@ func (sub *submission) warn(cmd *cobra.Command, files *spec.Bundle) {
 	warnOfEach(cmd, stillMissing(files, sub.registered))
 	warnOfEach(cmd, unfilledTemplates(files, sub.registered))
 	warnOfEach(cmd, slices.Concat(idleDisks(files, sub.registered), waitingClaims(files, sub.registered)))
+	warnOfEach(cmd, slices.Concat(sub.unapplied, sub.waitingSnapshots(files)))
 	var warnings []spec.Warning
 	// The reader has told of the twins whose external IDs are among the files.
 	told := make(map[structs.VolumeKey]bool)

@@ -91,6 +91,9 @@ func PluginsInUse(files *spec.Bundle, s *state.Snapshot) map[structs.PluginID]bo
 	for d := range s.Disks() {
 		ids[d.Spec.Volume.Plugin] = true
 	}
+	for i := range files.Snapshots {
+		ids[files.Snapshots[i].Plugin] = true
+	}
 	for c := range s.Classes() {
 		ids[c.Plugin] = true
 	}

@@ -37,7 +37,8 @@ func ProblemsOf(s *state.Snapshot) []Problem {
 		}
 	}
 	for v := range s.VolumeSnapshots() {
-		if v.Failure != nil {
+		// A member only repeats the failure of its group.
+		if v.Failure != nil && v.Group == "" {
 			add(v.Failure, structs.VolumeKey{Namespace: v.Key.Namespace, ID: v.Volume}, v.Node, fmt.Sprintf("snapshot %s is %s", v.Key, v.State))
 		}
 	}

@@ -40,6 +40,9 @@ type volumeReport struct {
 	CapacityBytes    int64                `json:"capacity_bytes,omitempty"`
 	Topologies       []structs.Topology   `json:"topologies,omitempty"`
 	Disk             structs.DiskID       `json:"disk,omitempty"`
+	AttributesClass  structs.ClassID      `json:"attributes_class,omitempty"`
+	// Modifying says that the plugin has yet to apply new parameters.
+	Modifying bool `json:"modifying,omitempty"`
 }
 
 // ownerReport names an allocation. It keeps the owner too, for sorting and for tables.
@@ -85,6 +88,9 @@ type snapshotReport struct {
 	State      structs.SnapshotState `json:"state"`
 	ExternalID structs.ExternalID    `json:"external_id"`
 	SizeBytes  int64                 `json:"size_bytes"`
+	// Members are set for a group, and Group for each of them.
+	Members []structs.SnapshotID `json:"members,omitempty"`
+	Group   structs.SnapshotID   `json:"group,omitempty"`
 }
 
 // newReport lists the state's volumes, and no allocation yet.
@@ -103,11 +109,11 @@ func newReport(s *state.Snapshot) *Report {
 			Writers: usage.Writers, Readers: usage.Readers,
 			FreeWriters: orNull(usage.FreeWriters(&first.Spec)), FreeReaders: orNull(usage.FreeReaders(&first.Spec)),
 			State: v.Status.State, Paused: v.Status.Paused, CapacityBytes: v.Status.CapacityBytes, Topologies: v.Status.Topologies,
-			Disk: v.Status.Disk,
+			Disk: v.Status.Disk, AttributesClass: v.Spec.AttributesClass, Modifying: v.Status.Modification != nil,
 		})
 	}
 	for v := range s.VolumeSnapshots() {
-		r.Snapshots = append(r.Snapshots, snapshotReport{v.Key.Namespace, v.Key.ID, v.Volume, v.State, v.ExternalID, v.SizeBytes})
+		r.Snapshots = append(r.Snapshots, snapshotReport{v.Key.Namespace, v.Key.ID, v.Volume, v.State, v.ExternalID, v.SizeBytes, v.Members, v.Group})
 	}
 	return r
 }

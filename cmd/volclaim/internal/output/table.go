@@ -142,7 +142,11 @@ func volumeRow(group []volumeReport) string {
 
 func snapshotRow(group []snapshotReport) string {
 	s := group[0]
-	return cells(qualified(s.Namespace, s.ID), string(s.Volume), Size(s.SizeBytes), string(s.State))
+	volume := cmp.Or(string(s.Volume), "(imported)")
+	if len(s.Members) > 0 {
+		volume = "(group of " + strconv.Itoa(len(s.Members)) + ")"
+	}
+	return cells(qualified(s.Namespace, s.ID), volume, Size(s.SizeBytes), string(s.State))
 }
 
 // name names count allocations of o's group, of which o is the first.
