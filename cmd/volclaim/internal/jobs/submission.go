@@ -55,6 +55,7 @@ func (sub *submission) warn(cmd *cobra.Command, files *spec.Bundle) {
 	warnOfEach(cmd, unfilledTemplates(files, sub.registered))
 	warnOfEach(cmd, slices.Concat(idleDisks(files, sub.registered), waitingClaims(files, sub.registered)))
 	warnOfEach(cmd, slices.Concat(sub.unapplied, sub.waitingSnapshots(files)))
+	warnOfEach(cmd, beyondCount(files.Workloads, sub.registered))
 	var warnings []spec.Warning
 	// The reader has told of the twins whose external IDs are among the files.
 	told := make(map[structs.VolumeKey]bool)
@@ -74,6 +75,34 @@ func (sub *submission) warn(cmd *cobra.Command, files *spec.Bundle) {
 		}
 	}
 	warnOfEach(cmd, warnings)
+}
+
+// beyondCount tells of allocations from an earlier call that the files no longer ask for.
+// Placing stops nothing, since only the host knows when a volume is no longer in use.
+func beyondCount(workloads []spec.Workload, s *state.Snapshot) []spec.Warning {
+	placed := make(map[structs.Owner][]structs.Owner)
+	for a := range s.Allocations() {
+		if o := a.Owner; !a.Releasing {
+			group := structs.Owner{Namespace: o.Namespace, Job: o.Job, Group: o.Group}
+			placed[group] = append(placed[group], o)
+		}
+	}
+	var warnings []spec.Warning
+	for i := range workloads {
+		w, n := &workloads[i], 0
+		for _, o := range placed[structs.Owner{Namespace: w.Namespace, Job: w.Job, Group: w.Group}] {
+			// Workloads of two kinds may have the same names.
+			if !w.PerNode && o.Index >= w.Count && o.ID == w.Request(o.Index).Owner.ID {
+				n++
+			}
+		}
+		if n > 0 {
+			warnings = append(warnings, spec.Warning{Position: w.Position, Text: fmt.Sprintf(
+				"job %q keeps %s beyond its count of %d, with any claims; `volclaim stop` releases the whole job",
+				w.Job, output.Plural(n, "allocation"), w.Count)})
+		}
+	}
+	return warnings
 }
 
 // firstName is the same for all names of one share.
