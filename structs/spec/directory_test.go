@@ -60,6 +60,7 @@ func TestAnotherToolsFileSaysWhatToRun(t *testing.T) {
 		{"release", "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease", "helm template"},
 		{"stack.yaml", "name: shop\nservices: {db: {}}\nvolumes: {data: {}}", "kompose convert"},
 		{"stack.json", `{"services": {"db": {}}, "volumes": {"data": {}}}`, "kompose convert"},
+		{"secret", "kind: Secret\nmetadata: {name: s}\nstringData: {a: 'ENC[x]'}\nsops: {version: 3}", "sops --decrypt"},
 		{"metadata.hcl", "pack {\nname = \"app\"\n}", "nomad-pack render"},
 	} {
 		dir := directory(t, map[string]string{test.name: test.text, "pod": object("Pod", "p", "")})

@@ -45,9 +45,14 @@ func readVolumeClaim(object syntax.Value) volumeClaim {
 	}
 	claim.spec.Capacity = capacity
 
-	if source, ok := v.First("dataSource", "dataSourceRef"); ok {
-		claim.readDataSource(source, meta.namespace)
+	// Kubernetes copies each of the two keys to the other, so its output has both.
+	source, ref := v.Get("dataSource"), v.Get("dataSourceRef")
+	if len(source.Entries()) == 0 {
+		source = ref
+	} else if len(ref.Entries()) > 0 && (ref.Get("kind").Text() != source.Get("kind").Text() || ref.Get("name").Text() != source.Get("name").Text()) {
+		ref.Failf("dataSource and dataSourceRef name different sources; keep one")
 	}
+	claim.readDataSource(source, meta.namespace)
 	return claim
 }
 

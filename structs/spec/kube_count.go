@@ -46,11 +46,34 @@ func readJobCount(spec, status syntax.Value) int {
 	return count
 }
 
-// isPart reports whether the workload's owner is among the files, and stands for it.
+// deploymentOf finds a pod's Deployment in files that leave the ReplicaSet out, as those of
+// `kubectl get deployments,pods` do. A ReplicaSet is named after it, with the pod's hash.
+func deploymentOf(pod objectMeta, controller jobKey) jobKey {
+	name, ok := strings.CutSuffix(controller.name, "-"+pod.Get("labels").Get("pod-template-hash").Text())
+	if !ok || controller.kind != "ReplicaSet" {
+		return jobKey{}
+	}
+	return jobKey{controller.namespace, "Deployment", name}
+}
+
+// ownerOf returns the workload among the files that stands for this one, if there is one.
 // A Job runs on after its CronJob has been suspended.
-func (l *loader) isPart(w *kubeWorkload) bool {
-	owner, ok := l.kube.workloads.byKey[w.controller]
-	return ok && (w.controller.kind != "CronJob" || owner.value.idle != suspended)
+func (l *loader) ownerOf(w *kubeWorkload) (jobKey, bool) {
+	if owner, ok := l.kube.workloads.byKey[w.controller]; ok {
+		return w.controller, w.controller.kind != "CronJob" || owner.value.idle != suspended
+	}
+	return w.deployment, l.kube.workloads.has(w.deployment)
+}
+
+// startsBeforeItStops reports whether a Deployment's spec asks for an update that keeps a
+// lone pod until its successor runs. A share of one pod is rounded down.
+func startsBeforeItStops(spec syntax.Value) bool {
+	strategy := spec.Get("strategy")
+	if strategy.Get("type").Text() != "RollingUpdate" && !strategy.Get("rollingUpdate").Present() {
+		return false
+	}
+	surge, down := strategy.Get("rollingUpdate").Get("maxSurge").Text(), strategy.Get("rollingUpdate").Get("maxUnavailable").Text()
+	return strings.TrimSuffix(surge, "%") != "0" && (down == "" || down == "0" || strings.HasSuffix(down, "%") && down != "100%")
 }
 
 // autoscaler is the range in which a workload's count is kept.
@@ -65,8 +88,8 @@ func (l *loader) readAutoscaler(object syntax.Value) {
 	}
 	target := spec.Get("scaleTargetRef")
 	key := jobKey{readMeta(object).namespace, target.Get("kind").Text(), target.Get("name").Text()}
-	if first, ok := l.kube.autoscalers[key]; !ok {
-		l.kube.autoscalers[key] = declaration[autoscaler]{l.at(object), scaler}
+	if first, ok := l.kube.autoscalers.byKey[key]; !ok {
+		l.kube.autoscalers.add(l, l.at(object), "the autoscaler", key, scaler)
 	} else if first.value != scaler {
 		object.Warnf("the autoscaler is skipped: %s %s has one at %s", syntax.Clip(key.kind), syntax.Quote(key.name), first.at)
 	}
@@ -75,7 +98,7 @@ func (l *loader) readAutoscaler(object syntax.Value) {
 // settleCount gives a workload the count that it has once all files are applied.
 func (l *loader) settleCount(key jobKey, at Position, w *kubeWorkload) {
 	// An autoscaler leaves a workload alone that has been scaled to zero.
-	if scaler, ok := l.kube.autoscalers[key]; ok && w.count > 0 {
+	if scaler, ok := l.kube.autoscalers.byKey[key]; ok && w.count > 0 {
 		w.count = min(max(w.count, scaler.value.least), scaler.value.most)
 	}
 	if w.idle != "" {
@@ -85,9 +108,23 @@ func (l *loader) settleCount(key jobKey, at Position, w *kubeWorkload) {
 	}
 }
 
-func (l *loader) cautionOfAutoscaler(key jobKey, w *Workload) {
-	if scaler, ok := l.kube.autoscalers[key]; ok && w.Count > 0 && scaler.value.most > w.Count {
+// cautionOfMorePods notes what may start a pod beyond the workload's count.
+func (l *loader) cautionOfMorePods(key jobKey, w *Workload, surges bool) {
+	if surges && w.Count > 0 {
+		const text = "a RollingUpdate starts a pod before it stops the old one, so it could never finish"
+		l.cautions = append(l.cautions, caution{Warning{w.Position, text}, w.Namespace, w.volumes, true})
+	}
+	if scaler, ok := l.kube.autoscalers.byKey[key]; ok && w.Count > 0 && scaler.value.most > w.Count {
 		text := fmt.Sprintf("the autoscaler may raise the replicas to %d, and the new pods would be blocked", scaler.value.most)
 		l.cautions = append(l.cautions, caution{Warning{scaler.at, text}, w.Namespace, w.volumes, false})
+	}
+}
+
+func (l *loader) warnOfIdleAutoscalers() {
+	for _, key := range l.kube.autoscalers.keys {
+		if !l.kube.workloads.has(key) {
+			l.warnf(l.kube.autoscalers.byKey[key].at, "the autoscaler is skipped: %s %s is not among the files",
+				syntax.Clip(key.kind), syntax.Quote(key.name))
+		}
 	}
 }

@@ -49,6 +49,29 @@ func TestAutoscalerKeepsTheCountInItsRange(t *testing.T) {
 	equal(t, parse(t, object("Deployment", "w, namespace: other", podTemplate), scaler).Workloads[0].Count, 1)
 	exclusive := strings.Replace(claim("c", "1", ""), "Once", "OncePod", 1)
 	warns(t, parse(t, autoscaler("maxReplicas: 4"), object("Deployment", "w", podTemplate), exclusive), "f1:1: the autoscaler may raise the replicas to 4")
-	warns(t, parse(t, scaler, autoscaler("maxReplicas: 9")), "has one at f1:1")
+	warns(t, parse(t, scaler, autoscaler("maxReplicas: 9")), "has one at f1:1", `Deployment "w" is not among the files`)
 	refusal{autoscaler("minReplicas: 2, maxReplicas: 1"), 4, "above maxReplicas"}.check(t)
+}
+
+func TestPodIsAPartOfItsDeploymentWithoutTheReplicaSet(t *testing.T) {
+	pod := object("Pod", "w-5d9-x, labels: {pod-template-hash: 5d9}, ownerReferences: [{kind: ReplicaSet, name: w-5d9}]", claimedVolume)
+	bundle := parse(t, pod, object("Deployment", "w", podTemplate))
+	equal(t, allocations(bundle), []string{"w.w[0] c"})
+	warns(t, bundle, `a part of Deployment "w"`)
+	equal(t, len(parse(t, pod, object("Deployment", "other", podTemplate)).Workloads), 2)
+}
+
+func TestRollingUpdateThatCannotFinishIsWarnedOf(t *testing.T) {
+	exclusive, never := strings.Replace(claim("c", "1", ""), "Once", "OncePod", 1), []string{"could never finish"}
+	for strategy, want := range map[string][]string{
+		"type: RollingUpdate":                  never,
+		"rollingUpdate: {maxUnavailable: 50%}": never,
+		"rollingUpdate: {maxUnavailable: 1}":   nil,
+		"rollingUpdate: {maxSurge: 0}":         nil,
+		"type: Recreate":                       nil,
+	} {
+		deployment := object("Deployment", "w", "strategy: {"+strategy+"}, "+podTemplate)
+		warns(t, parse(t, deployment, exclusive), want...)
+		warns(t, parse(t, deployment, claim("c", "1", "")))
+	}
 }

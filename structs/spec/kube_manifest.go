@@ -23,7 +23,7 @@ type manifests struct {
 	secrets      registry[structs.SecretRef, map[string]structs.Secret]
 
 	// autoscalers holds each under the workload that it scales.
-	autoscalers map[jobKey]declaration[autoscaler]
+	autoscalers registry[jobKey, autoscaler]
 	// skippedKinds holds the kinds of which one warning stands for all objects.
 	skippedKinds map[string]bool
 	// insertAt holds, for each workload, how many Nomad groups came before it.
@@ -85,6 +85,9 @@ func (l *loader) readManifest(v syntax.Value, listKind string) {
 	default:
 		l.readKubeWorkload(v, kind)
 	}
+	if builtIn && slices.Contains([]string{"StorageClass", "PersistentVolume", "PersistentVolumeClaim"}, written) {
+		v.Try(func() { warnOfStorage(v, written) })
+	}
 }
 
 // isBuiltIn keeps out custom resources, which reuse names such as Job.
@@ -143,15 +146,16 @@ func (l *loader) resolveManifests() {
 	for _, key := range l.kube.workloads.keys {
 		slot := l.kube.insertAt[key]
 		workloads, next = append(workloads, l.bundle.Workloads[next:slot]...), slot
-		if workload := l.kube.workloads.byKey[key]; l.isPart(&workload.value) {
-			l.warnf(workload.at, "%s %s is skipped: it is a part of %s %s", key.kind, syntax.Quote(key.name),
-				workload.value.controller.kind, syntax.Quote(workload.value.controller.name))
+		workload := l.kube.workloads.byKey[key]
+		if owner, ok := l.ownerOf(&workload.value); ok {
+			l.warnf(workload.at, "%s %s is skipped: it is a part of %s %s", key.kind, syntax.Quote(key.name), owner.kind, syntax.Quote(owner.name))
 		} else {
 			l.settleCount(key, workload.at, &workload.value)
 			workloads = append(workloads, b.workload(key, workload.at, &workload.value))
-			l.cautionOfAutoscaler(key, &workloads[len(workloads)-1])
+			l.cautionOfMorePods(key, &workloads[len(workloads)-1], workload.value.surges)
 		}
 	}
+	l.warnOfIdleAutoscalers()
 	l.bundle.Workloads = slices.Concat(workloads, l.bundle.Workloads[next:])
 	if b.matcher != nil {
 		b.matcher.warnOfUnbound()

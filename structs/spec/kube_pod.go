@@ -15,8 +15,12 @@ type kubeWorkload struct {
 	podLabels map[string]string
 	// controller is the workload that made this one, in the output of kubectl.
 	controller jobKey
+	// deployment is the Deployment that made the pod's ReplicaSet.
+	deployment jobKey
 	// idle says why the workload runs no pod, or is "".
 	idle string
+	// surges says that an update needs a new pod beside the old one.
+	surges bool
 }
 
 // podVolume is a volume of a pod that needs a claim.
@@ -68,9 +72,12 @@ func (l *loader) readKubeWorkload(object syntax.Value, kind string) {
 	}
 	meta := readNamedMeta(object, kind)
 	workload.volumes, workload.controller = readPodVolumes(pod, templates), readController(meta, kind)
+	meta.Try(func() { workload.deployment = deploymentOf(meta, workload.controller) })
 	if workload.idle = whyWorkloadIsIdle(object, pod, kind); workload.idle == "" && len(workload.volumes) > 0 {
 		warnOfPod(pod.Get("spec"), workload.volumes)
 		warnOfRetention(spec)
+		warnOfSchedule(object)
+		object.Try(func() { workload.surges = startsBeforeItStops(spec) })
 	}
 
 	key := jobKey{meta.namespace, kind, meta.name}
@@ -98,6 +105,7 @@ func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
 		spec.Warnf("the pod's spec is missing, so it claims no volume")
 	}
 	warnOfPlacement(spec)
+	warnOfHostPaths(spec)
 	var volumes []podVolume
 	names, fromTemplate := syntax.Names{}, map[string]bool{}
 	for _, template := range templates {

@@ -9,6 +9,10 @@ import (
 )
 
 func (l *loader) readSecret(v syntax.Value) {
+	if at, ok := v.First("sops"); ok {
+		at.Warnf("skipped: %s", sopsFile)
+		return
+	}
 	// A line that has lost its indentation may be a secret, so no unknown key is named.
 	v.Check(syntax.Keys{Read: "metadata data stringData", Partial: true})
 	meta, entries := readNamedMeta(v, "Secret"), map[string]structs.Secret{}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"maps"
 	"strings"
 
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
@@ -10,7 +11,14 @@ import (
 
 // claimKeys are the keys under which operators' own kinds and charts' values ask for storage.
 const claimKeys = "persistentVolumeClaim persistentVolumeClaimName existingClaim pvcName volumeClaimTemplate " +
-	"volumeClaimTemplates volumeClaimSpec dataVolumeClaimSpec dataVolumeTemplates pvcTemplate storageClass storageClassName"
+	"volumeClaimTemplates volumeClaimSpec dataVolumeClaimSpec dataVolumeTemplates pvcTemplate storageClass storageClassName " +
+	"accessModes claimName"
+
+// These reasons hold for a pod and for a Nomad task alike.
+const (
+	noRelabelling = "no volume is relabelled; give a context= among its mount options"
+	hostMounts    = "the host passes a volume's mount on to the containers"
+)
 
 // readOtherKind takes an object of a kind that declares no class, volume or workload. Most
 // have nothing to do with volumes, and pass in silence.
@@ -75,11 +83,23 @@ func warnOfPod(pod syntax.Value, volumes []podVolume) {
 	for _, v := range volumes {
 		unwarned[v.name] = true
 	}
-	if at, ok := pod.Get("securityContext").Find("seLinuxOptions"); ok {
-		at.Warnf("seLinuxOptions is skipped: no volume is relabelled; give a context= among its mount options")
+	claimed := maps.Clone(unwarned)
+	warnOfLabel := func(owner syntax.Value) {
+		if at, ok := owner.Get("securityContext").Find("seLinuxOptions"); ok {
+			at.Warnf("seLinuxOptions is skipped: %s", noRelabelling)
+		}
 	}
+	warnOfLabel(pod)
 	for _, container := range containersOf(pod) {
+		container.Try(func() { warnOfLabel(container) })
 		for _, mount := range container.Get("volumeMounts").Items() {
+			mount.Try(func() {
+				for _, option := range [][2]string{{"mountPropagation", "None"}, {"recursiveReadOnly", "Disabled"}} {
+					if at := mount.Get(option[0]); at.Text() != "" && at.Text() != option[1] && claimed[mount.Get("name").Text()] {
+						at.Warnf("%s is skipped: %s", at.Name(), hostMounts)
+					}
+				}
+			})
 			if at, ok := mount.Find("subPath", "subPathExpr"); ok && unwarned[mount.Get("name").Text()] {
 				name := mount.Get("name").Text()
 				unwarned[name] = false
@@ -89,17 +109,65 @@ func warnOfPod(pod syntax.Value, volumes []podVolume) {
 	}
 }
 
-func warnOfRetention(statefulSet syntax.Value) {
-	policy := statefulSet.Get("persistentVolumeClaimRetentionPolicy")
+// warnOfRetention takes the spec of a workload that has a claim.
+func warnOfRetention(spec syntax.Value) {
+	policy := spec.Get("persistentVolumeClaimRetentionPolicy")
 	if policy.Get("whenDeleted").Text() == "Delete" || policy.Get("whenScaled").Text() == "Delete" {
 		policy.Warnf("%s is skipped: a replica's volume stays until `volclaim volume delete`", policy.Name())
 	}
 }
 
-// warnOfInlineSource tells of a disk or share that a pod names without a claim. The node's
-// own folders, and volumes such as a configMap, are nothing that a CSI plugin would serve.
+// warnOfHostPaths gives one warning for a pod's spec, since a node's agent may have dozens.
+func warnOfHostPaths(pod syntax.Value) {
+	if at, ok := pod.Get("volumes").Find("hostPath"); ok {
+		at.Warnf("each hostPath volume of the pod is skipped: a node's own folder isn't a CSI volume")
+	}
+}
+
+// warnOfInlineSource tells of a disk or share that a pod names without a claim. Volumes such
+// as a configMap or an emptyDir are no lasting storage, and pass in silence.
 func warnOfInlineSource(v syntax.Value, name string) {
 	if at, ok := v.First(strings.Fields(usableSources + " " + skippedSources)...); ok && at.Name() != "hostPath" {
 		at.Warnf("volume %s is skipped: its %s is given in the pod; declare a PersistentVolume and a claim for it", syntax.Quote(name), at.Name())
+	}
+}
+
+// warnOfSchedule takes a workload that has a claim.
+func warnOfSchedule(object syntax.Value) {
+	if at, ok := object.Get("spec").First("schedule"); ok {
+		at.Warnf("schedule is skipped: the CronJob is placed as one run, which holds its volumes until it is stopped")
+	}
+}
+
+// warnOfStorage is for a StorageClass, a PersistentVolume or a claim.
+func warnOfStorage(object syntax.Value, kind string) {
+	meta := object.Get("metadata")
+	if at, ok := meta.First("deletionTimestamp"); ok {
+		at.Warnf("deletionTimestamp is skipped: the %s is applied as if it were to stay", kind)
+	}
+	if at := object.Get("allowVolumeExpansion"); at.Present() && !at.Bool() {
+		at.Warnf("allowVolumeExpansion is skipped: a claim that asks for more is grown if its plugin can do that")
+	}
+	for _, owner := range meta.Get("ownerReferences").Items() {
+		if kind == "PersistentVolumeClaim" && owner.Get("kind").Text() == "Pod" {
+			owner.Warnf("the claim's owner is skipped: its volume stays until `volclaim volume delete`")
+		}
+	}
+	unbound := object.Get("spec").Get("volumeName").Text() == ""
+	for _, at := range meta.Get("annotations").Entries() {
+		why := ""
+		switch key := at.Name(); {
+		case key == "volume.kubernetes.io/selected-node" && unbound:
+			why = "the node is chosen when the claim's first pod is placed"
+		case key == "pv.beta.kubernetes.io/gid":
+			why = "the host gives a pod its groups"
+		case key == "volume.alpha.kubernetes.io/storage-class":
+			why = "give a storageClassName"
+		case key == "volume.alpha.kubernetes.io/node-affinity":
+			why = "give a nodeAffinity"
+		}
+		if why != "" {
+			at.Warnf("the annotation %s is skipped: %s", at.Name(), why)
+		}
 	}
 }

@@ -64,7 +64,7 @@ func (l *loader) readPersistentVolume(object syntax.Value) {
 		pv.spec.Capabilities = readAccessModes(v)
 		pv.spec.Capacity.MinBytes = readStorage(v.Get("capacity"))
 		pv.spec.Class, _ = readClassName(meta, v)
-		pv.spec.Mount.Flags = readMountFlags(v.Get("mountOptions"))
+		pv.spec.Mount.Flags = readVolumeFlags(meta, v)
 		pv.source, pv.affinity = sources[0], readNodeAffinity(v.Get("nodeAffinity"))
 		pv.spec.Reclaim = structs.ReclaimRetain
 		switch policy := v.Get("persistentVolumeReclaimPolicy"); syntax.Word(policy, "Retain", "Delete", "Recycle") {
@@ -144,6 +144,24 @@ func readSource(v syntax.Value, spec *structs.VolumeSpec) bool {
 	return true
 }
 
+// readVolumeFlags prefers the annotation that came before mountOptions, as Kubernetes does.
+func readVolumeFlags(meta objectMeta, spec syntax.Value) []structs.Secret {
+	annotation := meta.annotation("volume.beta.kubernetes.io/mount-options").Secret()
+	if !annotation.Present() {
+		return readMountFlags(spec.Get("mountOptions"))
+	}
+	if at, ok := spec.First("mountOptions"); ok {
+		at.Warnf("mountOptions is skipped: the annotation %s takes its place", annotation.Name())
+	}
+	var flags []structs.Secret
+	for flag := range strings.SplitSeq(annotation.Literal(), ",") {
+		if flag = strings.TrimSpace(flag); flag != "" {
+			flags = append(flags, newSecret(annotation, flag))
+		}
+	}
+	return flags
+}
+
 func readPartition(source syntax.Value) map[string]string {
 	if partition := source.Get("partition"); partition.Count(0) > 0 {
 		return map[string]string{"partition": partition.Text()}
@@ -199,9 +217,11 @@ func readStorage(resources syntax.Value) int64 {
 
 // readClassName also reports whether a class is given; "" is given, and means none.
 func readClassName(meta objectMeta, spec syntax.Value) (structs.ClassID, bool) {
-	name := spec.Get("storageClassName")
+	name, annotation := spec.Get("storageClassName"), meta.annotation(classAnnotation)
 	if !name.Present() {
-		name = meta.annotation(classAnnotation)
+		name = annotation
+	} else if annotation.Present() && annotation.Text() != name.Text() {
+		annotation.Warnf("the annotation %s is skipped: storageClassName names another class; keep one", classAnnotation)
 	}
 	return structs.ClassID(name.Text()), name.Present()
 }

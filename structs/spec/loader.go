@@ -47,7 +47,7 @@ func newLoader(options Options) *loader {
 	return &loader{
 		options: options, declaredVars: map[string]bool{}, warned: map[Warning]bool{}, listedMissing: map[Missing]bool{},
 		named: map[string]bool{},
-		kube:  manifests{insertAt: map[jobKey]int{}, autoscalers: map[jobKey]declaration[autoscaler]{}, skippedKinds: map[string]bool{}},
+		kube:  manifests{insertAt: map[jobKey]int{}, skippedKinds: map[string]bool{}},
 		bundle: Bundle{
 			volumeAt: map[structs.VolumeKey]Position{}, classAt: map[structs.ClassID]Position{},
 			otherClassAt: map[classKey]Position{}, snapshotAt: map[structs.SnapshotKey]Position{},

@@ -98,6 +98,7 @@ func (l *loader) readGroup(job *nomadJob, v syntax.Value, name string, tasks []s
 	count := readGroupCount(v)
 	if len(volumes) > 0 && job.idle == "" {
 		l.warnOfGroup(job, v, count, volumes)
+		warnOfMounts(tasks, volumes)
 	}
 	l.addGroup(job, v, name, count, volumes)
 }

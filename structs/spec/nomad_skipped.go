@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 
+	"github.com/volclaim/volclaim/structs"
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
 )
 
@@ -65,10 +66,15 @@ func (l *loader) warnOfGroup(job *nomadJob, group syntax.Value, count int, volum
 		}
 	})
 	group.Try(func() {
-		if sticky := group.Block("ephemeral_disk").Get("sticky"); sticky.Bool() {
-			sticky.Warnf("the ephemeral_disk's sticky is skipped: only CSI volumes count in the choice of a node")
+		for _, key := range []string{"sticky", "migrate"} {
+			if at := group.Block("ephemeral_disk").Get(key); at.Bool() {
+				at.Warnf("the ephemeral_disk's %s is skipped: only CSI volumes count in the choice of a node", key)
+			}
 		}
 	})
+	if job.perNode && count > 1 {
+		group.Get("count").Warnf("the count is skipped: a system job has one allocation on each node")
+	}
 	for _, key := range []string{"disconnect", "stop_after_client_disconnect", "max_client_disconnect"} {
 		if at, ok := group.First(key); ok {
 			at.Warnf("%s is skipped: a lost node keeps its claims until it is fenced", at.Name())
@@ -85,6 +91,7 @@ func warnOfTask(task syntax.Value, declared syntax.Names) {
 	if at, ok := task.First("volume"); ok {
 		at.Warnf("a volume block in a task is skipped; move it into the group, and give the task a volume_mount")
 	}
+	task.Try(func() { warnOfEngineVolumes(task.Block("config")) })
 	task.Try(func() {
 		for _, mount := range task.Blocks("volume_mount", "VolumeMounts") {
 			name := mount.Get("volume").Text()
@@ -93,4 +100,54 @@ func warnOfTask(task syntax.Value, declared syntax.Names) {
 			}
 		}
 	})
+}
+
+// warnOfEngineVolumes takes a task's config, in which Docker's own volumes are asked for.
+func warnOfEngineVolumes(config syntax.Value) {
+	const why = "is skipped: the container engine serves it, not a CSI plugin"
+	if at, ok := config.First("volume_driver"); ok {
+		at.Warnf("the volume_driver's volume %s", why)
+	}
+	for _, key := range []string{"mount", "mounts"} {
+		for _, mount := range config.Blocks(key) {
+			if mount.Get("type").Text() == "volume" {
+				mount.Warnf(`a mount of type "volume" %s`, why)
+			}
+		}
+	}
+}
+
+// warnOfMounts tells of what the tasks ask of a claimed volume's mount. An allocation
+// gets one mount of each volume, and the host passes it on to the tasks.
+func warnOfMounts(tasks []syntax.Value, volumes []workloadVolume) {
+	mountsOf := map[structs.ClaimName][]syntax.Value{}
+	for _, task := range tasks {
+		task.Try(func() {
+			for _, mount := range task.Blocks("volume_mount", "VolumeMounts") {
+				name := structs.ClaimName(mount.Get("volume").Text())
+				mountsOf[name] = append(mountsOf[name], mount)
+			}
+		})
+	}
+	for i := range volumes {
+		request, readers := &volumes[i].request, 0
+		mounts := mountsOf[request.Name]
+		for _, mount := range mounts {
+			mount.Try(func() {
+				if mode := mount.Get("propagation_mode"); mode.Text() != "" && mode.Text() != "private" {
+					mode.Warnf("propagation_mode is skipped: %s", hostMounts)
+				}
+				if label := mount.Get("selinux_label"); label.Text() != "" {
+					label.Warnf("selinux_label is skipped: %s", noRelabelling)
+				}
+				if mount.Get("read_only").Bool() {
+					readers++
+				}
+			})
+		}
+		if readers > 0 && readers == len(mounts) && request.Intent != structs.IntentRead && !request.Capability.AccessMode.ReaderOnly() {
+			mounts[0].Warnf("a volume_mount's read_only is skipped: to claim volume %s as a reader, set read_only in its volume block",
+				syntax.Quote(request.Name))
+		}
+	}
 }

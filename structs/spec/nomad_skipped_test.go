@@ -13,6 +13,14 @@ func claimingJob(outer, inner string) string {
 	return "job \"j\" {\n" + outer + "\ngroup \"g\" {\n" + inner + "\nvolume \"v\" {\nsource = \"data\"\n}\n}\n}\nvariable \"unset\" {}\n"
 }
 
+func withMount(body string) string {
+	return claimingJob("", "task \"t\" {\nvolume_mount {\nvolume = \"v\"\n"+body+"\n}\n}")
+}
+
+func withConfig(body string) string {
+	return claimingJob("", "task \"t\" {\nconfig {\n"+body+"\n}\n}")
+}
+
 func apiJob(outer, inner string) string {
 	return `{"ID": "j", ` + outer + ` "TaskGroups": [{` + inner + ` "Name": "g", "Volumes": {"v": {"Source": "data"}}}]}`
 }
@@ -43,27 +51,36 @@ func TestJobThatNomadWouldNotRunPlacesNothing(t *testing.T) {
 
 func TestJobIsWarnedOfWhatBearsOnVolumes(t *testing.T) {
 	for text, want := range map[string]string{
-		claimingJob("update { canary = 1 }", ""):                            "f1:2: a canary runs beside",
-		claimingJob("", "update { canary = 1 }"):                            "f1:4: a canary runs beside",
-		claimingJob("", "scaling { max = 3 }"):                              "may raise the count to 3",
-		claimingJob(`periodic { cron = "@daily" }`, ""):                     "periodic is skipped",
-		claimingJob("parameterized {}", ""):                                 "parameterized is skipped",
-		claimingJob("multiregion {}", ""):                                   "multiregion is skipped",
-		claimingJob("id = var.unset", ""):                                   "id is skipped",
-		claimingJob(`node_pool = "gpu"`, ""):                                "node_pool is skipped",
-		claimingJob("constraint { distinct_hosts = true }", ""):             "distinct_hosts is skipped",
-		apiJob(`"Constraints": [{"Operand": "distinct_hosts"}],`, ""):       "distinct_hosts is skipped",
-		claimingJob("", "ephemeral_disk { sticky = true }"):                 "ephemeral_disk's sticky",
-		claimingJob("", `disconnect { lost_after = "1h" }`):                 "until it is fenced",
-		claimingJob("", "task \"t\" {\ncsi_plugin {}\n}"):                   "starts no plugin",
-		claimingJob("", "task \"t\" {\nvolume \"w\" {}\n}"):                 "move it into the group",
-		claimingJob("", "task \"t\" {\nvolume_mount { volume = \"w\" }\n}"): `no volume "w" to mount`,
-		jobWithSource("\"data\"\nsticky = true"):                            "sticky is skipped",
+		claimingJob("update { canary = 1 }", ""):                                           "f1:2: a canary runs beside",
+		claimingJob("", "update { canary = 1 }"):                                           "f1:4: a canary runs beside",
+		claimingJob("", "scaling { max = 3 }"):                                             "may raise the count to 3",
+		claimingJob(`periodic { cron = "@daily" }`, ""):                                    "periodic is skipped",
+		claimingJob("parameterized {}", ""):                                                "parameterized is skipped",
+		claimingJob("multiregion {}", ""):                                                  "multiregion is skipped",
+		claimingJob("id = var.unset", ""):                                                  "id is skipped",
+		claimingJob(`node_pool = "gpu"`, ""):                                               "node_pool is skipped",
+		claimingJob("constraint { distinct_hosts = true }", ""):                            "distinct_hosts is skipped",
+		apiJob(`"Constraints": [{"Operand": "distinct_hosts"}],`, ""):                      "distinct_hosts is skipped",
+		claimingJob("", "ephemeral_disk { sticky = true }"):                                "ephemeral_disk's sticky",
+		claimingJob("", `disconnect { lost_after = "1h" }`):                                "until it is fenced",
+		claimingJob("", "task \"t\" {\ncsi_plugin {}\n}"):                                  "starts no plugin",
+		claimingJob("", "task \"t\" {\nvolume \"w\" {}\n}"):                                "move it into the group",
+		claimingJob("", "task \"t\" {\nvolume_mount { volume = \"w\" }\n}"):                `no volume "w" to mount`,
+		claimingJob("", "ephemeral_disk { migrate = true }"):                               "ephemeral_disk's migrate",
+		withMount("read_only = true"):                                                      "set read_only in its volume block",
+		withMount(`propagation_mode = "bidirectional"`):                                    "f1:7: propagation_mode is skipped",
+		withMount(`selinux_label = "Z"`):                                                   "selinux_label is skipped",
+		withConfig(`volume_driver = "pxd"`):                                                "volume_driver's volume is skipped",
+		withConfig(`mount { type = "volume" }`):                                            `a mount of type "volume"`,
+		withConfig(`mounts = [{ type = "bind" }, { type = "volume" }]`):                    `a mount of type "volume"`,
+		apiJob("", `"Tasks": [{"VolumeMounts": [{"Volume": "v", "SELinuxLabel": "Z"}]}],`): "selinux_label is skipped",
+		jobWithSource("\"data\"\nsticky = true"):                                           "sticky is skipped",
 	} {
 		bundle := parse(t, text, smallVolume)
 		equal(t, allocations(bundle), []string{"j.g[0] data"})
 		warns(t, bundle, want)
 	}
+	warns(t, parse(t, claimingJob(`type = "system"`, "count = 2")), "f1:4: the count is skipped")
 }
 
 func TestJobIsNotWarnedOfAnythingElse(t *testing.T) {
@@ -71,6 +88,9 @@ func TestJobIsNotWarnedOfAnythingElse(t *testing.T) {
 		claimingJob("update { canary = 1 }", "update { canary = 0 }"),
 		claimingJob("node_pool = var.unset\nupdate { canary = var.unset }", "task \"t\" {\nvolume_mount { volume = var.unset }\n}"),
 		claimingJob(`datacenters = ["a"]`, "ephemeral_disk { size = 1 }\ntask \"t\" {\nvolume_mount { volume = \"v\" }\n}"),
+		withMount("read_only = true\n}\nvolume_mount {\nvolume = \"v\"\npropagation_mode = \"private\""),
+		strings.Replace(withMount("read_only = true"), "source", "read_only = true\nsource", 1),
+		withConfig("mount { type = \"bind\" }\nmounts = var.unset"),
 		apiJob(`"Stop": false, "Status": "running", "NodePool": "default", "Periodic": null, "Multiregion": null,`,
 			`"Update": {"Canary": 0}, "EphemeralDisk": {"Sticky": false}, "Disconnect": null, "Tasks": [{"CSIPluginConfig": null}],`),
 		"job \"j\" {\nperiodic {}\nupdate { canary = 1 }\ngroup \"g\" {\ndisconnect {}\n}\n}",

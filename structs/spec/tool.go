@@ -14,6 +14,7 @@ const (
 		"run `kubectl kustomize DIR | volclaim place -`"
 	helmChart   = "a Helm chart, which volclaim doesn't render; run `helm template NAME DIR | volclaim place -`"
 	nomadPack   = "a Nomad pack, which volclaim doesn't render; run `nomad-pack render DIR --to-dir OUT`, and give the result"
+	sopsFile    = "a Secret that SOPS has encrypted; run `sops --decrypt FILE`, and give the result"
 	composeFile = "a Compose file, which volclaim doesn't read; run `kompose convert --stdout -f FILE | volclaim place -`"
 )
 
