@@ -29,6 +29,11 @@ func (l *loader) warnOfCautions() {
 // takesOneAllocation reports whether a second request like this one would be refused.
 func (l *loader) takesOneAllocation(key structs.VolumeKey, r *structs.VolumeRequest) bool {
 	volume := l.volumes.byKey[key].value
+	if !l.volumes.has(key) {
+		if stored := l.storedVolume(key); stored != nil {
+			volume = stored.Spec
+		}
+	}
 	claim := structs.Claim{Capability: r.Capability}
 	if claim.Capability.AccessMode == "" && len(volume.Capabilities) == 1 {
 		claim.Capability = volume.Capabilities[0]

@@ -50,6 +50,7 @@ func TestAutoscalerKeepsTheCountInItsRange(t *testing.T) {
 	exclusive := strings.Replace(claim("c", "1", ""), "Once", "OncePod", 1)
 	warns(t, parse(t, autoscaler("maxReplicas: 4"), object("Deployment", "w", podTemplate), exclusive), "f1:1: the autoscaler may raise the replicas to 4")
 	warns(t, parse(t, scaler, autoscaler("maxReplicas: 9")), "has one at f1:1", `Deployment "w" is not among the files`)
+	refusal{strings.Replace(scaler, "scaler", "scalar", 1), 2, `did you mean "HorizontalPodAutoscaler"`}.check(t)
 	refusal{autoscaler("minReplicas: 2, maxReplicas: 1"), 4, "above maxReplicas"}.check(t)
 }
 

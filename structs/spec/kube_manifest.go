@@ -36,7 +36,7 @@ type manifests struct {
 }
 
 const manifestKinds = "StorageClass VolumeAttributesClass PersistentVolume PersistentVolumeClaim Secret Pod Deployment ReplicaSet " +
-	"ReplicationController StatefulSet DaemonSet Job CronJob"
+	"HorizontalPodAutoscaler ReplicationController StatefulSet DaemonSet Job CronJob"
 
 func isManifest(v syntax.Value) bool {
 	// A Helm chart's own file has an apiVersion too.
@@ -76,6 +76,8 @@ func (l *loader) readManifest(v syntax.Value, listKind string) {
 		l.readStorageClass(v)
 	case kind == "VolumeAttributesClass":
 		l.readAttributesClass(v)
+	case kind == "HorizontalPodAutoscaler":
+		l.readAutoscaler(v)
 	case kind == "Secret":
 		l.readSecret(v)
 	case kind == "PersistentVolume":

@@ -30,8 +30,6 @@ func (l *loader) readOtherKind(v syntax.Value, kind string) {
 		}
 	}
 	switch apiVersion := v.Get("apiVersion").Text(); {
-	case kind == "HorizontalPodAutoscaler":
-		l.readAutoscaler(v)
 	case kind == "ScaledObject":
 		once("a workload is placed with its own replicas")
 	case kind == "Kustomization" || strings.HasPrefix(apiVersion, "kustomize.config.k8s.io/"):
@@ -147,6 +145,9 @@ func warnOfStorage(object syntax.Value, kind string) {
 	}
 	if at := object.Get("allowVolumeExpansion"); at.Present() && !at.Bool() {
 		at.Warnf("allowVolumeExpansion is skipped: a claim that asks for more is grown if its plugin can do that")
+	}
+	if at := object.Get("spec").Get("volumeAttributesClassName"); kind == "PersistentVolume" && at.Text() != "" {
+		at.Warnf("a PersistentVolume's volumeAttributesClassName is skipped; give it to the claim")
 	}
 	for _, owner := range meta.Get("ownerReferences").Items() {
 		if kind == "PersistentVolumeClaim" && owner.Get("kind").Text() == "Pod" {

@@ -72,6 +72,7 @@ func TestStorageObjectIsWarnedOfWhatIsSkipped(t *testing.T) {
 		claimWith("annotations: {volume.alpha.kubernetes.io/storage-class: x}", ""):                   {"give a storageClassName"},
 		claimWith("annotations: {volume.beta.kubernetes.io/storage-class: x}", "storageClassName: y"): {"names another class"},
 		claimWith("annotations: {volume.beta.kubernetes.io/storage-class: x}", "storageClassName: x"): nil,
+		volumeWith("", "volumeAttributesClassName: gold"):                                             {"give it to the claim"},
 		volumeWith("annotations: {pv.beta.kubernetes.io/gid: '7'}", ""):                               {"gid is skipped"},
 		volumeWith("annotations: {volume.alpha.kubernetes.io/node-affinity: '{}'}", ""):               {"give a nodeAffinity"},
 	} {

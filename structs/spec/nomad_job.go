@@ -82,7 +82,7 @@ func (l *loader) readGroup(job *nomadJob, v syntax.Value, name string, tasks []s
 	if job.api {
 		volumeKey = "Volumes"
 	}
-	v.Check(syntax.Keys{Read: "count " + volumeKey, Partial: true})
+	v.Check(syntax.Keys{Read: "count scaling " + volumeKey, Partial: true})
 	warnOfConstraints(v)
 	var volumes []workloadVolume
 	names := syntax.Names{}

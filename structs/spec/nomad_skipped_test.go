@@ -35,6 +35,7 @@ func TestCountDefaultsToTheScalingMinimum(t *testing.T) {
 	} {
 		equal(t, parse(t, text).Workloads[0].Count, want)
 	}
+	refusal{claimingJob("", "scalling { min = 3 }"), 4, `did you mean "scaling"`}.check(t)
 }
 
 func TestJobThatNomadWouldNotRunPlacesNothing(t *testing.T) {
@@ -81,6 +82,12 @@ func TestJobIsWarnedOfWhatBearsOnVolumes(t *testing.T) {
 		warns(t, bundle, want)
 	}
 	warns(t, parse(t, claimingJob(`type = "system"`, "count = 2")), "f1:4: the count is skipped")
+}
+
+func TestCanaryIsJudgedByAVolumeOfAnEarlierCall(t *testing.T) {
+	s := stateWith(t, &structs.RegisterVolumes{Volumes: parse(t, smallVolume).Volumes})
+	warns(t, parseFor(t, s, claimingJob("update { canary = 1 }", "")), "a canary runs beside")
+	warns(t, parseFor(t, stateWith(t), claimingJob("update { canary = 1 }", "")))
 }
 
 func TestJobIsNotWarnedOfAnythingElse(t *testing.T) {
