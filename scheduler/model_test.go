@@ -26,7 +26,7 @@ type twins struct {
 
 	// Each history leaves some kinds of step out. With all of them in each, the nodes
 	// would be fenced or awaited too often for the volumes ever to fill up.
-	fences, restores, creates bool
+	fences, restores, creates, binds bool
 	recovery
 }
 
@@ -41,7 +41,13 @@ func newTwins(t *rapid.T) *twins {
 		if w.creates && i < 4 && !rarely(t, "exists") {
 			w.specs[i] = drawUncreated(t, w.specs[i])
 		}
-		w.model.Register(w.specs[i])
+	}
+	if w.binds = rapid.Bool().Draw(t, "binds"); w.binds {
+		w.askForDisks(t)
+		w.offerDisks(t)
+	}
+	for _, spec := range w.specs {
+		w.model.Register(spec)
 	}
 	w.register(w.specs...)
 	return w
@@ -89,16 +95,21 @@ func (w *twins) placeBatch(t *rapid.T) {
 	for range oneOf(t, "groups", 1, 1, 2) {
 		requests = append(requests, w.drawGroup(t, oneOf(t, "replicas", 1, maxReplicas, 3))...)
 	}
+	if w.binds && rarely(t, "a job each") {
+		for i := range requests {
+			requests[i].Owner.Job = oneOf(t, "job", string(requests[i].Owner.ID), string(requests[i].Owner.ID), "web")
+		}
+	}
 	// A plan keeps places for requests whose volumes are being made, which the model
 	// doesn't know. So while some are, only a lone request may wait for them.
-	early := len(w.uncreated()) > 0 && rarely(t, "early")
-	if len(w.uncreated()) > 0 && !early {
+	early := w.mayCreate() && rarely(t, "early")
+	if w.mayCreate() && !early {
 		requests = requests[:1]
 	}
 	for i, outcome := range w.placeAll(requests, scheduler.Options{Early: early}) {
 		request := model.Request{Request: requests[i], Early: early}
 		want := w.model.Best(request, w.model.Nodes)
-		if want != nil && !early && len(w.model.AwaitingNode(request)) > 0 {
+		if want != nil && !early && len(w.model.On(request, want).AwaitingNode(request)) > 0 {
 			// The request is refused until its volumes have been made for the best node.
 			w.model.SelectNode(request, want)
 			want = nil
@@ -149,7 +160,7 @@ func (w *twins) reserveByHand(t *rapid.T) {
 	node := w.drawModelNode(t)
 	want := w.model.Judge(request, node)
 	reserve := &structs.Reserve{Requests: []structs.Request{on(node.ID, request.Request)}, Early: request.Early}
-	if want == (model.Objection{}) && !request.Early && len(w.model.AwaitingNode(request)) > 0 {
+	if want == (model.Objection{}) && !request.Early && len(w.model.On(request, node).AwaitingNode(request)) > 0 {
 		w.expect(t, reserve, false)
 		return
 	}
@@ -234,6 +245,9 @@ func (w *twins) steps() map[string]func(*rapid.T) {
 	if w.creates {
 		steps["begin to create"], steps["end a creation"] = w.beginCreate, w.endCreate
 	}
+	if w.binds {
+		steps["offer disks"], steps["reuse a disk"] = w.offerDisks, w.reuseDisk
+	}
 	return steps
 }
 
@@ -257,7 +271,10 @@ func storeRows(s *state.Snapshot) (rows []string) {
 	}
 	for v := range s.Volumes() {
 		status := v.Status
-		rows = append(rows, row("volume", v.Spec.ID, status.State, status.Node, status.NodeLocal, status.Topologies, "full:", status.NoRoom))
+		rows = append(rows, row("volume", v.Spec.ID, status.State, status.Node, status.NodeLocal, status.Topologies, "full:", status.NoRoom, "disk:", status.Disk))
+	}
+	for d := range s.Disks() {
+		rows = append(rows, row("disk", d.Spec.ID, d.State))
 	}
 	for a := range s.Allocations() {
 		rows = append(rows, row("allocation", a.Owner.ID, a.Node, "released:", a.Releasing))
@@ -278,7 +295,10 @@ func modelRows(m *model.Cluster) (rows []string) {
 		rows = append(rows, row("node", n.ID, "fence:", n.Fence, "awaited:", n.Awaited))
 	}
 	for _, v := range m.Volumes {
-		rows = append(rows, row("volume", v.ID, v.State, v.MadeFor, v.Local, v.Places, "full:", v.Full))
+		rows = append(rows, row("volume", v.ID, v.State, v.MadeFor, v.Local, v.Places, "full:", v.Full, "disk:", v.Disk))
+	}
+	for _, d := range m.Disks {
+		rows = append(rows, row("disk", d.ID, d.State))
 	}
 	for _, a := range m.Allocations {
 		rows = append(rows, row("allocation", a.Owner.ID, a.Node, "released:", a.Released))

@@ -13,6 +13,9 @@ type series struct {
 	last *Prepared
 	// search goes on for as long as the requests are of one group, which ranks depend on.
 	search *search
+	// ungrouped says that no request of the search had an allocation of its group yet. Its
+	// ranks then hold for any other such request.
+	ungrouped bool
 	// verdictCounts and refusal are set if no node fitted the last request.
 	verdictCounts verdictCounts
 	refusal       *structs.Refusal
@@ -21,7 +24,9 @@ type series struct {
 // choose returns the best node or else the refusal, as [Prepared.Best] and
 // [Prepared.Explain] would. The plan must reserve the node, or forget the series.
 func (r *series) choose(p *Prepared, filter Filter) (*structs.NodeFacts, *structs.Refusal) {
-	last := r.last
+	// A kind doesn't tell which nodes have a free disk, so a new search for each single pod
+	// would judge all those without one again.
+	last, ungrouped := r.last, p.admission.ChoosesDisks() && !p.snapshot.GroupIsPlaced(p.request.Owner)
 	switch {
 	case filter != nil || p.request.Node != "":
 		// The next request may get another answer from the filter, so nothing carries over.
@@ -32,17 +37,17 @@ func (r *series) choose(p *Prepared, filter Filter) (*structs.NodeFacts, *struct
 		return nil, p.Explain(filter)
 	case last == nil || !last.admission.Alike(p.admission):
 		*r = series{}
-	case !sameGroup(last.request.Owner, p.request.Owner):
+	case !sameGroup(last.request.Owner, p.request.Owner) && !(r.ungrouped && ungrouped):
 		r.search = nil
 	}
-	r.last = p
+	r.last, r.ungrouped = p, r.ungrouped && ungrouped
 	if r.refusal == nil {
 		// A node that couldn't use the disk that it would have got may be offered another now.
 		if r.search != nil && p.admission.ChoosesDisks() && r.search.best(p, nil) == nil {
 			r.search = nil
 		}
 		if r.search == nil {
-			r.search = newSearch(p)
+			r.search, r.ungrouped = newSearch(p), ungrouped
 		}
 		if best := r.search.best(p, nil); best != nil {
 			return best, nil

@@ -185,5 +185,14 @@ func (s *Snapshot) GroupAllocations(owner structs.Owner, node *structs.NodeFacts
 	return s.ranking.inGroup(groupOf(owner), node.Node().Generation)
 }
 
+// GroupIsPlaced reports whether any node has an allocation of the owner's group.
+// Hosts don't need this.
+func (s *Snapshot) GroupIsPlaced(owner structs.Owner) bool {
+	g := groupOf(owner)
+	lowest, _ := s.ranking.kinds.items.Min()
+	level, found := s.ranking.levels.first(levelEntry{group: g, kind: lowest.kind})
+	return found && level.group == g
+}
+
 // NodeCount counts the nodes.
 func (s *Snapshot) NodeCount() int { return s.ranking.loads.items.Len() }

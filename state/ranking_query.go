@@ -23,8 +23,13 @@ func (s *Snapshot) Candidates(admission *structs.Admission) (nodes []structs.Gen
 		return nil, nil
 	}
 	inUse, named := admission.Exceptions()
+	scarce := s.scarceDisks(admission)
+	named = append(named, nodesNamedBy(scarce)...)
 	attachmentsHelp := false
 	s.ranking.kinds.items.Scan(func(k kindEntry) bool {
+		if scarce != nil && !kindReaches(k.sample.Node(), scarce) {
+			return true
+		}
 		verdict := admission.CheckKind(k.sample)
 		whole := verdict.Fits()
 		if verdict.FitsIfAttached {

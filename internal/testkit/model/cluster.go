@@ -11,6 +11,7 @@ type Cluster struct {
 	// Nodes are in the order in which they were declared.
 	Nodes       []*Node
 	Volumes     []*Volume
+	Disks       []*Disk
 	Allocations []*Allocation
 	Claims      []*Claim
 	Attachments []*Attachment
@@ -44,6 +45,10 @@ type Volume struct {
 	Places []structs.Topology
 	// Full lists where the plugin had no room for it.
 	Full []structs.Site
+	// Disk is the registered disk that the volume has taken.
+	Disk structs.DiskID
+	// missedDisk is set in a copy from [Cluster.On] if the node got none of the free disks.
+	missedDisk bool
 }
 
 // Allocation is a workload on a node.

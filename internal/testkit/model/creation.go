@@ -13,6 +13,7 @@ func (c *Cluster) Register(spec structs.VolumeSpec) {
 		v.State = structs.VolumePending
 	}
 	c.Volumes = append(c.Volumes, v)
+	c.bindAtOnce()
 }
 
 func (c *Cluster) nodeLocal(plugin structs.PluginID) bool {
@@ -32,8 +33,12 @@ func (c *Cluster) AwaitingNode(request Request) []*Volume {
 	})
 }
 
-// SelectNode has the volumes that await a node made for one that the request fits on.
+// SelectNode gives the volumes that await a node a free disk at one that the request fits on,
+// or has them made for it.
 func (c *Cluster) SelectNode(request Request, node *Node) {
+	for _, v := range c.choosing(request) {
+		bind(v, c.diskFor(v, node))
+	}
 	for _, v := range c.AwaitingNode(request) {
 		v.MadeFor, v.Local = node.ID, c.nodeLocal(v.Plugin)
 		if topology := node.report(v.Plugin).Topology; len(topology) > 0 {

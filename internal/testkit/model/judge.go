@@ -37,6 +37,13 @@ func earliest(objections []Objection) Objection {
 
 // Judge says what keeps a new owner's request off a node.
 func (c *Cluster) Judge(request Request, node *Node) Objection {
+	if _, objections := c.claimsFor(c.withoutChoosing(request), node.ID); len(objections) > 0 {
+		return earliest(objections)
+	}
+	return c.On(request, node).judgeBound(request, node)
+}
+
+func (c *Cluster) judgeBound(request Request, node *Node) Objection {
 	claims, objections := c.claimsFor(request, node.ID)
 	if len(objections) > 0 {
 		return earliest(objections)
@@ -76,11 +83,7 @@ func (c *Cluster) Judge(request Request, node *Node) Objection {
 // objections that hold on every node.
 func (c *Cluster) claimsFor(request Request, node structs.NodeID) (claims []*Claim, objections []Objection) {
 	for _, asked := range request.Volumes {
-		id := asked.Source
-		if asked.PerAlloc {
-			id = structs.VolumeID(fmt.Sprintf("%s[%d]", id, request.Owner.Index))
-		}
-		v := first(c.Volumes, func(v *Volume) bool { return v.ID == id && v.Namespace == request.Owner.Namespace })
+		id, v := c.volumeFor(request, asked)
 		claim, code := c.claimFor(asked, v, request.Early)
 		if code == "" {
 			claim.Owner, claim.Node = request.Owner.ID, node
@@ -95,10 +98,21 @@ func (c *Cluster) claimsFor(request Request, node structs.NodeID) (claims []*Cla
 	return claims, objections
 }
 
+func (c *Cluster) volumeFor(request Request, asked structs.VolumeRequest) (structs.VolumeID, *Volume) {
+	id := asked.Source
+	if asked.PerAlloc {
+		id = structs.VolumeID(fmt.Sprintf("%s[%d]", id, request.Owner.Index))
+	}
+	return id, first(c.Volumes, func(v *Volume) bool { return v.ID == id && v.Namespace == request.Owner.Namespace })
+}
+
 // claimFor knows requests that name a whole capability, or none.
 func (c *Cluster) claimFor(asked structs.VolumeRequest, v *Volume, early bool) (*Claim, structs.Code) {
 	if v == nil {
 		return nil, structs.CodeVolumeNotFound
+	}
+	if code := diskObjection(v); code != "" {
+		return nil, code
 	}
 	// A volume that awaits a node is judged as if it existed, since that is how it gets one.
 	if v.Paused || c.awaitsRejoin(v.Plugin) || v.State != structs.VolumeReady && !early && !c.awaitsNode(v) {
@@ -108,7 +122,7 @@ func (c *Cluster) claimFor(asked structs.VolumeRequest, v *Volume, early bool) (
 	if held == (structs.Capability{}) && len(v.Capabilities) == 1 {
 		held = v.Capabilities[0]
 	}
-	readOnlyMode := readerOnly(held.AccessMode)
+	readOnlyMode := v.ReadOnly || readerOnly(held.AccessMode)
 	if held.AccessMode == structs.MultiNodeReaderOnly {
 		for _, wider := range []structs.AccessMode{structs.MultiNodeSingleWriter, structs.MultiNodeMultiWriter} {
 			if slices.Contains(v.Capabilities, structs.Capability{AccessMode: wider, AttachmentMode: held.AttachmentMode}) {
@@ -166,6 +180,10 @@ func isIn(report *structs.PluginReport, place structs.Topology) bool {
 	return true
 }
 
+func reaches(report *structs.PluginReport, places []structs.Topology) bool {
+	return len(places) == 0 || report.ReachesAll || slices.ContainsFunc(places, func(place structs.Topology) bool { return isIn(report, place) })
+}
+
 func (c *Cluster) reachObjection(v *Volume, node *Node) structs.Code {
 	report := node.report(v.Plugin)
 	if report == nil {
@@ -175,7 +193,6 @@ func (c *Cluster) reachObjection(v *Volume, node *Node) structs.Code {
 		return n.report(v.Plugin) != nil && n.report(v.Plugin).Features&structs.FeatureController != 0
 	})
 	needsOne := report.Features&structs.FeatureNeedsController != 0
-	reaches := len(v.Places) == 0 || report.ReachesAll || slices.ContainsFunc(v.Places, func(place structs.Topology) bool { return isIn(report, place) })
 	full := c.awaitsNode(v) && slices.ContainsFunc(v.Full, func(site structs.Site) bool {
 		return site.Node == node.ID || site.Node == "" && isIn(report, site.Topology)
 	})
@@ -186,7 +203,7 @@ func (c *Cluster) reachObjection(v *Volume, node *Node) structs.Code {
 		return structs.CodePluginMissing
 	case !report.Healthy, needsOne && first(controllers, usable) == nil:
 		return structs.CodePluginUnhealthy
-	case !reaches, full, v.Local && v.MadeFor != node.ID:
+	case !reaches(report, v.Places), full, v.Local && v.MadeFor != node.ID:
 		return structs.CodeTopologyMismatch
 	}
 	return ""
@@ -208,17 +225,18 @@ func (c *Cluster) Best(request Request, nodes []*Node) *Node {
 		return nil
 	}
 	// Of equals, MinFunc returns the first.
-	return slices.MinFunc(fitting, func(a, b *Node) int { return slices.Compare(c.score(request, a), c.score(request, b)) })
+	score := func(n *Node) []int { return c.On(request, n).score(request, n) }
+	return slices.MinFunc(fitting, func(a, b *Node) int { return slices.Compare(score(a), score(b)) })
 }
 
 func (c *Cluster) score(request Request, node *Node) []int {
-	besideWriter := 0
+	avoided := 0
 	claims, _ := c.claimsFor(request, node.ID)
 	for _, claim := range claims {
 		own := where(claims, func(c *Claim) bool { return c.Volume == claim.Volume })
 		a := c.attachment(claim.Volume, node.ID)
-		if claim.Capability.AccessMode == structs.MultiNodeSingleWriter && writers(own) == 0 && a != nil && a.theWriters() {
-			besideWriter = 1
+		if claim.Volume.missedDisk || claim.Capability.AccessMode == structs.MultiNodeSingleWriter && writers(own) == 0 && a != nil && a.theWriters() {
+			avoided = 1
 		}
 	}
 	o := request.Owner
@@ -226,5 +244,5 @@ func (c *Cluster) score(request Request, node *Node) []int {
 	ofGroup := where(all, func(a *Allocation) bool {
 		return o.Job+o.Group != "" && a.Owner.Namespace == o.Namespace && a.Owner.Job == o.Job && a.Owner.Group == o.Group
 	})
-	return []int{besideWriter, len(ofGroup), len(all)}
+	return []int{avoided, len(ofGroup), len(all)}
 }

@@ -81,7 +81,7 @@ func copies[T any](list []*T) []*T {
 func (c *Cluster) Backup() *Cluster {
 	b := &Cluster{
 		Nodes: copies(c.Nodes), Volumes: copies(c.Volumes), Allocations: copies(c.Allocations),
-		Claims: copies(c.Claims), Attachments: copies(c.Attachments),
+		Claims: copies(c.Claims), Attachments: copies(c.Attachments), Disks: copies(c.Disks),
 	}
 	for _, claim := range b.Claims {
 		claim.Volume = b.Volumes[slices.Index(c.Volumes, claim.Volume)]
@@ -100,5 +100,11 @@ func (c *Cluster) Restore(backup *Cluster) {
 	c.challenges = challenge
 	for _, node := range c.Nodes {
 		node.Awaited, node.Challenge = true, challenge
+	}
+	// A disk that was free then may have been given somebody's data since.
+	for _, d := range c.Disks {
+		if d.State == structs.DiskAvailable && !d.Reusable {
+			d.State = structs.DiskReleased
+		}
 	}
 }
