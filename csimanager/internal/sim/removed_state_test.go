@@ -22,6 +22,10 @@ var stateRemovals = []removal{
 		"conflict); untilDetach {", "conflict); untilDetach && false {"},
 	{"a creation stays on the node where it began", "state/register.go",
 		"&& t.keepsBegunCreations()", "&& false"},
+	{"a restore releases the disks that were free", "state/disk.go",
+		"if d.State == structs.DiskAvailable && !d.Spec.Reusable {", "if false {"},
+	{"the names of a share keep the strictest limits of all", "state/share.go",
+		"range append(s.secondNames(first), first) {", "range []*structs.Volume{first} {"},
 	{"a remembered refusal is small", "state/level.go",
 		"shortensReceipts() bool { return s.Level() >= level.Identity }", "shortensReceipts() bool { return false }"},
 }

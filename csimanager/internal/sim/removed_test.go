@@ -35,6 +35,10 @@ var removals = []removal{
 		"if node.Awaited && c.Reason != structs.FenceOff {", "if false {"},
 	{"a gate refuses an older term", "csimanager/internal/control/gate.go",
 		"if call.Op.Changes() {", "if false {"},
+	{"a bound volume keeps its disk", "state/register.go",
+		"if spec, err = t.keepDisk(old, spec); err == nil {", "if err == nil {"},
+	{"a released disk goes to nobody new", "state/disk.go",
+		"case own && d.Spec.Reusable:", "case own && true:"},
 }
 
 // overlay returns a file for the go command's -overlay flag.
