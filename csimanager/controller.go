@@ -1,10 +1,12 @@
 package csimanager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,12 +28,18 @@ type ControllerConfig struct {
 
 	// CallTimeout bounds each call to a plugin. The default is 2 minutes.
 	CallTimeout time.Duration
+	// Timeouts replace CallTimeout for some plugins and kinds of call. Give each server the same.
+	Timeouts Timeouts
 	// SettleTime is how long after its start a call may still take effect, so it
-	// includes CallTimeout. The default is three times CallTimeout.
+	// includes CallTimeout. The default is three times CallTimeout. For a call with a
+	// longer timeout, it is longer by as much.
 	SettleTime time.Duration
 	// MinBackoff and MaxBackoff bound the wait before a retry. The defaults are
 	// 100 ms and 1 minute.
 	MinBackoff, MaxBackoff time.Duration
+	// FinalBackoff is the wait before a call that has had a final failure is tried
+	// again. The default is five times MaxBackoff, and at least a second.
+	FinalBackoff time.Duration
 	// CapacityInterval is the longest time between two questions to a plugin about
 	// its free space. The default is 1 minute.
 	CapacityInterval time.Duration
@@ -70,8 +78,9 @@ func NewController(cfg ControllerConfig) (*Controller, error) {
 	if cfg.Logger == nil {
 		cfg.Logger = hclog.NewNullLogger()
 	}
+	cfg.Timeouts = slices.Clone(cfg.Timeouts)
 	c := &Controller{cfg: cfg}
-	if err := c.rules(0).Validate(); err != nil {
+	if err := cmp.Or(c.rules(0).Validate(), cfg.Timeouts.Validate()); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -81,7 +90,10 @@ func (c *Controller) rules(term structs.Term) control.Config {
 	return control.Config{
 		Term: term, Seed: rand.Uint64(), CallTimeout: c.cfg.CallTimeout, SettleTime: c.cfg.SettleTime,
 		MinBackoff: c.cfg.MinBackoff, MaxBackoff: c.cfg.MaxBackoff, CapacityInterval: c.cfg.CapacityInterval,
-		MaxCalls: c.cfg.MaxCalls, FenceAfter: c.cfg.FenceAfter, LastHeard: c.cfg.LastHeard,
+		MaxCalls: c.cfg.MaxCalls, FenceAfter: c.cfg.FenceAfter, LastHeard: c.cfg.LastHeard, FinalBackoff: c.cfg.FinalBackoff,
+		Timeout: func(plugin structs.PluginID, op control.Op) time.Duration {
+			return c.cfg.Timeouts.of(plugin, CallKind(op))
+		},
 	}
 }
 

@@ -47,7 +47,7 @@ func (n *Node) callPlugin(a *mounter.Action) mounter.Result {
 		return mounter.Result{Err: err, Unsent: true}
 	}
 	defer unlock()
-	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.CallTimeout)
+	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.timeout(a))
 	defer cancel()
 	c, err := n.prepareCall(a.Disk, a.Target)
 	if err == nil {

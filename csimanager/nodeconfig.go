@@ -1,11 +1,14 @@
 package csimanager
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -34,6 +37,8 @@ type NodeConfig struct {
 
 	// CallTimeout bounds a CSI call; the default is 2 min.
 	CallTimeout time.Duration
+	// Timeouts replace CallTimeout for some plugins and kinds of call.
+	Timeouts Timeouts
 	// ProbeInterval is the time between probes of the mounts; the default is 30 s.
 	ProbeInterval time.Duration
 	// ProbeTimeout is how long a mount may take to answer; the default is 10 s.
@@ -80,5 +85,14 @@ func (c *NodeConfig) complete() error {
 	if c.Logger == nil {
 		c.Logger = c.Plugins.cfg.Logger
 	}
-	return (&structs.NodeReport{ID: c.Plugins.cfg.Node}).Validate()
+	c.Timeouts = slices.Clone(c.Timeouts)
+	return cmp.Or(c.Timeouts.Validate(), (&structs.NodeReport{ID: c.Plugins.cfg.Node}).Validate())
+}
+
+func (c *NodeConfig) timeout(a *mounter.Action) time.Duration {
+	call := CallKind(a.Kind)
+	if a.Kind == mounter.Expand {
+		call = CallNodeExpand
+	}
+	return cmp.Or(c.Timeouts.of(a.Disk.Plugin, call), c.CallTimeout)
 }

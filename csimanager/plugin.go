@@ -23,6 +23,9 @@ type PluginConfig struct {
 	// NodeLocal says that this instance is the controller of this node's own
 	// volumes and no others, as with LVM. CSI has no way to ask.
 	NodeLocal bool
+	// StrictTopology has a first-use volume made in the topology of its node. By default
+	// the plugin may choose another, and the workload follows. One instance's word counts for all.
+	StrictTopology bool
 	// Paths says where a plugin in a container sees the host's directories.
 	// Without any, it sees them as the host does.
 	Paths []PathMapping
@@ -91,6 +94,9 @@ func (p *plugin) probe(ctx context.Context, last csiconn.Info) *probed {
 	report.Topology = maps.Clone(report.Topology)
 	if p.cfg.NodeLocal {
 		report.Features |= structs.FeatureNodeLocal
+	}
+	if p.cfg.StrictTopology {
+		report.Features |= structs.FeatureStrictTopology
 	}
 	if p.cfg.Adjust != nil {
 		p.cfg.Adjust(&report)

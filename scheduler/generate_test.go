@@ -21,6 +21,9 @@ func drawNode(t *rapid.T, id structs.NodeID) structs.NodeReport {
 	if rarely(t, "has no host name") {
 		delete(topology, "host")
 	}
+	if rarely(t, "has no topology") {
+		topology = nil
+	}
 	if !rarely(t, "lacks disk") {
 		features := cloudDisk | structs.FeatureNeedsController
 		if rarely(t, "no controller") {
@@ -89,6 +92,16 @@ func drawVolume(t *rapid.T, id structs.VolumeID) structs.VolumeSpec {
 func drawUncreated(t *rapid.T, spec structs.VolumeSpec) structs.VolumeSpec {
 	spec.ExternalID, spec.Plugin = "", oneOf[structs.PluginID](t, "plugin", "disk", "disk", "lvm")
 	spec.Binding = oneOf(t, "binding", structs.BindOnFirstUse, "")
+	return spec
+}
+
+// drawSource may make a new volume the clone of an earlier one that exists.
+func drawSource(t *rapid.T, spec structs.VolumeSpec, earlier []structs.VolumeSpec) structs.VolumeSpec {
+	for _, source := range earlier {
+		if source.ExternalID != "" && source.Plugin == spec.Plugin && source.Node == "" && rapid.Bool().Draw(t, "clone") {
+			spec.Source.Volume = source.ID
+		}
+	}
 	return spec
 }
 

@@ -39,7 +39,7 @@ func newTwins(t *rapid.T) *twins {
 	}
 	for i := range w.specs {
 		if w.creates && i < 4 && !rarely(t, "exists") {
-			w.specs[i] = drawUncreated(t, w.specs[i])
+			w.specs[i] = drawSource(t, drawUncreated(t, w.specs[i]), w.specs[:i])
 		}
 	}
 	if w.binds = rapid.Bool().Draw(t, "binds"); w.binds {

@@ -61,6 +61,9 @@ func (s *Snapshot) factsOfVolume(v *structs.Volume) structs.VolumeFacts {
 	if v.Status.SameAs != nil || v.Status.Shared {
 		v = s.asAdmitted(v)
 	}
+	if places, differs := s.reachOf(v); differs {
+		v = changed(v, func(v *structs.Volume) { v.Status.Topologies = places })
+	}
 	found := structs.VolumeFacts{Volume: v, Request: request, Usage: s.usageOf(v), Plugin: s.Plugin(v.Spec.Plugin)}
 	if v.Status.State == structs.VolumePending {
 		source := s.sourceOf(v)

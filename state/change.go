@@ -40,7 +40,7 @@ func withTakenClass(v *structs.Volume, spec structs.VolumeSpec) structs.VolumeSp
 func (t *txn) withPresentClass(v *structs.Volume) *structs.Volume {
 	if v.Status.Class != nil && t.takesPresentClass(v) {
 		if class := t.Class(v.Status.Class.ID); class != nil {
-			return changed(v, func(v *structs.Volume) { v.Status.Class = class })
+			return changed(v, func(v *structs.Volume) { v.Status.Class = t.withUniqueName(class, v) })
 		}
 	}
 	return v

@@ -34,7 +34,8 @@ func (t *txn) defaultClass() *structs.Class {
 
 // applyClass keeps the class with the volume, so that a later change to the class, or
 // its removal, can't alter a volume that exists.
-func applyClass(v *structs.Volume, class *structs.Class) {
+func (t *txn) applyClass(v *structs.Volume, class *structs.Class) {
+	class = t.withUniqueName(class, v)
 	v.Spec, v.Status.Class = class.Fill(v.Spec), class
 	v.Status.Topologies = v.Spec.Topologies
 }
@@ -55,7 +56,7 @@ func (t *txn) registerClass(c *structs.RegisterClass) {
 	t.wake(WorkTopic())
 	for _, name := range names {
 		for v := range volumes.scan(t.tx, byClass, keyOf(string(name))) {
-			v = changed(v, func(v *structs.Volume) { applyClass(v, class) })
+			v = changed(v, func(v *structs.Volume) { t.applyClass(v, class) })
 			t.putVolume(v)
 			t.bindToMatch(v)
 		}
@@ -81,7 +82,7 @@ func (t *txn) rotateClassSecrets(class *structs.Class) {
 		maps.DeleteFunc(own.Secrets.Inline, func(key string, s structs.Secret) bool { return supplied.Inline[key] == s })
 		maps.DeleteFunc(own.Secrets.Refs, func(use structs.SecretUse, r structs.SecretRef) bool { return supplied.Refs[use] == r })
 
-		taken = changed(taken, func(c *structs.Class) { c.Secrets = class.Secrets })
+		taken = changed(taken, func(c *structs.Class) { c.Secrets = t.withUniqueName(class, v).Secrets })
 		next := changed(v, func(v *structs.Volume) { v.Status.Class, v.Spec.Secrets = taken, taken.Fill(own).Secrets })
 		if next.Status.Failure = nil; next.Status.Validation == structs.ValidationRejected {
 			// Its disk may be another volume's, so only registering it again may lift that.

@@ -13,6 +13,8 @@ type source struct {
 	missing, busy bool
 	external      structs.ContentSource
 	node          structs.NodeID
+	// places are those that reach the source. None means all.
+	places []structs.Topology
 }
 
 func namesSource(spec *structs.VolumeSpec) bool {
@@ -29,7 +31,7 @@ func (s *Snapshot) sourceOf(v *structs.Volume) source {
 			return source{missing: true}
 		}
 		return source{
-			busy: snap.State != structs.SnapshotReady, node: snap.Node,
+			busy: snap.State != structs.SnapshotReady, node: snap.Node, places: s.stillPlaces(snap.Plugin, snap.Topologies),
 			external: structs.ContentSource{ExternalSnapshot: snap.ExternalID},
 		}
 	case from.Volume != "":
@@ -39,6 +41,7 @@ func (s *Snapshot) sourceOf(v *structs.Volume) source {
 		}
 		return source{
 			busy: original.Status.State != structs.VolumeReady, node: localNodeOf(original),
+			places:   s.stillPlaces(v.Spec.Plugin, original.Status.Topologies),
 			external: structs.ContentSource{ExternalVolume: original.Status.ExternalID},
 		}
 	default:
@@ -100,7 +103,8 @@ func (t *txn) selectNode(c *structs.SelectNode) error {
 
 func (t *txn) canBeMadeFor(v *structs.Volume, node *structs.Node) bool {
 	report, localNode := node.Plugin(v.Spec.Plugin), t.sourceOf(v).node
-	return mayBeCreated(v) && report != nil && reaches(report, v.Status.Topologies) && (localNode == "" || localNode == node.ID)
+	places, _ := t.reachOf(v)
+	return mayBeCreated(v) && report != nil && reaches(report, places) && (localNode == "" || localNode == node.ID)
 }
 
 // bindToNode has a pending volume made where the node can reach it.
@@ -119,6 +123,9 @@ func (t *txn) bindToNode(v *structs.Volume, node *structs.Node) *structs.Volume 
 func (t *txn) beginCreate(c *structs.BeginCreate) error {
 	v := t.volumeByRef(c.Volume)
 	switch {
+	case v != nil && (c.NewCall || v.Status.Calls.AllRefused()) && v.Status.State != structs.VolumePending && v.Status.ExternalID == "":
+		t.beginCreateAgain(v)
+		return nil
 	case v != nil && v.Status.State == structs.VolumeCreating:
 		return nil
 	case v == nil || !t.Creatable(v):
@@ -126,7 +133,9 @@ func (t *txn) beginCreate(c *structs.BeginCreate) error {
 	}
 	next := t.volumeInState(v, structs.VolumeCreating)
 	t.setSource(next, t.sourceOf(v))
-	t.fixCreation(next)
+	if t.fixCreation(next); t.completesCreations() {
+		next.Status.Calls = structs.CreateCalls{Begun: 1}
+	}
 	t.putVolumeQuietly(next)
 	return nil
 }
@@ -148,9 +157,7 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node {
 		return
 	}
-	if c.Unsure {
-		v = changed(v, func(v *structs.Volume) { v.Status.Unsure, v.Status.UnsureAt = true, t.entry.Time })
-	}
+	v = changed(v, func(v *structs.Volume) { t.endCreation(v, c.Unsure) })
 	if v.Status.State == structs.VolumeDeleting {
 		next := t.volumeInState(v, structs.VolumeDeleting)
 		next.Status.ExternalID = c.ExternalID
@@ -180,11 +187,12 @@ func (t *txn) finishCreate(c *structs.FinishCreate) {
 
 func (t *txn) failVolume(c *structs.FailVolume) {
 	v := t.volumeByRef(c.Volume)
-	if v == nil || v.Status.State != c.State || v.Settled() {
+	if v == nil || t.endRefusedCreation(v, c.Answer) || v.Status.State != c.State || v.Settled() {
 		return
 	}
 	failure := t.failed(v.Status.Failure, c.Failure, structs.Event{Volume: v.Key(), Node: v.Status.Node})
 	next := changed(v, func(v *structs.Volume) { v.Status.Failure = failure })
+	countAnswer(&next.Status.Calls, c.Answer)
 	switch {
 	case c.NoRoomOn != "" && c.NoRoomOn == v.Status.Node && v.Spec.Node == "" &&
 		c.State == structs.VolumeCreating && t.usageOf(v) == structs.Usage{}:
@@ -207,7 +215,7 @@ func (t *txn) unbindFromNode(v *structs.Volume) {
 			place = structs.Site{Topology: report.Topology}
 		}
 	}
-	status.NoRoom = append(slices.Clip(status.NoRoom), place)
+	status.NoRoom, status.Calls = append(slices.Clip(status.NoRoom), place), structs.CreateCalls{}
 	status.State, status.Since, status.Topologies = structs.VolumePending, t.entry.Time, v.Spec.Topologies
 	status.Node, status.NodeLocal, status.Creation, status.Failure.Final = "", false, nil, false
 }
@@ -217,22 +225,4 @@ func (t *txn) retrySites(c *structs.RetrySites) {
 	if v := t.volumeByRef(c.Volume); v != nil && v.Status.State == structs.VolumePending && len(v.Status.NoRoom) > 0 {
 		t.putVolume(changed(v, func(v *structs.Volume) { v.Status.NoRoom = nil }))
 	}
-}
-
-// finishValidate drops a verdict on other capabilities than the volume has now.
-func (t *txn) finishValidate(c *structs.FinishValidate) {
-	v := t.volumeByRef(c.Volume)
-	if v == nil || v.Status.Validation != structs.ValidationDue || !slices.Equal(c.Capabilities, v.Spec.Capabilities) {
-		return
-	}
-	next := changed(v, func(v *structs.Volume) { v.Status.Validation, v.Status.Failure = structs.ValidationPassed, nil })
-	if c.Rejection != nil {
-		t.reject(next, *c.Rejection)
-	}
-	t.putVolumeQuietly(next)
-}
-
-func (t *txn) reject(v *structs.Volume, failure structs.Failure) {
-	failure.Final = true
-	v.Status.Validation, v.Status.Failure = structs.ValidationRejected, t.failed(nil, failure, structs.Event{Volume: v.Key()})
 }

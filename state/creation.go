@@ -1,7 +1,9 @@
 package state
 
 import (
+	"cmp"
 	"maps"
+	"strings"
 
 	"github.com/volclaim/volclaim/structs"
 )
@@ -10,8 +12,78 @@ import (
 // that, because each retry must be the same call, whichever build or leader makes it.
 func (t *txn) fixCreation(v *structs.Volume) {
 	if t.completesCreations() {
-		v.Status.Creation = &structs.Creation{Metadata: v.Spec.WantsMetadata()}
+		v.Status.Creation = &structs.Creation{Metadata: v.Spec.WantsMetadata(), Offered: t.offeredPlaces(v)}
 	}
+}
+
+// beginCreateAgain counts one more call. If all were refused so far, no disk has the volume's
+// name, so this one may offer the zones that the plugin has come to run in since.
+func (t *txn) beginCreateAgain(v *structs.Volume) {
+	next := changed(v, func(v *structs.Volume) { v.Status.Calls.Begun = max(v.Status.Calls.Begun, 1) }) // Level 1 counted none.
+	calls := &next.Status.Calls
+	if calls.AllRefused() {
+		t.fixCreation(next)
+	} else if calls.Answered != calls.Begun {
+		calls.LostAt = t.entry.Time
+	}
+	calls.Begun++
+	t.putVolumeQuietly(next)
+}
+
+// countAnswer passes over the late answer to any call but the last.
+func countAnswer(calls *structs.CreateCalls, answer structs.CreateAnswer) {
+	if answer.Call == 0 || answer.Call != calls.Begun {
+		return
+	}
+	if calls.Answered = answer.Call; answer.Refused && calls.Refused == answer.Call-1 {
+		calls.Refused = answer.Call
+	}
+}
+
+// endRefusedCreation drops a volume that was deleted during a call, if that too was refused.
+func (t *txn) endRefusedCreation(v *structs.Volume, answer structs.CreateAnswer) bool {
+	calls := v.Status.Calls
+	if countAnswer(&calls, answer); v.Status.State != structs.VolumeDeleting || !calls.AllRefused() {
+		return false
+	}
+	t.dropVolume(v)
+	return true
+}
+
+// endCreation drops what only the calls needed, once the plugin has named the disk.
+func (t *txn) endCreation(v *structs.Volume, unsure bool) {
+	status := &v.Status
+	if unsure {
+		status.Unsure, status.UnsureAt = true, cmp.Or(status.Calls.LostAt, t.entry.Time)
+	}
+	if status.Calls = (structs.CreateCalls{}); status.Creation != nil {
+		status.Creation = &structs.Creation{Metadata: status.Creation.Metadata}
+	}
+}
+
+// withUniqueName returns a class whose secrets have the volume's unique name for ${pv.name}. Its
+// ID would let a user choose the secret. The volume keeps this copy, so one that took its
+// class at level 1 goes on using its ID.
+func (t *txn) withUniqueName(class *structs.Class, v *structs.Volume) *structs.Class {
+	if !t.completesCreations() || !usesVolumeName(class) || v.Status.Class != nil && usesVolumeName(v.Status.Class) {
+		return class
+	}
+	class, name := class.Clone(), strings.NewReplacer(volumeNameTemplate, v.Status.CreateName)
+	for use, ref := range class.Secrets.Refs {
+		class.Secrets.Refs[use] = structs.SecretRef{Namespace: structs.Namespace(name.Replace(string(ref.Namespace))), Name: name.Replace(ref.Name)}
+	}
+	return class
+}
+
+const volumeNameTemplate = "${pv.name}"
+
+func usesVolumeName(class *structs.Class) bool {
+	for _, ref := range class.Secrets.Refs {
+		if strings.Contains(string(ref.Namespace), volumeNameTemplate) || strings.Contains(ref.Name, volumeNameTemplate) {
+			return true
+		}
+	}
+	return false
 }
 
 // directorySharer returns a volume that deleting v's disk may erase too. The plugin's IDs

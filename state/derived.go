@@ -13,6 +13,7 @@ type derived struct {
 	nodeFacts            tree[nodeEntry]
 	plugins              tree[pluginEntry]
 	csiNodes             tree[csiNodeEntry]
+	locations            tree[locationEntry]
 	claimsByVolume       tree[claimEntry]
 	allocationsByNode    tree[allocationEntry]
 	unsettledAttachments tree[*structs.Attachment]
@@ -71,6 +72,7 @@ func newDerived() derived {
 		nodeFacts:            newTree(func(a, b nodeEntry) bool { return a.node < b.node }),
 		plugins:              newTree(func(a, b pluginEntry) bool { return a.ID < b.ID }),
 		csiNodes:             newTree(csiNodeLess),
+		locations:            newTree(locationLess),
 		claimsByVolume:       newTree(claimLess),
 		allocationsByNode:    newTree(allocationLess),
 		unsettledAttachments: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
@@ -92,6 +94,8 @@ func (d *derived) difference(other *derived) string {
 		return "counts of plugins"
 	case !d.csiNodes.equal(&other.csiNodes, identical):
 		return "plugins' node IDs"
+	case !d.locations.equal(&other.locations, sameLocation):
+		return "plugins' locations"
 	case !d.claimsByVolume.equal(&other.claimsByVolume, identical):
 		return "claims by volume"
 	case !d.allocationsByNode.equal(&other.allocationsByNode, identical):
@@ -163,6 +167,7 @@ func (t *txn) indexNode(old, next *structs.Node) {
 		t.countPlugins(next, 1)
 		t.indexCSINodes(next, true)
 	}
+	t.indexLocations(old, next)
 	t.replaceFacts(before, after)
 }
 

@@ -105,7 +105,9 @@ func (c chooser) controllerCommands() []func() structs.Command {
 		func() structs.Command {
 			return &structs.FinishSweep{Attachment: row(c, (*state.Snapshot).Sweeps).Ref()}
 		},
-		func() structs.Command { return &structs.BeginCreate{Volume: c.volume().Ref()} },
+		func() structs.Command {
+			return &structs.BeginCreate{Volume: c.volume().Ref(), NewCall: c.level() > 0 && c.oneIn(2)}
+		},
 		func() structs.Command {
 			v := c.volume()
 			return &structs.FinishCreate{Volume: v.Ref(), Node: v.Status.Node, ExternalID: c.disk(), Topologies: c.zones(), CapacityBytes: c.size()}
@@ -120,7 +122,10 @@ func (c chooser) controllerCommands() []func() structs.Command {
 		func() structs.Command { return &structs.FinishDelete{Volume: c.volume().Ref()} },
 		func() structs.Command {
 			v := c.volume()
-			return &structs.FailVolume{Volume: v.Ref(), State: v.Status.State, Failure: c.failure(), NoRoomOn: pick(c, "", v.Status.Node)}
+			return &structs.FailVolume{
+				Volume: v.Ref(), State: v.Status.State, Failure: c.failure(), NoRoomOn: pick(c, "", v.Status.Node),
+				Answer: structs.CreateAnswer{Call: v.Status.Calls.Begun, Refused: v.Status.Calls.Begun > 0 && c.oneIn(2)},
+			}
 		},
 		func() structs.Command { return &structs.RetrySites{Volume: c.volume().Ref()} },
 		func() structs.Command {

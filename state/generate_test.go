@@ -122,6 +122,9 @@ func (c chooser) spec() structs.VolumeSpec {
 		mode := pick(c, structs.MultiNodeMultiWriter, structs.MultiNodeSingleWriter, pick(c, structs.AccessModes()...))
 		spec.Capabilities = append(spec.Capabilities, fileSystem(mode))
 	}
+	if c.level() > 0 {
+		spec.OverrideDenial, spec.SendMetadata = c.oneIn(8), c.oneIn(8)
+	}
 	switch c.number(15) {
 	case 12, 13, 14:
 		c.askForDisk(&spec)

@@ -42,6 +42,9 @@ func (s *Snapshot) sharesAcrossNamespaces() bool { return s.Level() >= level.Bin
 // or refused, and that new secrets reach all rows that will need them.
 func (s *Snapshot) checksChanges() bool { return s.Level() >= level.Binding }
 
+// overridesDenials says that a plugin's denial of a volume's capabilities may be only a warning.
+func (s *Snapshot) overridesDenials() bool { return s.Level() >= level.Binding }
+
 // raiseLevel also brings the rows that older rules let in into line with the new ones.
 func (t *txn) raiseLevel(c *structs.RaiseLevel) {
 	if c.To <= t.level {

@@ -79,6 +79,7 @@ func (t *txn) putNode(old, next *structs.Node) {
 		}
 	}
 	t.wakeAfterRejoin(old, next)
+	t.wakeAfterLastLocation(old)
 }
 
 // improved reports whether a healthy plugin may now take what it refused before.
@@ -105,4 +106,5 @@ func (t *txn) dropNode(node *structs.Node) {
 	t.indexNode(node, nil)
 	t.wake(NodeTopic(node.ID), WorkTopic())
 	t.wakeAfterRejoin(node, nil)
+	t.wakeAfterLastLocation(node)
 }

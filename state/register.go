@@ -52,7 +52,7 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 	} else if spec.ExternalID == "" {
 		v.Status.CreateName = t.createName("volclaim", v.Status.Generation)
 		if class := t.classFor(&spec); class != nil {
-			applyClass(v, class)
+			t.applyClass(v, class)
 		}
 	} else {
 		t.markExisting(v)
@@ -213,7 +213,8 @@ func (t *txn) amendVolume(old *structs.Volume, spec structs.VolumeSpec) error {
 	if status.State == structs.VolumeCreating && !sameCreation(&old.Spec, &spec) {
 		t.fixCreation(v)
 	}
-	if status.Validation == structs.ValidationRejected {
+	if status.Validation == structs.ValidationRejected ||
+		status.Validation == structs.ValidationOverridden && old.Spec.OverrideDenial && !spec.OverrideDenial {
 		status.Validation = structs.ValidationDue
 	}
 	if status.State == structs.VolumeReady && spec.Capacity != old.Spec.Capacity {

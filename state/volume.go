@@ -69,7 +69,7 @@ func (t *txn) deregisterVolume(c *structs.DeregisterVolume) error {
 	if err != nil {
 		return err
 	}
-	if state := v.Status.State; state == structs.VolumeCreating || state == structs.VolumeDeleting {
+	if state := v.Status.State; state == structs.VolumeCreating && !v.Status.Calls.AllRefused() || state == structs.VolumeDeleting {
 		return structs.Errorf(structs.ErrInUse, "volume %s is %s, and its disk would be lost track of", c.Volume, state)
 	}
 	t.dropVolume(v)
@@ -101,7 +101,7 @@ func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
 // holds no data, so retain doesn't keep it.
 func destroys(v *structs.Volume, destroy bool) bool {
 	if v.Status.State != structs.VolumeReady {
-		return v.Status.State != structs.VolumePending
+		return v.Status.State != structs.VolumePending && !v.Status.Calls.AllRefused()
 	}
 	return destroy && !v.Spec.Inline || v.Status.CreateName != "" && v.Spec.Reclaim != structs.ReclaimRetain
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"strconv"
-	"strings"
 )
 
 // BindingMode says when a volume is created. The default is [BindImmediately].
@@ -50,8 +49,9 @@ type Class struct {
 	Mount      MountOptions      `json:"mount,omitempty"`
 	// SendMetadata sets [VolumeSpec.SendMetadata].
 	SendMetadata bool `json:"send_metadata,omitempty" level:"2"`
-	// Secrets may hold ${pvc.name}, ${pv.name} and ${pvc.namespace} in a
-	// reference, which stand for the volume's ID and namespace.
+	// Secrets may hold templates in a reference: ${pvc.name} and ${pvc.namespace} for the
+	// volume's ID and namespace, ${pvc.annotations['KEY']}, and ${pv.name} for its
+	// [VolumeStatus.CreateName], or for its ID if it took the class at level 1.
 	Secrets Secrets `json:"secrets,omitempty"`
 	// Topologies lists the places where a volume may be made.
 	Topologies []Topology    `json:"topologies,omitempty"`
@@ -104,12 +104,8 @@ func (c *Class) Fill(spec VolumeSpec) VolumeSpec {
 	spec.Secrets.Inline = overlay(c.Secrets.Inline, spec.Secrets.Inline)
 
 	refs := maps.Clone(c.Secrets.Refs)
-	if len(refs) > 0 {
-		id := string(spec.ID)
-		names := strings.NewReplacer("${pvc.name}", id, "${pv.name}", id, "${pvc.namespace}", string(spec.Namespace.OrDefault()))
-		for use, ref := range refs {
-			refs[use] = SecretRef{Namespace(names.Replace(string(ref.Namespace))), names.Replace(ref.Name)}
-		}
+	for use, ref := range refs {
+		refs[use] = spec.fillRef(ref)
 	}
 	spec.Secrets.Refs = overlay(refs, spec.Secrets.Refs)
 	return spec

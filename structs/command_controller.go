@@ -44,6 +44,9 @@ type FinishSweep struct {
 // call in the volume's row. It succeeds again while the volume is creating.
 type BeginCreate struct {
 	Volume VolumeRef `json:"volume"`
+	// NewCall says that this is no repeat of the command, and counts one more call in
+	// [CreateCalls]. With it, a deleting volume may have a call too, to find its ID.
+	NewCall bool `json:"new_call,omitempty" level:"2"`
 }
 
 // FinishCreate records what CreateVolume returned. A deleting volume only learns
@@ -90,6 +93,8 @@ type FailVolume struct {
 	// NoRoomOn is the volume's Status.Node, if the plugin had no room there. A
 	// volume whose node a scheduler chose then waits for another choice.
 	NoRoomOn NodeID `json:"no_room_on,omitempty"`
+	// Answer is set if the call was a CreateVolume that has surely ended.
+	Answer CreateAnswer `json:"answer,omitempty" level:"2"`
 }
 
 // RetrySites lets a pending volume be tried again where there was no room.

@@ -12,9 +12,11 @@ type Failure struct {
 	// Message must hold no secret. It is stored as printable text.
 	Message  string `json:"message"`
 	Attempts int    `json:"attempts,omitempty"`
-	// RetryAt is when the step is tried again, unless Final.
+	// RetryAt is when the step is tried again. It is zero if that is never.
 	RetryAt Timestamp `json:"retry_at,omitempty"`
-	// Final means that the step isn't tried again until its input changes.
+	// Final means that the step is expected to fail until its input changes, so nobody
+	// should wait for it. Some plugins give such errors for states that pass, so the
+	// controller tries again at long intervals where that is safe.
 	Final bool `json:"final,omitempty"`
 }
 

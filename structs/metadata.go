@@ -55,8 +55,11 @@ func (s *VolumeSpec) PathTemplate() (key string, found bool) {
 }
 
 // WhyNotFilled says why a volume must not be created from the spec in a state of the level,
-// or returns "". The reason is always that it might get another volume's directory.
+// or returns "". It might get another volume's directory, or lack a secret.
 func (s *VolumeSpec) WhyNotFilled(level Level) string {
+	if why := s.whySecretUnnamed(); why != "" && level >= 2 {
+		return why
+	}
 	key, templated := s.PathTemplate()
 	if !templated {
 		return ""

@@ -40,6 +40,10 @@ const (
 	FeatureListSnapshots
 	// FeatureGroupSnapshot means that the controller can snapshot several volumes at one moment.
 	FeatureGroupSnapshot
+
+	// FeatureStrictTopology means that a first-use volume is offered only its node's
+	// topology. CSI doesn't tell; the operator does.
+	FeatureStrictTopology
 )
 
 const controllerFeatures = FeatureCreate | FeatureAttach | FeatureAttachReadOnly | FeatureClone | FeatureSnapshot |

@@ -43,6 +43,8 @@ type VolumeStatus struct {
 	Source ContentSource `json:"source,omitempty"`
 	// Creation is fixed then too. It is nil if that was at level 1.
 	Creation *Creation `json:"creation,omitempty"`
+	// Calls is kept until the volume exists.
+	Calls CreateCalls `json:"calls,omitempty"`
 	// Node is the node that the volume is made for. If NodeLocal, the volume
 	// lives there, and so must its workloads and controller calls.
 	Node      NodeID `json:"node,omitempty"`
@@ -71,6 +73,8 @@ type VolumeStatus struct {
 
 	// Validation is the plugin's view of the declared capabilities.
 	Validation Validation `json:"validation,omitempty"`
+	// Denial is the plugin's reason, while the validation is [ValidationOverridden].
+	Denial string `json:"denial,omitempty"`
 	// ExpandTo is the size that the controller has yet to reach, or zero.
 	ExpandTo CapacityRange `json:"expand_to,omitempty"`
 	// Modification is the change of parameters that the plugin has yet to make, or nil.
@@ -81,12 +85,6 @@ type VolumeStatus struct {
 	// NodeExpandBytes is the size that nodes have yet to grow the file system to.
 	NodeExpandBytes int64    `json:"node_expand_bytes,omitempty"`
 	Failure         *Failure `json:"failure,omitempty"`
-}
-
-// Creation is what volclaim adds to a volume's spec in each of its CreateVolume calls.
-type Creation struct {
-	// Metadata says that the parameters name the volume; see [VolumeSpec.SendMetadata].
-	Metadata bool `json:"metadata,omitempty"`
 }
 
 // Site is a place for a new volume: a topology, or else one node.
@@ -103,6 +101,8 @@ const (
 	ValidationDue      Validation = "due"
 	ValidationPassed   Validation = "passed"
 	ValidationRejected Validation = "rejected"
+	// ValidationOverridden means that the plugin disagrees, and that claims are taken all the same.
+	ValidationOverridden Validation = "overridden"
 )
 
 // Key returns the volume's key.

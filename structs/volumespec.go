@@ -22,6 +22,9 @@ type VolumeSpec struct {
 	Match *DiskMatch `json:"match,omitempty" level:"2"`
 
 	Capabilities []Capability `json:"capabilities"`
+	// OverrideDenial makes it only a warning if the plugin denies that an existing volume
+	// has these capabilities. Some plugins deny what they serve.
+	OverrideDenial bool `json:"override_denial,omitempty" level:"2"`
 	// MaxWriters and MaxReaders lower a mode's maximums, and never raise them.
 	MaxWriters Limit `json:"max_writers,omitempty"`
 	MaxReaders Limit `json:"max_readers,omitempty"`
@@ -43,6 +46,8 @@ type VolumeSpec struct {
 	// Context is handed to the plugin with each call for an existing volume.
 	Context map[string]string `json:"context,omitempty"`
 	Secrets Secrets           `json:"secrets,omitempty"`
+	// Annotations fill in ${pvc.annotations['KEY']} in the names of the class's secrets.
+	Annotations map[string]string `json:"annotations,omitempty" level:"2"`
 
 	// Topologies lists the places that reach an existing volume, or those in
 	// one of which a new volume must be made. Empty means everywhere.
@@ -132,7 +137,7 @@ func (s *VolumeSpec) Validate() error {
 		require(!exists || s.Plugin != "", "an existing volume needs a plugin"),
 		require(len(s.Capabilities) > 0, "it needs at least one capability"), capability,
 		require(s.MaxWriters.Max >= 0 && s.MaxReaders.Max >= 0, "a maximum of writers or readers is negative"),
-		s.Capacity.validate(), s.Mount.validate(), s.Secrets.validate(), source,
+		s.Capacity.validate(), s.Mount.validate(), s.Secrets.validate(), validateAnnotations(s.Annotations), source,
 		s.Binding.validate(), s.Reclaim.validate(), s.validateInline(), s.Match.validate(s))
 }
 
@@ -154,6 +159,7 @@ func (s *VolumeSpec) Normalized() VolumeSpec {
 	n.Parameters, n.Context, n.Secrets = maps.Clone(s.Parameters), maps.Clone(s.Context), s.Secrets.clone()
 	n.MutableParameters = maps.Clone(s.MutableParameters)
 	n.Topologies, n.PreferredTopologies = cloneTopologies(s.Topologies), cloneTopologies(s.PreferredTopologies)
+	n.Annotations = maps.Clone(s.Annotations)
 	return n
 }
 
@@ -168,7 +174,7 @@ func (s *VolumeSpec) Equal(other *VolumeSpec) bool {
 
 func (s *VolumeSpec) compacted() VolumeSpec {
 	n := *s
-	n.Parameters, n.Context = compactMap(s.Parameters), compactMap(s.Context)
+	n.Parameters, n.Context, n.Annotations = compactMap(s.Parameters), compactMap(s.Context), compactMap(s.Annotations)
 	n.MutableParameters = compactMap(s.MutableParameters)
 	n.Secrets = Secrets{compactMap(s.Secrets.Inline), compactMap(s.Secrets.Refs)}
 	n.Mount.Flags, n.Match = append([]Secret(nil), s.Mount.Flags...), s.Match.clone()

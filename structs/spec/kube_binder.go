@@ -68,6 +68,8 @@ func (b *binder) addDisks() {
 			ID: structs.DiskID(name), Volume: pv.spec, Labels: pv.labels,
 			ReservedFor: pv.reservedFor, ReservedUID: pv.reservedUID, Released: pv.released,
 		}
+		// Kubernetes never asks a driver to validate a volume, so many answer wrongly.
+		disk.Volume.OverrideDenial = true
 		if pv.skippedSource == "" && b.valid(declared.at, disk.Validate()) {
 			b.bundle.Disks, b.bundle.diskAt[disk.ID] = append(b.bundle.Disks, disk), declared.at
 		}
@@ -104,7 +106,7 @@ func (b *binder) unbound(at Position, key structs.VolumeKey, claim *volumeClaim)
 	case pv != nil && pv.skippedSource != "":
 		spec.Unavailable = pv.whySkipped()
 	default:
-		spec.Match = claim.match()
+		spec.Match, spec.Annotations = claim.match(), b.annotationsFor(claim)
 		if pv != nil {
 			b.warnOfMismatch(at, key, claim, pv)
 		}

@@ -17,6 +17,8 @@ type volumeClaim struct {
 	uid        string
 	selector   []structs.LabelRule
 	labels     map[string]string
+	// annotations go into the spec only if the class may need them.
+	annotations map[string]string
 	// unsupportedSource describes a dataSource that no CSI call can read from.
 	unsupportedSource string
 }
@@ -34,7 +36,7 @@ func readVolumeClaim(object syntax.Value) volumeClaim {
 	})
 	meta, resources := readMeta(object), v.Get("resources").Check(syntax.Keys{Read: "requests limits", Skipped: "claims"})
 	claim := volumeClaim{volumeName: v.Get("volumeName").Text(), uid: meta.Get("uid").Text(), selector: readSelector(v.Get("selector"))}
-	claim.spec.Capabilities = readAccessModes(v)
+	claim.spec.Capabilities, claim.annotations = readAccessModes(v), readAnnotations(meta)
 	claim.spec.AttributesClass = structs.ClassID(v.Get("volumeAttributesClassName").Text())
 	claim.labels = meta.StringMap("labels")
 	claim.spec.Class, claim.classGiven = readClassName(meta, v)

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"maps"
 	"strings"
 
 	"github.com/volclaim/volclaim/structs"
@@ -12,8 +11,8 @@ import (
 const (
 	// noProvisioner marks a class that only groups existing volumes.
 	noProvisioner = "kubernetes.io/no-provisioner"
-	// reservedPrefix starts the parameters that are meant for the orchestrator.
-	reservedPrefix = "csi.storage.k8s.io/"
+	// metadataAnnotation, if false, suits a driver that refuses Kubernetes' names for a volume.
+	metadataAnnotation = "volclaim/send-metadata"
 )
 
 // storageClass is a StorageClass.
@@ -54,7 +53,9 @@ func (l *loader) readStorageClass(v syntax.Value) {
 		}
 		allowed = translateTerms(class.Plugin, allowed, zones)
 	}
-	takeReservedParameters(&class, inTree)
+	takeReservedParameters(v.Get("parameters"), &class, inTree)
+	send := meta.annotation(metadataAnnotation)
+	class.SendMetadata = provisioner != noProvisioner && (!send.Present() || send.Bool())
 	if provisioner == "" {
 		v.Failf("StorageClass %s needs a provisioner", syntax.Quote(class.ID))
 	}
@@ -64,30 +65,11 @@ func (l *loader) readStorageClass(v syntax.Value) {
 	}
 }
 
-// takeReservedParameters moves the file system and the secrets out of the
-// parameters, since a plugin refuses a key that it doesn't know.
-func takeReservedParameters(class *structs.Class, inTree bool) {
-	parameters := class.Parameters
-	for word, use := range map[string]structs.SecretUse{
-		"provisioner": structs.SecretForProvision, "controller-publish": structs.SecretForAttach,
-		"node-stage": structs.SecretForStage, "node-publish": structs.SecretForPublish,
-		"controller-expand": structs.SecretForExpand, "node-expand": structs.SecretForNodeExpand,
-	} {
-		if name := parameters[reservedPrefix+word+"-secret-name"]; name != "" {
-			namespace := cmp.Or(parameters[reservedPrefix+word+"-secret-namespace"], "${pvc.namespace}")
-			setSecretRef(&class.Secrets, use, structs.SecretRef{Namespace: structs.Namespace(namespace), Name: name})
-		}
-	}
-	class.Mount.FSType = cmp.Or(parameters[reservedPrefix+"fstype"], parameters["fsType"], parameters["fstype"])
-	maps.DeleteFunc(parameters, func(key, _ string) bool {
-		return strings.HasPrefix(key, reservedPrefix) || inTree && strings.EqualFold(key, "fstype")
-	})
-}
-
 // completeClasses gives the classes what depends on other files or on the state.
 func (l *loader) completeClasses() {
 	l.kube.classes.update(func(at Position, class *storageClass) {
 		class.Topologies = l.topologiesOf(at, class.Plugin, class.allowed)
+		l.completeForDrivers(at, &class.Class)
 	})
 }
 

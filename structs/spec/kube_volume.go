@@ -66,6 +66,7 @@ func (l *loader) readPersistentVolume(object syntax.Value) {
 		pv.spec.Class, _ = readClassName(meta, v)
 		pv.spec.Mount.Flags = readVolumeFlags(meta, v)
 		pv.source, pv.affinity = sources[0], readNodeAffinity(v.Get("nodeAffinity"))
+		readDeletionSecret(meta, &pv.spec)
 		pv.spec.Reclaim = structs.ReclaimRetain
 		switch policy := v.Get("persistentVolumeReclaimPolicy"); syntax.Word(policy, "Retain", "Delete", "Recycle") {
 		case "Delete":

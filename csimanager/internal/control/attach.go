@@ -39,8 +39,8 @@ func attachmentTask(a *structs.Attachment) task {
 	return when(a.State == structs.AttachmentWanted || a.State == structs.AttachmentAttaching, attach{attachmentRow{a}})
 }
 
-func (a attachmentRow) failure() *structs.Failure { return a.Failure }
-func (attachmentRow) intent() structs.Command     { return barrier() }
+func (a attachmentRow) failure() *structs.Failure  { return a.Failure }
+func (attachmentRow) intent(*Core) structs.Command { return barrier() }
 
 func (a attachmentRow) locks() lockSet {
 	return lockSet{volumeLock(a.Volume), diskLock(a.Plugin, a.ExternalID, a.localNode())}
@@ -93,8 +93,8 @@ func (a attachmentRow) fail(c *Core, failure structs.Failure) structs.Command {
 // attach has the plugin make a volume available to a node.
 type attach struct{ attachmentRow }
 
-func (attach) op() Op                    { return OpAttach }
-func (a attach) intent() structs.Command { return &structs.BeginAttach{Attachment: a.Ref()} }
+func (attach) op() Op                         { return OpAttach }
+func (a attach) intent(*Core) structs.Command { return &structs.BeginAttach{Attachment: a.Ref()} }
 
 func (a attach) locks() lockSet {
 	l := a.attachmentRow.locks()

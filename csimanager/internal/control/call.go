@@ -56,7 +56,7 @@ const (
 	// NoRoom and NotFound are like Retry, and say that a create made nothing.
 	NoRoom   Outcome = "no-room"
 	NotFound Outcome = "not-found"
-	// Final means that the call did nothing, and would be refused again.
+	// Final means that the call did nothing, and is likely to be refused again.
 	Final Outcome = "final"
 	// Conflict is like Final, but something incompatible exists.
 	Conflict Outcome = "conflict"
@@ -76,6 +76,9 @@ type Reply struct {
 	Outcome Outcome `json:"outcome"`
 	// Message says why the call failed. It holds no secret.
 	Message string `json:"message,omitempty"`
+	// Refused adds to Retry that the plugin turned the call down before it did anything. It
+	// says nothing of what earlier calls have made.
+	Refused bool `json:"refused,omitempty"`
 
 	// ExternalID is the volume or volume snapshot that was created.
 	ExternalID structs.ExternalID `json:"external_id,omitempty"`

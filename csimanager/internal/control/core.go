@@ -123,7 +123,9 @@ func (c *Core) scan() {
 	for v := range c.state.UnsettledVolumes() {
 		switch t := volumeTask(v); {
 		case t != nil && t.op() == OpValidate:
-			validations = append(validations, t)
+			if c.reached(c.timer(timerKey{OpValidate, v.Status.Generation}, 0).until) {
+				validations = append(validations, t)
+			}
 		case v.Status.State != structs.VolumePending || c.state.Creatable(v):
 			c.consider(t)
 		case len(v.Status.NoRoom) > 0 && v.Status.Node == "":
@@ -159,18 +161,18 @@ func (c *Core) begin() {
 		c.began = c.now
 		for a := range c.state.UnsettledAttachments() {
 			if a.State != structs.AttachmentWanted {
-				c.markUnsure(a.Generation)
+				c.markUnsure(a.Generation, attachmentRow{a}.settleTime(c))
 			}
 		}
 		for v := range c.state.UnsettledVolumes() {
 			if v.Status.State != structs.VolumePending && v.Status.ExternalID == "" {
-				c.markUnsure(v.Status.Generation)
+				createVolume{volumeRow{v}}.inheritDoubt(c)
 			}
 		}
 		for s := range c.state.UnsettledSnapshots() {
 			// That includes one that is being deleted, since it may have been in creation until then.
 			if !s.Taken && !s.Imported && s.Term != c.cfg.Term {
-				c.markUnsure(s.Generation)
+				c.markUnsure(s.Generation, snapshotRow{s}.settleTime(c))
 			}
 		}
 	})

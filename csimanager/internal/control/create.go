@@ -5,6 +5,7 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -48,11 +49,12 @@ func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
 	return c.requireFeatures(v, to, structs.FeatureCreate, "create volumes; register one that exists, with its external ID")
 }
 
-func (v createVolume) intent() structs.Command {
-	if v.deleting() {
+func (v createVolume) intent(c *Core) structs.Command {
+	counted := c.state.Level() >= level.Binding
+	if v.deleting() && !counted {
 		return barrier()
 	}
-	return &structs.BeginCreate{Volume: v.Ref()}
+	return &structs.BeginCreate{Volume: v.Ref(), NewCall: counted}
 }
 
 func (v createVolume) call(c *Core) *Call {
@@ -60,6 +62,10 @@ func (v createVolume) call(c *Core) *Call {
 		Name: v.Status.CreateName, Secrets: v.Spec.Secrets, Capabilities: v.Spec.Capabilities, Mount: v.Spec.Mount,
 		Parameters: v.CreateParameters(), Capacity: v.Spec.Capacity, Source: v.Status.Source, MutableParameters: v.Spec.MutableParameters,
 		Topologies: v.Status.Topologies, Preferred: v.Spec.PreferredTopologies,
+	}
+	if creation := v.Status.Creation; creation != nil && len(creation.Offered) > 0 {
+		call.Topologies, call.Preferred = creation.Offered, creation.Offered
+		return call
 	}
 	if node := c.state.Node(v.Status.Node); node != nil && len(call.Topologies) == 0 {
 		if report := node.Node().Plugin(v.Spec.Plugin); report != nil && len(report.Topology) > 0 {
@@ -69,6 +75,9 @@ func (v createVolume) call(c *Core) *Call {
 	// CSI wants each preferred topology to be among the required ones.
 	if len(call.Topologies) > 0 {
 		call.Preferred = firstMatches(call.Preferred, call.Topologies)
+	}
+	if v.Status.Creation != nil && v.Status.Node != "" && len(call.Topologies) == 1 {
+		call.Preferred = call.Topologies // Some plugins look only there.
 	}
 	return call
 }
@@ -124,7 +133,7 @@ func contentSource(s structs.ContentSource) *csi.VolumeContentSource {
 // unknown result may still make one.
 func (v createVolume) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
 	c.poller.stale = c.poller.stale || failure == nil
-	unsure := c.noteCreateOutcome(v.Status.Generation, reply.Outcome)
+	unsure := c.noteCreateOutcome(v.Status.Generation, v.settleTime(c), reply.Outcome)
 	switch {
 	case v.deleting() && reply.ExternalID != "":
 		// The ID is all that the delete needs, even if the rest of the answer can't be stored.
@@ -138,10 +147,26 @@ func (v createVolume) result(c *Core, reply Reply, failure *structs.Failure) str
 		c.retryLater(failure)
 	case v.deleting() && reply.Outcome.madeNothing():
 		return &structs.FinishDelete{Volume: v.Ref()}
-	case reply.Outcome == NoRoom && !unsure:
-		return &structs.FailVolume{Volume: v.Ref(), State: v.Status.State, Failure: *failure, NoRoomOn: v.Status.Node}
 	}
-	return v.fail(c, *failure)
+	command := &structs.FailVolume{Volume: v.Ref(), State: v.Status.State, Failure: *failure}
+	if reply.Outcome == NoRoom && !unsure {
+		command.NoRoomOn = v.Status.Node
+	}
+	if begun := v.Status.Calls.Begun; begun > 0 && reply.Outcome != Unknown {
+		command.Answer = structs.CreateAnswer{Call: begun, Refused: reply.Outcome.madeNothing() || reply.Outcome == Unsent || reply.Refused}
+	}
+	return command
+}
+
+// inheritDoubt notes until when an earlier leader's call may yet make the disk. Where the row
+// counts the calls, that time is the same for each new leader, and doesn't begin anew.
+func (v createVolume) inheritDoubt(c *Core) {
+	switch calls, settle := v.Status.Calls, v.settleTime(c); {
+	case calls.Begun == 0 || calls.Answered != calls.Begun:
+		c.markUnsure(v.Status.Generation, settle)
+	case calls.LostAt != 0:
+		c.markUnsure(v.Status.Generation, settle-max(c.now.Sub(calls.LostAt.Time()), 0))
+	}
 }
 
 // retryFullSites lets a volume be tried again where there was no room, if no scheduler

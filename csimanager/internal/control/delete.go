@@ -24,7 +24,7 @@ type deleteVolume struct{ volumeRow }
 func (deleteVolume) op() Op { return OpDelete }
 
 func (v deleteVolume) plan(c *Core, to route) (structs.Command, bool) {
-	if !c.createSettled(v.Status.Generation, v.Status.Unsure, v.Status.UnsureAt) {
+	if !c.createSettled(v.Status.Generation, v.settleTime(c), v.Status.Unsure, v.Status.UnsureAt) {
 		return c.postpone(v, waitForCreate)
 	}
 	return c.requireFeatures(v, to, structs.FeatureCreate, "delete volumes")

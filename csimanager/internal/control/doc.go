@@ -31,5 +31,5 @@
 // concurrent use. Only [Request.Send] talks to a plugin. It runs on the plugin's
 // machine, with a client that its caller supplies, and the Core never calls it.
 //
-// Of this module, the package imports structs, state, limits and retry.
+// Of this module, the package imports structs, state, level, limits and retry.
 package control

@@ -30,7 +30,7 @@ type task interface {
 	// propose instead, such as one that stores why the task waits.
 	plan(c *Core, to route) (instead structs.Command, call bool)
 	// intent returns what must commit before the call.
-	intent() structs.Command
+	intent(c *Core) structs.Command
 	// call returns the arguments. The job adds the op, plugin, term and deadline.
 	call(c *Core) *Call
 	// result returns the command that records a reply, or nil if none does. The
@@ -88,7 +88,16 @@ type job struct {
 
 // consider starts a job for the task, if there is a task and nothing makes it wait.
 func (c *Core) consider(t task) {
-	if t == nil || !c.due(t.failure()) && !refusedByPlan(t.failure()) || !c.unlocked(t.locks()) {
+	if t == nil {
+		return
+	}
+	if f := t.failure(); !c.due(f) && !refusedByPlan(f) {
+		if f.Final {
+			c.reopen(t)
+		}
+		return
+	}
+	if !c.unlocked(t.locks()) {
 		return
 	}
 	for _, member := range c.memberLocks(t) {
@@ -124,7 +133,7 @@ func (c *Core) unlocked(wanted lockSet) bool {
 }
 
 func (c *Core) start(t task, via instance) *job {
-	j := &job{task: t, locks: t.locks(), members: c.memberLocks(t), via: via, deadline: c.now.Add(c.cfg.CallTimeout)}
+	j := &job{task: t, locks: t.locks(), members: c.memberLocks(t), via: via, deadline: c.now.Add(c.timeoutOf(t, via.plugin))}
 	for _, set := range append(j.members, j.locks) {
 		for _, l := range set {
 			c.locked[l] = l.kind != 0
@@ -152,7 +161,7 @@ func (c *Core) proposeIntent(j *job) {
 		c.send(j)
 		return
 	}
-	c.propose(j.task.intent(), func(err error) {
+	c.propose(j.task.intent(c), func(err error) {
 		current := j.task.reread(c)
 		if err != nil || current == nil || current.op() != j.task.op() || current.locks() != j.locks ||
 			current.controller(c) != j.task.controller(c) || !c.now.Before(j.deadline) {
@@ -181,6 +190,8 @@ func (c *Core) failureOf(t task, reply Reply) *structs.Failure {
 	// A row that changed during the call may hold the very fix that the plugin asks for.
 	if !reply.Outcome.IsFinal() || t.reread(c) != t {
 		c.retryLater(f)
+	} else if !t.op().kind().capturesMoment {
+		f.RetryAt = structs.TimestampOf(c.retryFinalAt())
 	}
 	return f
 }

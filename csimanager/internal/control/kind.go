@@ -28,6 +28,11 @@ type kind struct {
 	readOnly bool
 	// undoes marks a call that removes what another call has made.
 	undoes bool
+	// capturesMoment marks a call that must not be tried again long after it has failed for
+	// good, since it would then copy other data than was asked for.
+	capturesMoment bool
+	// timedAs is the op whose timeout the call shares, if it has none of its own.
+	timedAs Op
 	// send makes the gRPC call. The caller turns its error into the reply's outcome.
 	send func(context.Context, Request) (Reply, error)
 }

@@ -15,7 +15,7 @@ import (
 
 func (c *Core) considerRepeat(a *structs.Attachment) {
 	// The settle time is counted on this leader's own clock.
-	if t := c.timer(timerKey{OpDetach, a.Generation}, c.cfg.SettleTime); t.givenUp || !c.reached(t.until) {
+	if t := c.timer(timerKey{OpDetach, a.Generation}, attachmentRow{a}.settleTime(c)); !c.reached(t.until) {
 		return
 	}
 	old := repeatDetach{detach{attachmentRow{a}}}
@@ -62,8 +62,11 @@ func (r repeatDetach) result(c *Core, reply Reply, failure *structs.Failure) str
 		return &structs.FinishSweep{Attachment: r.Ref()}
 	}
 	t := c.backOff(timerKey{OpDetach, r.Generation})
-	if t.givenUp = reply.Outcome == Final; reply.Outcome == Unknown {
-		t.until = c.now.Add(c.cfg.SettleTime) // This call may take effect late too.
+	switch reply.Outcome {
+	case Final:
+		t.until = c.retryFinalAt()
+	case Unknown:
+		t.until = c.now.Add(r.settleTime(c)) // This call may take effect late too.
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ const (
 
 func init() {
 	registerKind(kind{
-		op: OpSnapshot, send: sendCreateSnapshot, secret: structs.SecretForSnapshot,
+		op: OpSnapshot, send: sendCreateSnapshot, secret: structs.SecretForSnapshot, capturesMoment: true,
 		features: featureMap{csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT: structs.FeatureSnapshot},
 	})
 	registerKind(kind{op: OpDeleteSnapshot, send: sendDeleteSnapshot, secret: structs.SecretForSnapshot, undoes: true})
@@ -41,9 +41,9 @@ func snapshotTask(s *structs.VolumeSnapshot) task {
 	return when(s.State == structs.SnapshotDeleting, deleteSnapshot{row})
 }
 
-func (s snapshotRow) failure() *structs.Failure { return s.Failure }
-func (s snapshotRow) controller(*Core) instance { return instance{s.Plugin, s.Node} }
-func (snapshotRow) intent() structs.Command     { return barrier() }
+func (s snapshotRow) failure() *structs.Failure  { return s.Failure }
+func (s snapshotRow) controller(*Core) instance  { return instance{s.Plugin, s.Node} }
+func (snapshotRow) intent(*Core) structs.Command { return barrier() }
 
 func (s snapshotRow) locks() lockSet {
 	if s.Volume == "" {
@@ -97,7 +97,7 @@ func (s createSnapshot) result(c *Core, reply Reply, failure *structs.Failure) s
 }
 
 func (s createSnapshot) resultOf(c *Core, op Op, reply Reply, failure *structs.Failure) structs.Command {
-	unsure := c.noteCreateOutcome(s.Generation, reply.Outcome)
+	unsure := c.noteCreateOutcome(s.Generation, s.settleTime(c), reply.Outcome)
 	switch absent := s.State == structs.SnapshotDeleting && reply.Outcome.madeNothing(); {
 	case failure == nil:
 		c.backOff(timerKey{op, s.Generation}) // If it isn't ready yet, ask less and less often.
@@ -123,7 +123,7 @@ func (s deleteSnapshot) plan(c *Core, to route) (structs.Command, bool) {
 }
 
 func (s deleteSnapshot) planWith(c *Core, to route, need structs.Features, action string) (structs.Command, bool) {
-	if !c.createSettled(s.Generation, s.Unsure, s.UnsureAt) {
+	if !c.createSettled(s.Generation, s.settleTime(c), s.Unsure, s.UnsureAt) {
 		return c.postpone(s, waitForCreate)
 	}
 	return c.requireFeatures(s, to, need, action)

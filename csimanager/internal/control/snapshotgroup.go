@@ -17,8 +17,8 @@ const (
 const cannotGroup = "take group snapshots; stop the workload, and take a snapshot of each volume"
 
 func init() {
-	registerKind(kind{op: OpSnapshotGroup, send: sendCreateGroup, secret: structs.SecretForSnapshot})
-	registerKind(kind{op: OpDeleteSnapshotGroup, send: sendDeleteGroup, secret: structs.SecretForSnapshot, undoes: true})
+	registerKind(kind{op: OpSnapshotGroup, send: sendCreateGroup, secret: structs.SecretForSnapshot, capturesMoment: true, timedAs: OpSnapshot})
+	registerKind(kind{op: OpDeleteSnapshotGroup, send: sendDeleteGroup, secret: structs.SecretForSnapshot, undoes: true, timedAs: OpDeleteSnapshot})
 }
 
 // memberLocks returns the locks of each volume that a group's call is about, and nothing

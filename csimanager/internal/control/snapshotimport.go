@@ -15,7 +15,7 @@ const OpFindSnapshot Op = "find-snapshot"
 
 func init() {
 	registerKind(kind{
-		op: OpFindSnapshot, send: sendFindSnapshot, secret: structs.SecretForSnapshot, readOnly: true,
+		op: OpFindSnapshot, send: sendFindSnapshot, secret: structs.SecretForSnapshot, readOnly: true, timedAs: OpSnapshot,
 		features: featureMap{csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS: structs.FeatureListSnapshots},
 	})
 }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -38,7 +39,12 @@ func (v validateVolume) plan(_ *Core, to route) (structs.Command, bool) {
 	return nil, to.wait == ""
 }
 
-func (v validateVolume) call(*Core) *Call {
+func (v validateVolume) timerKey() timerKey { return timerKey{OpValidate, v.Status.Generation} }
+
+// call sets the timer to the time from which the call counts as one that hangs. That is
+// well before the deadline, which the plugin's machine reads on its own clock.
+func (v validateVolume) call(c *Core) *Call {
+	c.timer(v.timerKey(), 0).until = c.now.Add(c.timeout(v.Spec.Plugin, OpValidate) / 2)
 	call := &Call{
 		ExternalID: v.Status.ExternalID, Secrets: v.Spec.Secrets, Capabilities: v.Spec.Capabilities, Mount: v.Spec.Mount,
 		Context: v.Status.Context,
@@ -60,14 +66,33 @@ func sendValidate(ctx context.Context, r Request) (Reply, error) {
 	if status.Code(err) == codes.Unimplemented {
 		err = nil
 	} else if reply.GetConfirmed() == nil && reply.GetMessage() != "" {
-		err = structs.Errorf(structs.ErrInvalid, "the plugin rejects the volume's capabilities: %s", reply.GetMessage())
+		err = structs.Errorf(structs.ErrInvalid, denialPrefix+"%s", reply.GetMessage())
 	}
 	return Reply{}, err
 }
 
-func (v validateVolume) result(c *Core, _ Reply, failure *structs.Failure) structs.Command {
-	if failure != nil && !failure.Final {
-		return v.fail(c, *failure)
+// denialPrefix tells a denial from an error, in the reply of a gate of any release.
+const denialPrefix = "the plugin rejects the volume's capabilities: "
+
+// maxValidations bounds the attempts to get an answer.
+const maxValidations = 3
+
+// result takes no error for a verdict, and stores none. Kubernetes never makes this call, so
+// plugins fail it for volumes that they serve, as for one that they didn't create.
+func (v validateVolume) result(c *Core, reply Reply, failure *structs.Failure) structs.Command {
+	finish := &structs.FinishValidate{Volume: v.Ref(), Capabilities: v.Spec.Capabilities}
+	switch {
+	case failure == nil:
+	case v.reread(c) != task(v):
+		return nil // The row has changed, so the question may have too.
+	case reply.Outcome == Final && strings.Contains(reply.Message, denialPrefix):
+		finish.Rejection, failure.RetryAt = failure, 0
+	case reply.Outcome == Unknown && !c.now.Before(c.timer(v.timerKey(), 0).until):
+		// Each further call that hangs could hold up an attach.
+	case reply.Outcome == Unknown || reply.Outcome == Retry || reply.Outcome == Unsent:
+		if c.backOff(v.timerKey()).attempts < maxValidations {
+			return nil
+		}
 	}
-	return &structs.FinishValidate{Volume: v.Ref(), Capabilities: v.Spec.Capabilities, Rejection: failure}
+	return finish
 }

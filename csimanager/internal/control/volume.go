@@ -34,8 +34,8 @@ func (v volumeRow) updatable() bool {
 	return v.created() && !v.deleting() && v.Status.Validation != structs.ValidationDue
 }
 
-func (v volumeRow) failure() *structs.Failure { return v.Status.Failure }
-func (volumeRow) intent() structs.Command     { return barrier() }
+func (v volumeRow) failure() *structs.Failure  { return v.Status.Failure }
+func (volumeRow) intent(*Core) structs.Command { return barrier() }
 
 // locks include the source of a clone, since the create reads it.
 func (v volumeRow) locks() lockSet {

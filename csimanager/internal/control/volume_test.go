@@ -31,7 +31,7 @@ func TestVolumeThatWasNeverMadeIsDeletedWithoutAnID(t *testing.T) {
 	for outcome, gone := range map[Outcome]bool{Final: true, NoRoom: true, NotFound: true, Conflict: false, Retry: false, Unknown: false} {
 		r := newRig(t, Config{})
 		r.do(healthy("a", allFeatures), register(spec("x")))
-		first := r.answer(OpCreate, ended(Final))
+		first := r.answer(OpCreate, ended(Conflict))
 		r.do(&structs.DeleteVolume{Volume: key("x")})
 		second := r.answer(OpCreate, ended(outcome))
 		if got := r.volume("x") == nil; got != gone || first.Call.Name != second.Call.Name {
@@ -123,8 +123,9 @@ func TestRefusalOfAnOldSizeDoesNotEndTheExpansionToANewOne(t *testing.T) {
 	if call := r.answer(OpExpand, ended(Final)).Call; call.Capacity.MinBytes != 8 {
 		t.Errorf("the call is %+v", call)
 	}
-	r.pass(time.Hour)
-	r.wantOpen()
+	if !r.volume("x").Status.Failure.Final {
+		t.Error("the refusal of the new size isn't final")
+	}
 }
 
 func TestNonsenseFromAPluginIsAFailureAndNoBusyLoop(t *testing.T) {

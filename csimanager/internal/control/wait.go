@@ -28,6 +28,24 @@ func (c *Core) retryLater(f *structs.Failure) {
 	f.Final, f.RetryAt = false, structs.TimestampOf(c.retryAt(f.Attempts))
 }
 
+// retryFinalAt returns when to try again what a plugin has refused for good. Real plugins
+// give such errors for states that pass, so Kubernetes retries them all.
+func (c *Core) retryFinalAt() time.Time {
+	return c.now.Add(retry.Pause(c.cfg.FinalBackoff, c.cfg.FinalBackoff, 1, c.jitter.Uint64()))
+}
+
+// reopen stores that a final failure is final no more, once its time has come, and the
+// task is then tried like any other. The call can't come first: while a failure is final,
+// the state takes it that no call is in flight, and lets the arguments be changed.
+func (c *Core) reopen(t task) {
+	f := *t.failure()
+	if f.RetryAt == 0 || f.RetryAt.Time().Sub(c.now) <= c.cfg.FinalBackoff && !c.reached(f.RetryAt.Time()) || !c.unlocked(t.locks()) {
+		return
+	}
+	f.Final, f.RetryAt = false, structs.TimestampOf(c.now)
+	c.record(c.start(t, instance{}), t.fail(c, f))
+}
+
 // due reports whether a stored failure lets its task be tried now. A retry time
 // beyond the cap comes from another leader's clock, and is ignored.
 func (c *Core) due(f *structs.Failure) bool {
@@ -50,7 +68,6 @@ func (c *Core) noteProposal(err error) {
 type timer struct {
 	until    time.Time
 	attempts int
-	givenUp  bool
 	// lastScan is the number of the scan that asked for it last.
 	lastScan uint64
 }
@@ -80,15 +97,17 @@ func (c *Core) backOff(key timerKey) *timer {
 }
 
 // markUnsure notes that a call for the row may take effect until the settle time is over.
-func (c *Core) markUnsure(row structs.Generation) { c.unsureUntil[row] = c.now.Add(c.cfg.SettleTime) }
+func (c *Core) markUnsure(row structs.Generation, settle time.Duration) {
+	c.unsureUntil[row] = c.now.Add(settle)
+}
 
 func (c *Core) unsure(row structs.Generation) bool { return c.now.Before(c.unsureUntil[row]) }
 
 // noteCreateOutcome reports whether this call, or an earlier one, may yet create the
 // volume or volume snapshot.
-func (c *Core) noteCreateOutcome(row structs.Generation, outcome Outcome) (unsure bool) {
+func (c *Core) noteCreateOutcome(row structs.Generation, settle time.Duration, outcome Outcome) (unsure bool) {
 	if outcome == Unknown {
-		c.markUnsure(row)
+		c.markUnsure(row, settle)
 	}
 	return c.unsure(row)
 }
@@ -96,12 +115,12 @@ func (c *Core) noteCreateOutcome(row structs.Generation, outcome Outcome) (unsur
 // createSettled reports whether a delete may go ahead. A create of unknown result that
 // arrived after the delete would make a disk that nobody knows of. The last two
 // arguments are what the row stores about such a create.
-func (c *Core) createSettled(row structs.Generation, unsure bool, since structs.Timestamp) bool {
+func (c *Core) createSettled(row structs.Generation, settle time.Duration, unsure bool, since structs.Timestamp) bool {
 	// If this leader stored the mark, it has the time in memory too. Otherwise the call
 	// began no later than this term, whatever the earlier leader's clock said.
 	from := c.began
 	if since != 0 && since.Time().Before(from) {
 		from = since.Time()
 	}
-	return c.reached(c.unsureUntil[row]) && (!unsure || c.reached(from.Add(c.cfg.SettleTime)))
+	return c.reached(c.unsureUntil[row]) && (!unsure || c.reached(from.Add(settle)))
 }

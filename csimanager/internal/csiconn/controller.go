@@ -25,7 +25,7 @@ func (c *Conn) Control(ctx context.Context, info Info, call *control.Call, secre
 		reply, err = r.Send(ctx)
 	}
 	if err != nil {
-		return control.Reply{Outcome: OutcomeOf(err), Message: err.Error()}
+		return control.Reply{Outcome: OutcomeOf(err), Message: err.Error(), Refused: isRefusal(err)}
 	}
 	reply.Outcome = control.Done
 	return storable(reply)

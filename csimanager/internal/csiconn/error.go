@@ -30,6 +30,12 @@ func OutcomeOf(err error) control.Outcome {
 	return control.Retry
 }
 
+// isRefusal reports whether an error that is worth a retry says that the call did nothing.
+func isRefusal(err error) bool {
+	code := status.Code(err)
+	return code == codes.PermissionDenied || code == codes.Unauthenticated || code == codes.FailedPrecondition
+}
+
 // callError is a failed call, with a message that is safe to show.
 type callError struct {
 	method  string

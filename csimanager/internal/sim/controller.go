@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/volclaim/volclaim/csimanager/internal/control"
@@ -94,6 +95,8 @@ func (in *instance) apply(c *gateCall) control.Reply {
 		return in.attach(c, d)
 	case c.Op == control.OpExpand:
 		return in.expand(c, d)
+	case c.Op == control.OpValidate && in.fault("validation of an unknown disk", 0.2):
+		return failed(control.NotFound, "no such disk")
 	}
 	return succeeded()
 }
@@ -201,10 +204,16 @@ func (in *instance) create(c *gateCall) control.Reply {
 			return in.missing(c, source)
 		case in.fault("no room", 0.05):
 			return failed(control.NoRoom, "RESOURCE_EXHAUSTED")
+		case in.fault("create without permission", 0.02):
+			return control.Reply{Outcome: control.Retry, Message: "PERMISSION_DENIED", Refused: true}
 		case in.fault("final create error", 0.02):
 			return failed(control.Final, "INVALID_ARGUMENT")
 		}
 		made = in.make(c, source)
+		made.offered = c.Topologies
+	}
+	if len(made.offered) > 0 && !c.stray() && !made.drifted && !slices.EqualFunc(made.offered, c.Topologies, maps.Equal) {
+		in.fail(checkOrder, "%v offers %v, and %s was made by a call that offered %v", c, c.Topologies, made.id, made.offered)
 	}
 	in.touch(made, c)
 	reply := control.Reply{Outcome: control.Done, ExternalID: made.id, Bytes: made.bytes, Ready: in.calm || in.oneIn(2)}
@@ -231,6 +240,9 @@ func (in *instance) make(c *gateCall, source *disk) *disk {
 		d.home = in.machine.id
 	case len(c.Topologies) > 0:
 		d.zone = c.Topologies[0]
+		if other := c.Topologies[len(c.Topologies)-1]; len(c.Topologies) > 1 && in.fault("disk made in another zone", 0.1) {
+			d.zone = other
+		}
 	}
 	switch {
 	case d.snapshot:

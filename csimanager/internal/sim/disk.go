@@ -39,6 +39,8 @@ type disk struct {
 	// home is set for a node-local disk, and zone for a zoned one.
 	home structs.NodeID
 	zone structs.Topology
+	// offered is where the call that made the disk let it be.
+	offered []structs.Topology
 
 	bytes, fileSystemBytes int64
 	deleted                bool

@@ -39,7 +39,7 @@ func (l *log) elect() {
 	}
 	config := control.Config{
 		Term: l.term, Seed: l.random.Uint64(), CallTimeout: callTimeout, SettleTime: settleTime,
-		MinBackoff: time.Second / 2, MaxBackoff: maxBackoff, CapacityInterval: routineInterval,
+		MinBackoff: time.Second / 2, MaxBackoff: maxBackoff, FinalBackoff: 2 * maxBackoff, CapacityInterval: routineInterval,
 	}
 	if l.fencesSilent {
 		config.FenceAfter, config.LastHeard = fenceAfter, l.lastHeard

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/volclaim/volclaim/structs"
@@ -23,6 +24,42 @@ func (c *Cluster) nodeLocal(plugin structs.PluginID) bool {
 // awaitsNode reports whether a volume is made only once its first workload has a node.
 func (c *Cluster) awaitsNode(v *Volume) bool {
 	return v.State == structs.VolumePending && v.MadeFor == "" && (v.Binding == structs.BindOnFirstUse || c.nodeLocal(v.Plugin))
+}
+
+// hasTopology reports whether a plugin tells places apart.
+func (c *Cluster) hasTopology(plugin structs.PluginID) bool {
+	return first(c.nodesOf(plugin), func(n *Node) bool { return len(n.report(plugin).Topology) > 0 }) != nil
+}
+
+// reach returns the places in one of which a workload of the volume must be. None means anywhere.
+func (c *Cluster) reach(v *Volume) []structs.Topology {
+	if !c.hasTopology(v.Plugin) {
+		if v.State == structs.VolumeReady && v.ExternalID == "" {
+			return nil // Only the plugin said where the disk is.
+		}
+		return v.Places
+	}
+	// The model knows only sources that exist from the start, and on no single node.
+	source := first(c.Volumes, func(other *Volume) bool { return other.ID == v.Source.Volume })
+	if source == nil || v.State != structs.VolumePending || v.MadeFor != "" {
+		return v.Places
+	}
+	if len(v.Places) == 0 {
+		return source.Places
+	}
+	var near []structs.Topology
+	for _, allowed := range v.Places {
+		for _, place := range source.Places {
+			both := maps.Clone(place)
+			if maps.Copy(both, allowed); isIn(&structs.PluginReport{Topology: both}, place) {
+				near = append(near, both)
+			}
+		}
+	}
+	if len(near) == 0 {
+		return v.Places
+	}
+	return near
 }
 
 // AwaitingNode returns the volumes of a request that await a node.

@@ -203,7 +203,7 @@ func (c *Cluster) reachObjection(v *Volume, node *Node) structs.Code {
 		return structs.CodePluginMissing
 	case !report.Healthy, needsOne && first(controllers, usable) == nil:
 		return structs.CodePluginUnhealthy
-	case !reaches(report, v.Places), full, v.Local && v.MadeFor != node.ID:
+	case !reaches(report, c.reach(v)), full, v.Local && v.MadeFor != node.ID:
 		return structs.CodeTopologyMismatch
 	}
 	return ""

@@ -99,6 +99,10 @@ func (a *agentCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	timeouts, err := a.pluginFlags.Timeouts.Parse(false, true)
+	if err != nil {
+		return err
+	}
 	resolve, err := a.resolver()
 	if err != nil {
 		return err
@@ -122,7 +126,7 @@ func (a *agentCommand) run(cmd *cobra.Command, _ []string) error {
 		}
 	}
 	s := &supervisor{script: a.script, logger: logger}
-	node, err := csimanager.OpenNode(csimanager.NodeConfig{Dir: a.dataDir, Plugins: plugins, Link: client, Stop: s.stop, Lost: s.lost})
+	node, err := csimanager.OpenNode(csimanager.NodeConfig{Dir: a.dataDir, Plugins: plugins, Link: client, Stop: s.stop, Lost: s.lost, Timeouts: timeouts})
 	if err != nil {
 		return err
 	}

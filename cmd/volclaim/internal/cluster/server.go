@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/volclaim/volclaim"
+	"github.com/volclaim/volclaim/cmd/volclaim/internal/local"
 	"github.com/volclaim/volclaim/cmd/volclaim/internal/output"
 	"github.com/volclaim/volclaim/cmd/volclaim/internal/subcommand"
 	"github.com/volclaim/volclaim/cmd/volclaim/internal/target"
@@ -49,6 +50,7 @@ func (s *serverFlags) network() (*volclaim.Network, error) {
 }
 
 type serverCommand struct {
+	timeouts        local.TimeoutFlag
 	flags           serverFlags
 	metrics         metricsFlags
 	bootstrap       []string
@@ -72,7 +74,7 @@ func NewServer() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: s.run,
 	}
-	subcommand.AddFlags(cmd, &s.flags, &s.metrics)
+	subcommand.AddFlags(cmd, &s.flags, &s.metrics, &s.timeouts)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&s.bootstrap, "bootstrap", nil, "a new cluster's servers, this one too, as `ID=HOST:PORT`,...")
 	flags.StringSliceVar(&s.controllerNodes, "controller-nodes", nil, "send controller calls, and their secrets, only to these `nodes`")
@@ -88,6 +90,9 @@ func NewServer() *cobra.Command {
 func (s *serverCommand) run(cmd *cobra.Command, _ []string) error {
 	network, err := s.flags.network()
 	if err != nil {
+		return err
+	}
+	if s.config.Controller.Timeouts, err = s.timeouts.Parse(true, false); err != nil {
 		return err
 	}
 	network.ElectionTimeout = s.electionTimeout

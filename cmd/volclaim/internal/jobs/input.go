@@ -18,16 +18,18 @@ const maxNodes = 1_000_000
 
 // inputFlags holds the flags that say how users' files are read.
 type inputFlags struct {
-	vars       []string
-	recursive  bool
-	nodes      int
-	nodesGiven bool
+	vars            []string
+	recursive       bool
+	nodes           int
+	nodesGiven      bool
+	overrideDenials bool
 }
 
 func (in *inputFlags) AddFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&in.vars, "var", nil, "give a Nomad job's variable a value, as `NAME=VALUE`")
 	cmd.Flags().BoolVarP(&in.recursive, "recursive", "R", false, "read the folders inside a directory too")
 	cmd.Flags().IntVar(&in.nodes, "nodes", 3, "make `N` nodes that run every plugin, unless a nodes file is given")
+	cmd.Flags().BoolVar(&in.overrideDenials, "override-denials", false, "only warn if a plugin denies the capabilities of one of the files' volumes")
 }
 
 func needFiles(cmd *cobra.Command, args []string) error {
@@ -55,6 +57,10 @@ func (in *inputFlags) read(cmd *cobra.Command, paths []string, target *lazyState
 	files, err := spec.Read(paths, options)
 	if err = cmp.Or(target.err, err); err != nil {
 		return nil, err
+	}
+	for i := range files.Volumes {
+		v := &files.Volumes[i]
+		v.OverrideDenial = v.OverrideDenial || in.overrideDenials && v.Match == nil
 	}
 	warnOfEach(cmd, files.Warnings)
 	if len(files.Nodes) > 0 && in.nodesGiven {

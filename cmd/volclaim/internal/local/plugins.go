@@ -42,14 +42,17 @@ const PluginWait = 3 * time.Second
 // PluginFlags holds the flags that name real plugins.
 type PluginFlags struct {
 	Endpoints, paths  []string
-	podInfo           []string
+	podInfo, strict   []string
 	policies, fsTypes map[string]string
+	Timeouts          TimeoutFlag
 }
 
-// AddFlags adds --plugin and --plugin-path.
+// AddFlags adds --plugin, and the flags that say how to call those plugins.
 func (f *PluginFlags) AddFlags(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.Endpoints, "plugin", nil, "use the plugin that runs at a socket, as `ID=ENDPOINT`")
 	cmd.Flags().StringArrayVar(&f.paths, "plugin-path", nil, "say where plugins in a container see a directory, as `HOST=PLUGIN`")
+	cmd.Flags().StringSliceVar(&f.strict, "strict-topology", nil, "offer these `plugins` only the chosen node's topology for a first-use volume")
+	f.Timeouts.AddFlags(cmd)
 }
 
 // AddMountFlags adds the flags that matter only to a command that mounts.
@@ -84,16 +87,17 @@ func (f *PluginFlags) Parse() (map[structs.PluginID]csimanager.PluginConfig, err
 			return nil, fmt.Errorf("--fs-group-policy of %q: %w", id, err)
 		}
 		plugins[id] = csimanager.PluginConfig{
-			ID: id, Endpoint: endpoint, Paths: paths,
+			ID: id, Endpoint: endpoint, Paths: paths, StrictTopology: slices.Contains(f.strict, name),
 			PodInfo: slices.Contains(f.podInfo, name), FSGroupPolicy: policy, DefaultFSType: f.fsTypes[name],
 		}
 	}
-	for _, id := range slices.Concat(f.podInfo, slices.Sorted(maps.Keys(f.policies)), slices.Sorted(maps.Keys(f.fsTypes))) {
+	for _, id := range slices.Concat(f.podInfo, f.strict, slices.Sorted(maps.Keys(f.policies)), slices.Sorted(maps.Keys(f.fsTypes))) {
 		if _, ok := plugins[structs.PluginID(id)]; !ok {
 			return nil, fmt.Errorf("no --plugin has the ID %q", id)
 		}
 	}
-	return plugins, nil
+	_, err := f.Timeouts.Parse(true, true)
+	return plugins, err
 }
 
 // TouchesStorage reports whether the state stands for real volumes, rather than for a plan.

@@ -30,6 +30,7 @@ type Runtime struct {
 	// standInLogger shows warnings, since a stand-in says there what it only pretends to do.
 	standInLogger hclog.Logger
 	named         map[structs.PluginID]csimanager.PluginConfig
+	timeouts      csimanager.Timeouts
 	// sockets is the directory where the stand-ins listen.
 	sockets string
 
@@ -56,6 +57,9 @@ func (f *PluginFlags) Start(cmd *cobra.Command, dir *DataDir, config RuntimeConf
 	if r.named, err = f.Parse(); err != nil {
 		return nil, err
 	}
+	if r.timeouts, err = f.Timeouts.Parse(true, true); err != nil {
+		return nil, err
+	}
 	if r.sockets, err = makeSocketDir(); err != nil {
 		return nil, err
 	}
@@ -65,7 +69,9 @@ func (f *PluginFlags) Start(cmd *cobra.Command, dir *DataDir, config RuntimeConf
 			return nil, errors.Join(fmt.Errorf("node %q: %w", node.ID, err), r.Close())
 		}
 	}
-	controller, err := csimanager.NewController(csimanager.ControllerConfig{Store: dir.Store(), Proposer: dir, Gates: &r.gates, Logger: r.logger})
+	controller, err := csimanager.NewController(csimanager.ControllerConfig{
+		Store: dir.Store(), Proposer: dir, Gates: &r.gates, Timeouts: r.timeouts, Logger: r.logger,
+	})
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
@@ -120,7 +126,7 @@ func (r *Runtime) addNode(ctx context.Context, node structs.NodeReport) error {
 	}
 	r.gates.Add(csimanager.NewGate(plugins))
 	opened, err := csimanager.OpenNode(csimanager.NodeConfig{
-		Dir: filepath.Join(r.Dir.path, nodesDir, fileName(node.ID)), Plugins: plugins, Link: r.Dir, Lost: r.OnLost,
+		Dir: filepath.Join(r.Dir.path, nodesDir, fileName(node.ID)), Plugins: plugins, Link: r.Dir, Lost: r.OnLost, Timeouts: r.timeouts,
 		Stop: func(_ context.Context, owner structs.OwnerID, _ csimanager.StopReason) error {
 			if r.OnStop != nil {
 				r.OnStop(owner)

@@ -25,7 +25,7 @@ func ProblemsOf(s *state.Snapshot) []Problem {
 	var problems []Problem
 	add := func(f *structs.Failure, volume structs.VolumeKey, node structs.NodeID, step string) {
 		p := Problem{Namespace: volume.Namespace, Volume: volume.ID, Node: node, Code: f.Code, Message: step + ": " + f.Message}
-		if !f.Final && f.RetryAt != 0 {
+		if f.RetryAt != 0 {
 			p.RetryAt = f.RetryAt.Time().UTC()
 			p.Message += fmt.Sprintf(" (attempt %d; the next is at %s)", f.Attempts, f.RetryAt.Time().Format(time.TimeOnly))
 		}

@@ -40,6 +40,7 @@ type volumeReport struct {
 	CapacityBytes    int64                `json:"capacity_bytes,omitempty"`
 	Topologies       []structs.Topology   `json:"topologies,omitempty"`
 	Disk             structs.DiskID       `json:"disk,omitempty"`
+	Denial           string               `json:"denial,omitempty"`
 	AttributesClass  structs.ClassID      `json:"attributes_class,omitempty"`
 	// Modifying says that the plugin has yet to apply new parameters.
 	Modifying bool `json:"modifying,omitempty"`
@@ -110,6 +111,7 @@ func newReport(s *state.Snapshot) *Report {
 			FreeWriters: orNull(usage.FreeWriters(&first.Spec)), FreeReaders: orNull(usage.FreeReaders(&first.Spec)),
 			State: v.Status.State, Paused: v.Status.Paused, CapacityBytes: v.Status.CapacityBytes, Topologies: v.Status.Topologies,
 			Disk: v.Status.Disk, AttributesClass: v.Spec.AttributesClass, Modifying: v.Status.Modification != nil,
+			Denial: v.Status.Denial,
 		})
 	}
 	for v := range s.VolumeSnapshots() {

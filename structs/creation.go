@@ -1,0 +1,34 @@
+package structs
+
+// Creation is what volclaim adds to a volume's spec in each of its CreateVolume calls.
+type Creation struct {
+	// Metadata says that the parameters name the volume; see [VolumeSpec.SendMetadata].
+	Metadata bool `json:"metadata,omitempty"`
+	// Offered lists the places where the plugin may make the disk, best first, until it
+	// has. If there are none, the volume's own topologies are sent.
+	Offered []Topology `json:"offered,omitempty"`
+}
+
+// CreateCalls counts a volume's CreateVolume calls, from level 2 on. With it, any leader
+// can tell whether a disk may exist, and until when one may yet appear.
+type CreateCalls struct {
+	// Begun is the number of the last call that was let begin, and Answered that of the
+	// last one that is known to have ended.
+	Begun    int `json:"begun,omitempty"`
+	Answered int `json:"answered,omitempty"`
+	// Refused says that the calls up to this number have all made nothing.
+	Refused int `json:"refused,omitempty"`
+	// LostAt is no earlier than the start of any unanswered call but the last.
+	LostAt Timestamp `json:"lost_at,omitempty"`
+}
+
+// AllRefused reports whether calls were made, and there is surely no disk and none to come.
+func (c CreateCalls) AllRefused() bool { return c.Begun > 0 && c.Refused == c.Begun }
+
+// CreateAnswer says how a CreateVolume call has failed, if it has surely ended.
+type CreateAnswer struct {
+	// Call is [CreateCalls.Begun] as it was for that call.
+	Call int `json:"call,omitempty" level:"2"`
+	// Refused means that the call made nothing.
+	Refused bool `json:"refused,omitempty" level:"2"`
+}
