@@ -87,5 +87,5 @@ func (l *storeLink) unchangedSince(node structs.NodeID, view *structs.NodeView) 
 // sameRows compares pointers, since the store never changes a row in place.
 func sameRows(a, b *structs.NodeView) bool {
 	return a.Epoch == b.Epoch && a.Level == b.Level && a.Cluster == b.Cluster && a.Node == b.Node && slices.Equal(a.Allocations, b.Allocations) &&
-		slices.Equal(a.Claims, b.Claims) && slices.Equal(a.Attachments, b.Attachments)
+		slices.Equal(a.Claims, b.Claims) && slices.Equal(a.Attachments, b.Attachments) && slices.Equal(a.Drivers, b.Drivers)
 }

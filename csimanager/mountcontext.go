@@ -23,8 +23,8 @@ func volumeContextOf(a *mounter.Action, plugin *PluginConfig) (map[string]string
 	merged, own := make(map[string]string), a.Attachment.Context
 	maps.Copy(merged, own)
 	var pod map[string]string
-	if options.PodInfo || plugin.PodInfo {
-		pod = a.Owner.PodInfo()
+	if options.PodInfo || plugin.PodInfo || a.Driver.PodInfo {
+		pod = options.Pod.Info(a.Owner)
 		maps.Copy(merged, pod)
 	}
 	for _, key := range slices.Sorted(maps.Keys(options.Context)) {

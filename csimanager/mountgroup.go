@@ -21,7 +21,7 @@ func (n *Node) applyFSGroup(a *mounter.Action) (warning string, err error) {
 		return "", err
 	}
 	group := a.Claim.Publish.FSGroup
-	switch policy := cmp.Or(p.cfg.FSGroupPolicy, group.Policy); {
+	switch policy := cmp.Or(p.cfg.FSGroupPolicy, group.Policy, a.Driver.FSGroupPolicy); {
 	case policy == structs.FSGroupNever:
 		return "", nil
 	case !policy.Allows(a.Attachment.Capability.AccessMode, cmp.Or(a.Attachment.Mount.FSType, p.cfg.DefaultFSType)):

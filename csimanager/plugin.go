@@ -31,7 +31,7 @@ type PluginConfig struct {
 	Paths []PathMapping
 	// DefaultFSType is the file system type of the volumes that name none.
 	DefaultFSType string
-	// FSGroupPolicy, if set, decides in place of each claim's [structs.FSGroup.Policy].
+	// FSGroupPolicy, if set, decides in place of each claim's and the [structs.Driver]'s.
 	FSGroupPolicy structs.FSGroupPolicy
 	// PodInfo gives each claim [structs.PublishOptions.PodInfo].
 	PodInfo bool

@@ -35,6 +35,10 @@ func (s *Snapshot) admit(request *structs.Request, placed *structs.Allocation, e
 		switch held := s.Claim(structs.ClaimKey{Owner: request.Owner.ID, Name: v.ClaimName()}); {
 		case held == nil:
 			rest.Volumes = append(rest.Volumes, v)
+		case held.Publish != nil && !held.Publish.Equal(v.Publish):
+			// A claim without options may be from before level 2, and the same files must still apply.
+			return nil, structs.Errorf(structs.ErrConflict,
+				"%s holds %q with another group, context or pod information than it now asks for; release it first", placed.Owner, held.Name)
 		case !held.Satisfies(request.Owner, &v) || s.holdsOtherInline(request.Owner, &v):
 			return nil, structs.Errorf(structs.ErrConflict,
 				"%s holds %q as another volume or in another mode than it now asks for; release it first", placed.Owner, held.Name)

@@ -23,6 +23,8 @@ func (t *txn) apply(command structs.Command) error {
 		return t.deregisterDisk(c)
 	case *structs.ReuseDisk:
 		return t.reuseDisk(c)
+	case *structs.RegisterDrivers:
+		t.registerDrivers(c)
 	case *structs.RegisterClass:
 		switch c.Class.Kind {
 		case "":

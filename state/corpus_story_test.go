@@ -389,6 +389,7 @@ func (s *corpusStory) twoAgents() {
 		r.NodeLevel = 2
 		s.do(&structs.Reserve{Requests: []structs.Request{r}})
 	}
+	s.do(&structs.RegisterDrivers{Drivers: []structs.Driver{{Plugin: "disk", PodInfo: true}}})
 	for _, id := range []structs.VolumeID{"data", "scratch"} {
 		r := inlineRequest("inline", "n1", id, "1")
 		s.do(templatesOf(r))

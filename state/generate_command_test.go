@@ -33,6 +33,9 @@ func (c chooser) operatorCommands() []func() structs.Command {
 		},
 		func() structs.Command { return &structs.DeregisterClass{Class: c.class()} },
 		func() structs.Command {
+			return &structs.RegisterDrivers{Drivers: []structs.Driver{{Plugin: c.plugin(), SkipAttach: c.oneIn(3), PodInfo: c.oneIn(2)}}}
+		},
+		func() structs.Command {
 			return &structs.CreateSnapshot{Volume: c.volume().Key(), ID: name[structs.SnapshotID](c, "monday", "friday")}
 		},
 		func() structs.Command {

@@ -63,12 +63,15 @@ func (s *Snapshot) pluginEntry(id structs.PluginID) pluginEntry {
 	return entry
 }
 
-// Plugin sums up the reports on a plugin. One that no node runs has no instances.
-func (s *Snapshot) Plugin(id structs.PluginID) structs.Plugin { return s.pluginEntry(id).Plugin }
+// Plugin sums up the reports on a plugin. One that no node runs has no instances, and one
+// whose [structs.Driver] skips the attach lacks that feature.
+func (s *Snapshot) Plugin(id structs.PluginID) structs.Plugin {
+	return s.asDriven(s.pluginEntry(id).Plugin)
+}
 
 // Plugins yields the plugins that some node runs, by ID.
 func (s *Snapshot) Plugins() iter.Seq[structs.Plugin] {
 	return func(yield func(structs.Plugin) bool) {
-		s.plugins.items.Scan(func(e pluginEntry) bool { return yield(e.Plugin) })
+		s.plugins.items.Scan(func(e pluginEntry) bool { return yield(s.asDriven(e.Plugin)) })
 	}
 }

@@ -18,6 +18,7 @@ type table[Row any] string
 const (
 	classes         table[structs.Class]          = "class"
 	disks           table[structs.Disk]           = "registered-disk"
+	drivers         table[structs.Driver]         = "driver"
 	nodes           table[structs.Node]           = "node"
 	volumes         table[structs.Volume]         = "volume"
 	volumeSnapshots table[structs.VolumeSnapshot] = "snapshot"
@@ -177,6 +178,7 @@ func newDB() *memdb.MemDB {
 		disks.schema(func(d *structs.Disk) key { return keyOf(string(d.Spec.ID)) }, map[string]indexer[structs.Disk]{
 			byDisk: func(d *structs.Disk) key { return storageKey(&d.Spec.Volume) }, byMeantFor: meantForKey,
 		}),
+		drivers.schema(func(d *structs.Driver) key { return keyOf(string(d.Plugin)) }, nil),
 		nodes.schema(func(n *structs.Node) key { return keyOf(string(n.ID)) }, nil),
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
 		volumeSnapshots.schema(func(s *structs.VolumeSnapshot) key { return volumeSnapshotKey(s.Key) },

@@ -203,6 +203,7 @@ func (s *Snapshot) NodeView(id structs.NodeID) *structs.NodeView {
 			}
 		}
 	}
+	view.Drivers = s.driversOf(view.Attachments)
 	return view
 }
 

@@ -88,8 +88,6 @@ type Placement struct {
 //
 // Hosts don't need this.
 func (c *Claim) Satisfies(owner Owner, v *VolumeRequest) bool {
-	// A claim without options may be from before level 2, and the same files must still apply.
-	samePublish := c.Publish == nil || c.Publish.Equal(v.Publish)
-	return c.Source() == v.VolumeKey(owner) && serves(c.Capability, v.Capability) && samePublish &&
+	return c.Source() == v.VolumeKey(owner) && serves(c.Capability, v.Capability) &&
 		(v.Intent == "" || c.ReadOnly == (v.Intent == IntentRead))
 }

@@ -118,4 +118,6 @@ type NodeView struct {
 	Allocations []*Allocation `json:"allocations,omitempty"`
 	Claims      []*Claim      `json:"claims,omitempty"`
 	Attachments []*Attachment `json:"attachments,omitempty"`
+	// Drivers are those of the attachments' plugins.
+	Drivers []*Driver `json:"drivers,omitempty"`
 }

@@ -9,15 +9,17 @@ import (
 	"strconv"
 )
 
-// PublishOptions are what one claim adds to its mount. They need level 2, and keep the
-// allocation off nodes whose agents are older.
+// PublishOptions are what one claim adds to its mount. They need level 2, and all but Pod
+// keep the allocation off nodes whose agents are older.
 type PublishOptions struct {
 	// Context is added to the volume's context in NodePublishVolume. A key that the volume
 	// has with another value fails the mount, since it could lead to another's data.
 	Context map[string]string `json:"context,omitempty" level:"2"`
-	// PodInfo also adds the keys of [Owner.PodInfo] that Context lacks, as Kubernetes does
+	// PodInfo also adds the keys of [Pod.Info] that Context lacks, as Kubernetes does
 	// for a driver with podInfoOnMount.
 	PodInfo bool `json:"pod_info,omitempty" level:"2"`
+	// Pod is what the plugin is told if PodInfo, its [Driver] or its node asks for that.
+	Pod Pod `json:"pod,omitempty" level:"2"`
 	// FSGroup gives the volume's files to a group.
 	FSGroup *FSGroup `json:"fs_group,omitempty" level:"2"`
 }
@@ -27,11 +29,14 @@ func (o *PublishOptions) Equal(other *PublishOptions) bool {
 	if o == nil || other == nil {
 		return o.isZero() && other.isZero()
 	}
-	return o.PodInfo == other.PodInfo && maps.Equal(o.Context, other.Context) &&
+	return o.PodInfo == other.PodInfo && o.Pod == other.Pod && maps.Equal(o.Context, other.Context) &&
 		(o.FSGroup == other.FSGroup || o.FSGroup != nil && other.FSGroup != nil && *o.FSGroup == *other.FSGroup)
 }
 
-func (o *PublishOptions) isZero() bool {
+func (o *PublishOptions) isZero() bool { return o == nil || o.asksNothing() && o.Pod == Pod{} }
+
+// asksNothing reports whether a plugin without a [Driver] gets the same call as without the options.
+func (o *PublishOptions) asksNothing() bool {
 	return o == nil || len(o.Context) == 0 && !o.PodInfo && o.FSGroup == nil
 }
 
@@ -40,7 +45,7 @@ func (o *PublishOptions) clone() *PublishOptions {
 	if o.isZero() {
 		return nil
 	}
-	return &PublishOptions{Context: maps.Clone(compactMap(o.Context)), PodInfo: o.PodInfo, FSGroup: clonePointer(o.FSGroup)}
+	return &PublishOptions{Context: maps.Clone(compactMap(o.Context)), PodInfo: o.PodInfo, Pod: o.Pod, FSGroup: clonePointer(o.FSGroup)}
 }
 
 func (o *PublishOptions) validate() error {
@@ -48,12 +53,24 @@ func (o *PublishOptions) validate() error {
 		return nil
 	}
 	_, unnamed := o.Context[""]
-	return cmp.Or(require(!unnamed, "a key of a claim's context is empty"), o.FSGroup.validate())
+	return cmp.Or(require(!unnamed, "a key of a claim's context is empty"), o.FSGroup.validate(),
+		checkText("the pod's name", o.Pod.Name), checkText("the pod's UID", o.Pod.UID), checkText("the service account", o.Pod.ServiceAccount))
 }
 
-// PodInfo describes the owner as a pod, under Kubernetes' keys. Its name is the job, the
-// group if that differs, and the index, joined by hyphens. Its service account is "default".
-func (o Owner) PodInfo() map[string]string {
+// Pod describes an owner to a plugin that was written for Kubernetes.
+type Pod struct {
+	// Name defaults to the owner's job, its group if that differs, and its index, joined by hyphens.
+	Name string `json:"name,omitempty" level:"2"`
+	// UID defaults to a hash of the owner's ID.
+	UID string `json:"uid,omitempty" level:"2"`
+	// ServiceAccount defaults to "default".
+	ServiceAccount string `json:"service_account,omitempty" level:"2"`
+}
+
+// Info returns the pod and its owner's namespace under Kubernetes' keys.
+//
+// Hosts don't need this.
+func (p Pod) Info(o Owner) map[string]string {
 	name := string(o.ID)
 	if o.Job != "" {
 		if name = o.Job; o.Group != "" && o.Group != o.Job {
@@ -63,11 +80,12 @@ func (o Owner) PodInfo() map[string]string {
 	}
 	// Drivers put the UID in paths and labels, where an owner's ID may not fit.
 	sum := sha256.Sum256([]byte(o.ID))
+	uid := fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
 	return map[string]string{
-		"csi.storage.k8s.io/pod.name":            name,
+		"csi.storage.k8s.io/pod.name":            cmp.Or(p.Name, name),
 		"csi.storage.k8s.io/pod.namespace":       string(o.Namespace.OrDefault()),
-		"csi.storage.k8s.io/serviceAccount.name": "default",
-		"csi.storage.k8s.io/pod.uid":             fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16]),
+		"csi.storage.k8s.io/serviceAccount.name": cmp.Or(p.ServiceAccount, "default"),
+		"csi.storage.k8s.io/pod.uid":             cmp.Or(p.UID, uid),
 	}
 }
 
@@ -76,8 +94,8 @@ func (o Owner) PodInfo() map[string]string {
 // files, if the policy allows that and the claim writes to a file system.
 type FSGroup struct {
 	GID uint32 `json:"gid" level:"2"`
-	// Policy is the CSIDriver's fsGroupPolicy. A policy in the configuration of the node's
-	// plugin goes before it.
+	// Policy defaults to that of the plugin's [Driver]. A policy in the configuration of the
+	// node's plugin goes before both.
 	Policy FSGroupPolicy `json:"policy,omitempty" level:"2"`
 	// OnRootMismatch leaves a volume alone if its root directory has the group and its
 	// permissions already. That spares a large volume the walk at each mount.
@@ -125,7 +143,7 @@ func (p FSGroupPolicy) Allows(mode AccessMode, fsType string) bool {
 //
 // Hosts don't need this.
 func (c *Claim) AgentLevel(a *Attachment) Level {
-	if c.Publish != nil || a.Inline {
+	if !c.Publish.asksNothing() || a.Inline {
 		return 2
 	}
 	return 0

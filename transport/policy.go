@@ -13,7 +13,7 @@ import (
 func operatorMay(command structs.Command) bool {
 	switch command.(type) {
 	case *structs.RegisterVolumes, *structs.DeregisterVolume, *structs.DeleteVolume, *structs.ExpandVolume,
-		*structs.PauseVolume, *structs.RegisterClass, *structs.DeregisterClass,
+		*structs.PauseVolume, *structs.RegisterClass, *structs.DeregisterClass, *structs.RegisterDrivers,
 		*structs.CreateSnapshot, *structs.DeleteSnapshot, *structs.RegisterSnapshots, *structs.ModifyVolume,
 		*structs.RegisterDisks, *structs.DeregisterDisk, *structs.ReuseDisk,
 		*structs.Reserve, *structs.SelectNode, *structs.Release, *structs.ReleaseOrphans,

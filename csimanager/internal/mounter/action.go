@@ -51,8 +51,10 @@ type Action struct {
 	// Features stand in for those of Attachment, which may be from before an upgrade.
 	Features structs.Features
 	// Claim is Target's row, and Owner is its owner. Publish has both, and Verify the first.
-	Claim   *structs.Claim
-	Owner   structs.Owner
+	Claim *structs.Claim
+	Owner structs.Owner
+	// Driver is that of Disk's plugin, or the zero value.
+	Driver  structs.Driver
 	Failure *structs.Failure
 
 	volume *volume

@@ -43,6 +43,17 @@ func (m *Mounter) featuresOf(v *volume) structs.Features {
 	return v.row.Features&^following | now&following
 }
 
+func (m *Mounter) driverOf(id structs.PluginID) structs.Driver {
+	if m.view != nil {
+		for _, d := range m.view.Drivers {
+			if d.Plugin == id {
+				return *d
+			}
+		}
+	}
+	return structs.Driver{}
+}
+
 // chooseStaging records whether and how the volume is staged for the claims that wait. Once
 // a stage has begun the record stays as it is, since that stage must be repeated alike, and undone.
 func (m *Mounter) chooseStaging(v *volume) {

@@ -159,6 +159,7 @@ func (m *Mounter) start(kind Kind, v *volume, c *claim) *Action {
 	a := &Action{Kind: kind, volume: v, claim: c, epoch: m.epoch}
 	if v != nil {
 		a.Disk, a.Attachment, a.Features = v.disk, v.row, m.featuresOf(v)
+		a.Driver = m.driverOf(v.disk.Plugin)
 	}
 	if c != nil {
 		a.Target, a.Claim = c.target, c.row
