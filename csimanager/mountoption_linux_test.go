@@ -199,3 +199,29 @@ func TestInlineVolumeHasOnlyAPublishAndEndsWithItsOwner(t *testing.T) {
 		s.countCalls(method, 0)
 	}
 }
+
+func TestRegisteredDriverReachesAClaimThatIsPlacedAlready(t *testing.T) {
+	s := newSite(t)
+	m := s.add(havingQuirk(localplugin.NeedsPod), func(m *machine) { m.storage.Disable = localplugin.MountGroup })
+	s.create("data", structs.MultiNodeMultiWriter)
+	request := inGroup(structs.FSGroup{})
+	request.Publish.Pod = structs.Pod{Name: "shop", UID: "1234", ServiceAccount: "billing"}
+	s.do(m.request("web", request))
+	s.do(&structs.RegisterDrivers{Drivers: []structs.Driver{{Plugin: "local", PodInfo: true, FSGroupPolicy: structs.FSGroupAlways}}})
+	// A later claim is mounted only from a view that has the driver.
+	m.run("later", "data")
+
+	var root unix.Stat_t
+	if s.ok(unix.Stat(m.path("web"), &root)); root.Mode&0o2070 != 0o2070 {
+		t.Errorf("the root has the mode %o", root.Mode)
+	}
+	const prefix = "csi.storage.k8s.io/"
+	want := map[string]string{
+		prefix + "pod.name": "shop", prefix + "pod.namespace": "default", prefix + "pod.uid": "1234",
+		prefix + "serviceAccount.name": "billing", prefix + "ephemeral": "false",
+	}
+	if diff := cmp.Diff(want, s.lastPublish().GetVolumeContext()); diff != "" {
+		t.Errorf("the publish's context differs:\n%s", diff)
+	}
+	s.finish()
+}

@@ -64,6 +64,7 @@ func (s story) tellLevel2() {
 	spare := structs.DiskSpec{ID: "spare", Volume: volumeSpec("spare", structs.SingleNodeWriter), Labels: map[string]string{"tier": "gold"}}
 	s.do(&structs.RaiseLevel{To: 2})
 	s.do(&structs.RegisterDisks{Disks: []structs.DiskSpec{spare}}, &structs.ReuseDisk{Disk: "spare"}, &structs.DeregisterDisk{Disk: "spare"})
+	s.do(&structs.RegisterDrivers{Drivers: []structs.Driver{{Plugin: "disk", PodInfo: true}}})
 }
 
 func (s story) provision() {

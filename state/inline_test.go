@@ -82,3 +82,10 @@ func TestHeldClaimRefusesOtherPublishOptions(t *testing.T) {
 	c.fails(asking(2), structs.ErrConflict, "release it first")
 	c.fails(asking(1<<31), structs.ErrInvalid, "group is above")
 }
+
+func TestPodsNameAloneKeepsNoClaimOffAnOlderAgent(t *testing.T) {
+	c, r := newCluster(t, disk("data")), request("web", "n1", "data")
+	r.Volumes[0].Publish = &structs.PublishOptions{Pod: structs.Pod{Name: "web"}}
+	c.do(report("n1", diskOn("i-1")), reserving(&r))
+	equal(t, c.claim("web", "data").Publish.Pod.Name, "web")
+}

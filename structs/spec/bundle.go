@@ -20,6 +20,12 @@ type Bundle struct {
 	Workloads []Workload
 	// Nodes is empty unless a nodes file was given.
 	Nodes []structs.NodeReport
+	// CSINodes holds the nodes that Kubernetes' CSINode objects describe. They serve for a
+	// plan, like Nodes; in a cluster each agent reports its own.
+	CSINodes []structs.NodeReport
+	// Drivers holds the CSIDrivers, if [Options.State] can store them. Register them before
+	// placing Workloads.
+	Drivers []structs.Driver
 	// Secrets holds the Kubernetes Secrets. Each key has its namespace filled in.
 	Secrets map[structs.SecretRef]map[string]structs.Secret
 

@@ -22,6 +22,13 @@ type manifests struct {
 	contents     registry[structs.SnapshotKey, snapshotContent]
 	secrets      registry[structs.SecretRef, map[string]structs.Secret]
 
+	drivers  registry[structs.PluginID, structs.Driver]
+	csiNodes registry[structs.NodeID, csiNode]
+	// nodeLabels holds the labels of each Node.
+	nodeLabels map[structs.NodeID]map[string]string
+	// skippedNodeID says that one warning has been given for all CSINodes.
+	skippedNodeID bool
+
 	// autoscalers holds each under the workload that it scales.
 	autoscalers registry[jobKey, autoscaler]
 	// skippedKinds holds the kinds of which one warning stands for all objects.
@@ -36,7 +43,7 @@ type manifests struct {
 }
 
 const manifestKinds = "StorageClass VolumeAttributesClass PersistentVolume PersistentVolumeClaim Secret Pod Deployment ReplicaSet " +
-	"HorizontalPodAutoscaler ReplicationController StatefulSet DaemonSet Job CronJob"
+	"HorizontalPodAutoscaler ReplicationController StatefulSet DaemonSet Job CronJob CSIDriver CSINode"
 
 func isManifest(v syntax.Value) bool {
 	// A Helm chart's own file has an apiVersion too.
@@ -78,6 +85,10 @@ func (l *loader) readManifest(v syntax.Value, listKind string) {
 		l.readAttributesClass(v)
 	case kind == "HorizontalPodAutoscaler":
 		l.readAutoscaler(v)
+	case kind == "CSIDriver":
+		l.readDriver(v)
+	case kind == "CSINode":
+		l.readCSINode(v)
 	case kind == "Secret":
 		l.readSecret(v)
 	case kind == "PersistentVolume":
@@ -136,6 +147,8 @@ func specOf(object syntax.Value, keys syntax.Keys) syntax.Value {
 // resolveManifests binds the claims and adds the objects to the bundle. It puts
 // the workloads among the Nomad groups in the order in which the files gave them.
 func (l *loader) resolveManifests() {
+	l.addDrivers()
+	l.addCSINodes()
 	l.completeClasses()
 	l.completeVolumes()
 	l.addOtherClasses()

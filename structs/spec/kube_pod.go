@@ -13,6 +13,8 @@ type kubeWorkload struct {
 	volumes             []podVolume
 	// podLabels are those by which a StatefulSet selects its pods.
 	podLabels map[string]string
+	// publish is what the pod adds to each mount.
+	publish structs.PublishOptions
 	// controller is the workload that made this one, in the output of kubectl.
 	controller jobKey
 	// deployment is the Deployment that made the pod's ReplicaSet.
@@ -26,9 +28,10 @@ type kubeWorkload struct {
 // podVolume is a volume of a pod that needs a claim.
 type podVolume struct {
 	name string
-	// Either claimName or template is set.
+	// One of claimName, template and inline is set.
 	claimName structs.VolumeID
 	template  *volumeClaim
+	inline    *structs.VolumeSpec
 	ephemeral bool
 	readOnly  bool
 	// attachment is empty if no container uses the volume.
@@ -78,6 +81,9 @@ func (l *loader) readKubeWorkload(object syntax.Value, kind string) {
 		warnOfRetention(spec)
 		warnOfSchedule(object)
 		object.Try(func() { workload.surges = startsBeforeItStops(spec) })
+		if workload.publish = readPublishOptions(pod.Get("spec")); kind == "Pod" {
+			workload.publish.Pod.UID = meta.Get("uid").Text()
+		}
 	}
 
 	key := jobKey{meta.namespace, kind, meta.name}
@@ -125,6 +131,9 @@ func readPodVolumes(pod syntax.Value, templates []syntax.Value) []podVolume {
 	uses := readVolumeUses(spec, names)
 	for i := range volumes {
 		use := uses[volumes[i].name]
+		if volumes[i].inline != nil && use.attachment == structs.BlockDevice {
+			spec.Failf("volume %s is under volumeDevices, but an inline csi volume is a file system", syntax.Quote(volumes[i].name))
+		}
 		volumes[i].attachment = use.attachment
 		volumes[i].readOnly = volumes[i].readOnly || use.attachment != "" && !use.writes
 	}
@@ -146,8 +155,8 @@ func readPodVolume(v syntax.Value, name string) (podVolume, bool) {
 		volume.template, volume.ephemeral = new(readVolumeClaim(ephemeral.Get("volumeClaimTemplate"))), true
 		volume.readOnly = ephemeral.Get("readOnly").Bool()
 	case v.Has("csi"):
-		v.Warnf("volume %s is skipped: an inline csi volume has no claim", syntax.Quote(name))
-		return volume, false
+		volume.inline = readInlineVolume(v.Get("csi"))
+		volume.readOnly = volume.inline.ReadOnly
 	default:
 		warnOfInlineSource(v, name)
 		return volume, false

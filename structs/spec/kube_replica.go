@@ -20,6 +20,11 @@ func (b *binder) workload(key jobKey, at Position, workload *kubeWorkload) Workl
 	for _, v := range workload.volumes {
 		var volume workloadVolume
 		switch {
+		case v.inline != nil:
+			var usable bool
+			if volume, usable = b.inlineVolume(&w, v, replicaName{prefix: key.name + "-", suffix: "-" + v.name}); !usable {
+				continue
+			}
 		case v.template == nil:
 			volume.request = b.request(v, structs.VolumeKey{Namespace: w.Namespace, ID: v.claimName}, nil)
 		case v.ephemeral:
@@ -30,6 +35,7 @@ func (b *binder) workload(key jobKey, at Position, workload *kubeWorkload) Workl
 		}
 		w.volumes = append(w.volumes, volume)
 	}
+	b.describePods(&w, key, workload)
 	return w
 }
 

@@ -30,6 +30,8 @@ func (l *loader) readOtherKind(v syntax.Value, kind string) {
 		}
 	}
 	switch apiVersion := v.Get("apiVersion").Text(); {
+	case kind == "Node" && isBuiltIn(apiVersion):
+		l.readNodeLabels(v)
 	case kind == "ScaledObject":
 		once("a workload is placed with its own replicas")
 	case kind == "Kustomization" || strings.HasPrefix(apiVersion, "kustomize.config.k8s.io/"):

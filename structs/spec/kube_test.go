@@ -244,7 +244,7 @@ func TestDeviceAsksForABlockVolume(t *testing.T) {
 	equal(t, bundle.Workloads[0].Request(0).Volumes, []structs.VolumeRequest{
 		{Name: "v", Source: "c", Widest: true, Capability: structs.Capability{AttachmentMode: structs.BlockDevice}},
 	})
-	warns(t, bundle, "an inline csi volume")
+	warns(t, bundle, "an inline csi volume needs level 2")
 }
 
 func TestMissingListsWhatVolumesNeed(t *testing.T) {

@@ -169,7 +169,7 @@ func (l *loader) knownValues(plugin structs.PluginID, key string) []string {
 				}
 			}
 		}
-		for _, node := range l.bundle.Nodes {
+		for _, node := range slices.Concat(l.bundle.Nodes, l.bundle.CSINodes) {
 			add(node.Plugins)
 		}
 		if len(l.bundle.Nodes) == 0 && l.options.State != nil {

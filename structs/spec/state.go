@@ -11,6 +11,8 @@ import (
 type State interface {
 	// Level decides which features the bundle may use.
 	Level() structs.Level
+	// Driver tells which kinds of volume a CSIDriver of an earlier call lists.
+	Driver(structs.PluginID) *structs.Driver
 	// Nodes gives the places among which a rule such as "zone NotIn [a]" chooses.
 	Nodes() iter.Seq[*structs.NodeFacts]
 	// VolumesOfPlugin and Disks tell which in-tree disks are stored under an earlier form of their ID.

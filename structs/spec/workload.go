@@ -28,6 +28,10 @@ type Workload struct {
 
 	ownerPrefix string
 	volumes     []workloadVolume
+	// publish is what each claim adds to its mount, and podName names the pods if they
+	// aren't numbered from 0.
+	publish structs.PublishOptions
+	podName *replicaName
 }
 
 // workloadVolume is a request, or the pattern for one request per replica.
@@ -71,6 +75,7 @@ func (w *Workload) Request(index int) structs.Request {
 			request.Volumes[i].Source = v.name.of(index)
 		}
 	}
+	w.addPublishOptions(request.Volumes, index)
 	return request
 }
 

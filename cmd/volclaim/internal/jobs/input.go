@@ -66,7 +66,26 @@ func (in *inputFlags) read(cmd *cobra.Command, paths []string, target *lazyState
 	if len(files.Nodes) > 0 && in.nodesGiven {
 		output.Warnf(cmd, "the nodes file replaces --nodes")
 	}
+	if len(files.CSINodes) > 0 {
+		useCSINodes(cmd, files)
+	}
 	return files, nil
+}
+
+// useCSINodes lets CSINode objects stand for a nodes file, unless something else gives the
+// nodes. They often come in a dump of a whole cluster, so that is no error.
+func useCSINodes(cmd *cobra.Command, files *spec.Bundle) {
+	for _, flag := range []string{"address", "plugin", "nodes"} {
+		if cmd.Flags().Changed(flag) {
+			output.Warnf(cmd, "each CSINode is skipped: --%s gives the nodes, and so their attach limits", flag)
+			return
+		}
+	}
+	if len(files.Nodes) > 0 {
+		output.Warnf(cmd, "each CSINode is skipped: the nodes file gives the nodes")
+		return
+	}
+	files.Nodes = files.CSINodes
 }
 
 func warnOfEach[T fmt.Stringer](cmd *cobra.Command, warnings []T) {

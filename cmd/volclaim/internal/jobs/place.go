@@ -87,6 +87,7 @@ func (p *placeCommand) withoutCluster(cmd *cobra.Command, paths []string) (_ *ou
 	}
 	defer func() { err = errors.Join(err, d.Close()) }()
 	sub.warn(cmd, files)
+	warnOfEach(cmd, ungroupedClaims(sub.requests, sub.registered))
 
 	commands, filter := local.RemoveOtherNodes(local.NodeIDs(nodes), sub.registered)
 	for chunk := range slices.Chunk(nodes, target.RowsPerCommand) {
@@ -120,6 +121,7 @@ func (p *placeCommand) onCluster(cmd *cobra.Command, b target.Backend, paths []s
 		return nil, err
 	}
 	sub.warn(cmd, files)
+	warnOfEach(cmd, ungroupedClaims(sub.requests, sub.registered))
 	if err := target.ProposeAll(cmd.Context(), b, sub.registrations); err != nil {
 		return nil, err
 	}

@@ -52,3 +52,5 @@ func (l *lazyState) VolumesOfPlugin(id structs.PluginID) iter.Seq[*structs.Volum
 func (l *lazyState) Volume(key structs.VolumeKey) *structs.Volume { return l.snapshot().Volume(key) }
 
 func (l *lazyState) Disks() iter.Seq[*structs.Disk] { return l.snapshot().Disks() }
+
+func (l *lazyState) Driver(id structs.PluginID) *structs.Driver { return l.snapshot().Driver(id) }

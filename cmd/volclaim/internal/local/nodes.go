@@ -45,7 +45,8 @@ func storedNodes(s *state.Snapshot, generatedPlugins []structs.PluginReport) []s
 	var nodes []structs.NodeReport
 	for facts := range s.Nodes() {
 		node := facts.Node()
-		report := structs.NodeReport{ID: node.ID, Plugins: node.Plugins}
+		// Without its level, a node that `run` has served would pass for an old agent's.
+		report := structs.NodeReport{ID: node.ID, Plugins: node.Plugins, Level: node.Level}
 		if p := node.Plugin(generatedMarker); p != nil && p.ReachesAll {
 			report.Plugins = generatedPlugins
 		}
@@ -87,6 +88,13 @@ func PluginsInUse(files *spec.Bundle, s *state.Snapshot) map[structs.PluginID]bo
 	}
 	for i := range files.Disks {
 		ids[files.Disks[i].Volume.Plugin] = true
+	}
+	for i := range files.Workloads {
+		for _, v := range files.Workloads[i].Request(0).Volumes {
+			if v.Template != nil {
+				ids[v.Template.Plugin] = true
+			}
+		}
 	}
 	for d := range s.Disks() {
 		ids[d.Spec.Volume.Plugin] = true

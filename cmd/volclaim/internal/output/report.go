@@ -60,11 +60,15 @@ type placedReport struct {
 	ownerReport
 	Node    structs.NodeID `json:"node"`
 	Volumes []claimReport  `json:"volumes"`
+	// InlineVolumes are a part of the allocation, so they are listed nowhere else.
+	InlineVolumes []claimReport `json:"inline_volumes,omitempty"`
 }
 
 type claimReport struct {
 	ID       structs.VolumeID `json:"id"`
 	ReadOnly bool             `json:"read_only"`
+	// Plugin is set for an inline volume.
+	Plugin structs.PluginID `json:"plugin,omitempty"`
 
 	state structs.ClaimState
 }
@@ -98,6 +102,9 @@ type snapshotReport struct {
 func newReport(s *state.Snapshot) *Report {
 	r := &Report{Volumes: []volumeReport{}, Placed: []placedReport{}, Blocked: []blockedReport{}, Problems: ProblemsOf(s)}
 	for v := range s.Volumes() {
+		if v.Spec.Inline {
+			continue
+		}
 		// The names of one share count against the limits of the first.
 		first := v
 		if v.Status.SameAs != nil {
@@ -136,7 +143,7 @@ func NewStatusReport(s *state.Snapshot) *Report {
 	r := newReport(s)
 	r.Level, r.Disks = s.Level(), reportDisks(s)
 	for a := range s.Allocations() {
-		r.addPlaced(s.Placement(a.Owner.ID))
+		r.addPlaced(s, s.Placement(a.Owner.ID))
 	}
 	return r
 }
@@ -159,13 +166,19 @@ func reportOwner(o structs.Owner) ownerReport {
 	return ownerReport{o.Namespace.OrDefault(), cmp.Or(o.Job, string(o.ID)), o.Group, o.Index, o}
 }
 
-func (r *Report) addPlaced(p *structs.Placement) {
-	claims := make([]claimReport, len(p.Claims))
-	for i, c := range p.Claims {
-		claims[i] = claimReport{c.Source().ID, c.ReadOnly, c.State}
+func (r *Report) addPlaced(s *state.Snapshot, p *structs.Placement) {
+	placed := placedReport{ownerReport: reportOwner(p.Owner), Node: p.Node, Volumes: make([]claimReport, 0, len(p.Claims))}
+	for _, c := range p.Claims {
+		claim := claimReport{ID: c.Source().ID, ReadOnly: c.ReadOnly, state: c.State}
+		if v := s.Volume(c.Volume); v != nil && v.Spec.Inline {
+			claim.Plugin = v.Spec.Plugin
+			placed.InlineVolumes = append(placed.InlineVolumes, claim)
+		} else {
+			placed.Volumes = append(placed.Volumes, claim)
+		}
 	}
-	slices.SortStableFunc(claims, func(a, b claimReport) int { return cmp.Compare(a.ID, b.ID) })
-	r.Placed = append(r.Placed, placedReport{reportOwner(p.Owner), p.Node, claims})
+	slices.SortStableFunc(placed.Volumes, func(a, b claimReport) int { return cmp.Compare(a.ID, b.ID) })
+	r.Placed = append(r.Placed, placed)
 }
 
 func (r *Report) addBlocked(refusal *structs.Refusal) {
@@ -189,7 +202,7 @@ func NewOutcomeReport(s *state.Snapshot, outcomes []scheduler.Outcome) *Report {
 	r.Disks = reportDisks(s)
 	for _, outcome := range outcomes {
 		if outcome.Placement != nil {
-			r.addPlaced(outcome.Placement)
+			r.addPlaced(s, outcome.Placement)
 		} else {
 			r.addBlocked(outcome.Refusal)
 		}

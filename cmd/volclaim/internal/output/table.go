@@ -157,17 +157,22 @@ func (o ownerReport) name(count int) string {
 	return fmt.Sprintf("%s.%s[*] (%s)", qualified(o.Namespace, o.Job), o.Group, Plural(count, "allocation"))
 }
 
+func (p *placedReport) allVolumes() []claimReport { return slices.Concat(p.Volumes, p.InlineVolumes) }
+
 func (p *placedReport) claims(name func(claimReport) string) string {
-	texts := make([]string, len(p.Volumes))
-	for i, c := range p.Volumes {
+	var texts []string
+	for _, c := range p.allVolumes() {
 		notes := "read-write"
 		if c.ReadOnly {
 			notes = "read-only"
 		}
+		if c.Plugin != "" {
+			notes += ", inline"
+		}
 		if c.state != structs.ClaimReserved {
 			notes += ", " + string(c.state)
 		}
-		texts[i] = fmt.Sprintf("%s (%s)", name(c), notes)
+		texts = append(texts, fmt.Sprintf("%s (%s)", name(c), notes))
 	}
 	return strings.Join(texts, ", ")
 }
@@ -186,7 +191,7 @@ func placedRow(group []placedReport) string {
 		where = Plural(len(nodes), "node")
 	}
 	return cells(p.name(len(group)), where, p.claims(func(c claimReport) string {
-		if slices.ContainsFunc(group, func(other placedReport) bool { return !slices.Contains(other.Volumes, c) }) {
+		if slices.ContainsFunc(group, func(other placedReport) bool { return !slices.Contains(other.allVolumes(), c) }) {
 			return replicaPattern(c.ID)
 		}
 		return string(c.ID)
