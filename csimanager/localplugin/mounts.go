@@ -116,7 +116,7 @@ func isOrphan(path string) bool {
 }
 
 // usable returns the access that this node gets to a volume when it asks for a.
-func (p *plugin) usable(volumeID string, a access) (access, error) {
+func (p *plugin) usable(volumeID string, a access, publishContext map[string]string) (access, error) {
 	v, err := p.useVolume(volumeID)
 	if err != nil {
 		return a, err
@@ -124,8 +124,10 @@ func (p *plugin) usable(volumeID string, a access) (access, error) {
 	if err := v.checkReach(p.NodeID, p.Topology); err != nil {
 		return a, err
 	}
-	if p.offers(Attach) {
-		attachment, attached := v.Attachments[p.NodeID]
+	// Each attach gives a context, so a call without one follows none. The plugin that is
+	// stood in for may need none.
+	attachment, attached := v.Attachments[p.NodeID]
+	if p.offers(Attach) && (attached || !p.StandIn || len(publishContext) > 0) {
 		if !attached || attachment.Block != a.Block {
 			return a, status.Errorf(codes.FailedPrecondition, "volume %q is not attached to node %q for %s access", v.ID, p.NodeID, a.kind())
 		}

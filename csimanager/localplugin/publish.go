@@ -33,7 +33,7 @@ func (p *plugin) NodePublishVolume(_ context.Context, req *csi.NodePublishVolume
 	if req.GetVolumeContext()[ephemeralKey] == "true" {
 		return &csi.NodePublishVolumeResponse{}, p.publishInline(m, target, a)
 	}
-	if a, err = p.usable(m.VolumeID, a); err != nil {
+	if a, err = p.usable(m.VolumeID, a, req.GetPublishContext()); err != nil {
 		return nil, err
 	}
 	if p.offers(Staging) {

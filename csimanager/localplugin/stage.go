@@ -33,7 +33,7 @@ func (p *plugin) NodeStageVolume(_ context.Context, req *csi.NodeStageVolumeRequ
 		return nil, err
 	}
 	defer release()
-	if a, err = p.usable(m.VolumeID, a); err != nil {
+	if a, err = p.usable(m.VolumeID, a, req.GetPublishContext()); err != nil {
 		return nil, err
 	}
 	return &csi.NodeStageVolumeResponse{}, p.stage(m, path, a)
