@@ -1,4 +1,4 @@
-// Package state keeps volumes, claims and nodes in go-memdb, and applies
+// Package state keeps volumes, disks, claims and nodes in go-memdb, and applies
 // commands to them.
 //
 // A host needs these names:
@@ -20,6 +20,7 @@
 //     the order of a map or on where batches of entries end.
 //   - Every claim was admitted by structs.Admit inside its own transaction.
 //   - A claim has an allocation and an attachment, and an attachment has a claim.
+//   - A registered disk is bound to one volume at most, which keeps it until it ends.
 //   - Rows live in memdb tables. Counts and orders are derived from them in the
 //     same transaction, are never stored, and [Snapshot.CheckInvariants] recounts them.
 //
