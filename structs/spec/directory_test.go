@@ -80,10 +80,12 @@ func TestErrorBesideAKustomizationNamesIt(t *testing.T) {
 	}
 }
 
-func TestNameAloneMakesNoVolumeOfAnotherKindOfFile(t *testing.T) {
+func TestOneKeyInCommonDoesNotDecideAFilesKind(t *testing.T) {
 	checkRefusals(t, map[string]refusal{
 		"workflow": {"name: test\non: push\njobs: {}", 1, "not a Nomad volume or job"},
 		"package":  {`{"name": "a", "type": "module", "version": "1", "scripts": {}}`, 1, "not a Nomad volume or job"},
+		"values":   {"image: a\nreplicas: 1\nnode: {enabled: true}", 1, "not a Nomad volume or job"},
+		"nodes":    {"x-defaults: {}\nnode: {a: {plugin: {d: {healthy: maybe}}}}", 2, "healthy must be true or false"},
 		"volume":   {"name = \"a\"\ntype = \"csi\"\nsize = 1", 1, "needs a plugin_id"},
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/volclaim/volclaim/structs/spec/internal/syntax"
@@ -78,7 +79,7 @@ func (l *loader) readDocument(document syntax.Value, inDirectory bool) bool {
 		l.readNomadVolume(nomad, "")
 	case nomad.Has("task_groups"):
 		l.readAPIJob(nomad)
-	case nomad.Has("job", "node", "volume") || l.source.Language == syntax.JSON && nomad.Has("Volumes"):
+	case l.hasBlocks(nomad) || l.source.Language == syntax.JSON && nomad.Has("Volumes"):
 		l.readBlocks(nomad)
 	case !inDirectory && (nomad.Has("id", "name", "type") && nomad.MostlyHas(strings.Fields(volumeKeys)...) || nomad.HasKeyLike("plugin_id", "capability")):
 		l.readNomadVolume(nomad, "")
@@ -88,6 +89,20 @@ func (l *loader) readDocument(document syntax.Value, inDirectory bool) bool {
 		return false
 	}
 	return true
+}
+
+// hasBlocks reports whether a document has job, node or volume blocks. Other tools' YAML, such
+// as a chart's values, has these words among many keys, and none of our keys below them.
+func (l *loader) hasBlocks(document syntax.Value) bool {
+	words := []string{"job", "node", "volume"}
+	if l.source.Language != syntax.YAML || document.MostlyHas(words...) {
+		return document.Has(words...)
+	}
+	return slices.ContainsFunc(words, func(word string) bool {
+		block, _ := document.First(word)
+		_, ok := block.Find("group", "task", "TaskGroups", "plugin", "plugin_id")
+		return ok
+	})
 }
 
 // readBlocks reads a file of job, node and volume blocks, or the API's wrapper

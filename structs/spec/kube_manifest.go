@@ -98,8 +98,8 @@ func (l *loader) readManifest(v syntax.Value, listKind string) {
 	default:
 		l.readKubeWorkload(v, kind)
 	}
-	if builtIn && slices.Contains([]string{"StorageClass", "PersistentVolume", "PersistentVolumeClaim"}, written) {
-		v.Try(func() { warnOfStorage(v, written) })
+	if builtIn && edits == 0 && slices.Contains([]string{"StorageClass", "PersistentVolume", "PersistentVolumeClaim"}, kind) {
+		v.Try(func() { warnOfStorage(v, kind) })
 	}
 }
 

@@ -62,8 +62,9 @@ func volumeWith(meta, spec string) string {
 func TestStorageObjectIsWarnedOfWhatIsSkipped(t *testing.T) {
 	const selected = "annotations: {volume.kubernetes.io/selected-node: n}"
 	for text, want := range map[string][]string{
-		class("x", "d", false) + "allowVolumeExpansion: false":                                        {"f1:4: allowVolumeExpansion is skipped"},
-		class("x", "d", false) + "allowVolumeExpansion: true":                                         nil,
+		class("x", "d", false) + "allowVolumeExpansion: false":                              {"f1:4: allowVolumeExpansion is skipped"},
+		class("x", "d", false) + "allowVolumeExpansion: true":                               nil,
+		"kind: storageclass\nmetadata: {name: x}\nprovisioner: d\nallowVolumeExpansion: no": {"allowVolumeExpansion is skipped"},
 		claimWith(selected, ""):                                                                       {"selected-node is skipped"},
 		claimWith(selected, "volumeName: p"):                                                          nil,
 		claimWith("deletionTimestamp: '2024-01-02T03:04:05Z'", ""):                                    {"as if it were to stay"},
