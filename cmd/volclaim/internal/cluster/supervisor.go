@@ -132,8 +132,13 @@ func (s *supervisor) mountAndRun(ctx context.Context, node *csimanager.Node, w *
 	<-ctx.Done()
 }
 
+// mounter is the part of a [csimanager.Node] that mount needs.
+type mounter interface {
+	Mount(context.Context, structs.OwnerID) ([]csimanager.Mount, error)
+}
+
 // mount tries again even after a final failure, slowly, since drivers give those for states that pass.
-func mount(ctx context.Context, node *csimanager.Node, owner structs.OwnerID, logger hclog.Logger) ([]csimanager.Mount, error) {
+func mount(ctx context.Context, node mounter, owner structs.OwnerID, logger hclog.Logger) ([]csimanager.Mount, error) {
 	slowly := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Second, Multiplier: 2, RandomizationFactor: 0.25, MaxInterval: 5 * time.Minute}
 	return retry(ctx, func() ([]csimanager.Mount, error) {
 		mounts, err := node.Mount(ctx, owner)
