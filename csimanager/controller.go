@@ -37,8 +37,9 @@ type ControllerConfig struct {
 	// MinBackoff and MaxBackoff bound the wait before a retry. The defaults are
 	// 100 ms and 1 minute.
 	MinBackoff, MaxBackoff time.Duration
-	// FinalBackoff is the wait before a call that has had a final failure is tried
-	// again. The default is five times MaxBackoff, and at least a second.
+	// FinalBackoff is the longest wait before a call that has had a final failure is tried
+	// again. The first is a thirtieth of it, or a second if that is longer.
+	// The default is five times MaxBackoff, and at least a second.
 	FinalBackoff time.Duration
 	// CapacityInterval is the longest time between two questions to a plugin about
 	// its free space. The default is 1 minute.

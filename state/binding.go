@@ -95,6 +95,7 @@ func boundSpec(d *structs.Disk, request *structs.VolumeSpec) structs.VolumeSpec 
 	spec := d.Spec.Volume
 	spec.Namespace, spec.ID, spec.Name, spec.Owner = request.Namespace, request.ID, request.Name, request.Owner
 	spec.MaxWriters, spec.MaxReaders = stricter(spec.MaxWriters, request.MaxWriters), stricter(spec.MaxReaders, request.MaxReaders)
+	spec.OverrideDenial = spec.OverrideDenial || request.OverrideDenial
 	onlyReads := len(request.Capabilities) == 1 && request.Capabilities[0].AccessMode.ReaderOnly()
 	spec.ReadOnly = spec.ReadOnly || request.ReadOnly || onlyReads
 	if spec.Reclaim == "" && request.Reclaim == structs.ReclaimRetain {

@@ -154,7 +154,8 @@ func (t *txn) setSource(v *structs.Volume, from source) {
 // meanwhile, because the delete needs the disk's ID.
 func (t *txn) finishCreate(c *structs.FinishCreate) {
 	v := t.volumeByRef(c.Volume)
-	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node {
+	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node ||
+		v.Status.State == structs.VolumeCreating && v.LacksContent() {
 		return
 	}
 	v = changed(v, func(v *structs.Volume) { t.endCreation(v, c.Unsure) })

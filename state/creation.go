@@ -30,9 +30,9 @@ func (t *txn) beginCreateAgain(v *structs.Volume) {
 	t.putVolumeQuietly(next)
 }
 
-// countAnswer passes over the late answer to any call but the last.
+// countAnswer takes from the late answer to an earlier call only that the disk may be empty.
 func countAnswer(calls *structs.CreateCalls, answer structs.CreateAnswer) {
-	if answer.Call == 0 || answer.Call != calls.Begun {
+	if calls.Empty = calls.Empty || answer.Empty; answer.Call == 0 || answer.Call != calls.Begun {
 		return
 	}
 	if calls.Answered = answer.Call; answer.Refused && calls.Refused == answer.Call-1 {

@@ -69,7 +69,10 @@ func (t *txn) deregisterVolume(c *structs.DeregisterVolume) error {
 	if err != nil {
 		return err
 	}
-	if state := v.Status.State; state == structs.VolumeCreating && !v.Status.Calls.AllRefused() || state == structs.VolumeDeleting {
+	// A plugin that fails each create never tells the ID to delete, so an operator may give that up.
+	calls := v.Status.Calls
+	givenUp := calls.Begun > 0 && calls.Answered == calls.Begun
+	if state := v.Status.State; state == structs.VolumeCreating && !calls.AllRefused() || state == structs.VolumeDeleting && !givenUp {
 		return structs.Errorf(structs.ErrInUse, "volume %s is %s, and its disk would be lost track of", c.Volume, state)
 	}
 	t.dropVolume(v)

@@ -20,7 +20,13 @@ type CreateCalls struct {
 	Refused int `json:"refused,omitempty"`
 	// LostAt is no earlier than the start of any unanswered call but the last.
 	LostAt Timestamp `json:"lost_at,omitempty"`
+	// Empty says that some call's answer was [CreateAnswer.Empty].
+	Empty bool `json:"empty,omitempty"`
 }
+
+// LacksContent reports whether the volume is to be a copy, and its plugin has made a disk that
+// may be empty. No later reply can be trusted, since a repeated call finds that disk by its name.
+func (v *Volume) LacksContent() bool { return v.Status.Calls.Empty && v.Spec.Source != ContentSource{} }
 
 // AllRefused reports whether calls were made, and there is surely no disk and none to come.
 func (c CreateCalls) AllRefused() bool { return c.Begun > 0 && c.Refused == c.Begun }
@@ -31,4 +37,6 @@ type CreateAnswer struct {
 	Call int `json:"call,omitempty" level:"2"`
 	// Refused means that the call made nothing.
 	Refused bool `json:"refused,omitempty" level:"2"`
+	// Empty means that the call was to copy a source, and made a disk without saying that it had.
+	Empty bool `json:"empty,omitempty" level:"2"`
 }

@@ -34,9 +34,11 @@ const (
 	PassingErrors Quirk = "passing-errors"
 	// SlowCopies takes a second over a clone or a restore, and starts again if the call is cancelled.
 	SlowCopies Quirk = "slow-copies"
+	// IgnoresSource makes an empty volume when asked for a clone or a restore, and names no source in its reply.
+	IgnoresSource Quirk = "ignores-source"
 )
 
 var quirks = []Quirk{
 	SubDirectory, NeedsPod, NeedsSecrets, NeedsFSType, Regional, IgnoresPreference, ZonalSources,
-	DeniesValidation, ValidatesOnlyItsOwn, WritableDevices, IgnoresReadOnly, PassingErrors, SlowCopies,
+	DeniesValidation, ValidatesOnlyItsOwn, WritableDevices, IgnoresReadOnly, PassingErrors, SlowCopies, IgnoresSource,
 }

@@ -22,6 +22,9 @@ func (p *plugin) actOut(ctx context.Context, method, volumeID string, req any) e
 	}
 	switch r := req.(type) {
 	case *csi.CreateVolumeRequest:
+		if p.has(IgnoresSource) {
+			r.VolumeContentSource = nil
+		}
 		if err := p.failFirstTry(method, r.GetName()); err != nil || !p.has(SlowCopies) || r.GetVolumeContentSource() == nil {
 			return err
 		}

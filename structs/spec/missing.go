@@ -61,14 +61,10 @@ func (l *loader) findMissingOf(at Position, volume structs.VolumeSpec) {
 		return
 	}
 	refs := volume.Secrets.Refs
-	var ofClass map[structs.SecretUse]structs.SecretRef
 	if class, ok := l.kube.classes.byKey[volume.Class]; ok && volume.Plugin == "" {
-		at, refs, ofClass = class.at, class.value.Fill(volume).Secrets.Refs, class.value.Secrets.Refs
+		at, refs = class.at, class.value.Fill(volume).Secrets.Refs
 	}
 	for _, use := range slices.Sorted(maps.Keys(refs)) {
-		if l.hasUniqueName(ofClass[use]) {
-			continue
-		}
 		if ref := refs[use]; !l.kube.secrets.has(ref) {
 			l.addMissing(at, Missing{Secret: ref}, "volume %s needs Secret %s, which is not among the files", key, ref)
 		}

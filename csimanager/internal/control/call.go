@@ -79,6 +79,8 @@ type Reply struct {
 	// Refused adds to Retry that the plugin turned the call down before it did anything. It
 	// says nothing of what earlier calls have made.
 	Refused bool `json:"refused,omitempty"`
+	// Empty adds to Conflict that the plugin made a volume, and didn't say that it holds the source's content.
+	Empty bool `json:"empty,omitempty"`
 
 	// ExternalID is the volume or volume snapshot that was created.
 	ExternalID structs.ExternalID `json:"external_id,omitempty"`

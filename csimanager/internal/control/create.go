@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
@@ -39,6 +40,8 @@ func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
 	case to.wait != "" && v.Status.State == structs.VolumePending:
 		return nil, false // A volume may well be registered before its plugin starts.
 	case v.deleting():
+	case v.LacksContent():
+		return c.refuse(v, "the plugin has made a disk that may be empty, since it named no content source; delete the volume")
 	case len(v.Spec.MutableParameters) > 0 && !to.features.Has(structs.FeatureModify):
 		return c.requireFeatures(v, to, structs.FeatureModify, "take mutable parameters or an attributes class")
 	case v.Spec.Source.Snapshot != "" || v.Spec.Source.ExternalSnapshot != "":
@@ -96,6 +99,11 @@ func sendCreate(ctx context.Context, r Request) (Reply, error) {
 	for _, topology := range volume.GetAccessibleTopology() {
 		reply.Topologies = append(reply.Topologies, topology.GetSegments())
 	}
+	// Only the presence counts, as in Kubernetes, since a plugin may spell the source's ID in its own way.
+	if from := volume.GetContentSource(); reply.ExternalID != "" && create.VolumeContentSource != nil && from.GetType() == nil {
+		return Reply{Outcome: Conflict, ExternalID: reply.ExternalID, Empty: true, Message: fmt.Sprintf(
+			"CreateVolume: the plugin's reply names no content source, so its disk %.256q may be empty; delete the volume", reply.ExternalID)}, nil
+	}
 	return reply, err
 }
 
@@ -147,13 +155,17 @@ func (v createVolume) result(c *Core, reply Reply, failure *structs.Failure) str
 		c.retryLater(failure)
 	case v.deleting() && reply.Outcome.madeNothing():
 		return &structs.FinishDelete{Volume: v.Ref()}
+	case reply.Empty:
+		failure.RetryAt = 0 // A repeat would find the same disk.
 	}
 	command := &structs.FailVolume{Volume: v.Ref(), State: v.Status.State, Failure: *failure}
 	if reply.Outcome == NoRoom && !unsure {
 		command.NoRoomOn = v.Status.Node
 	}
 	if begun := v.Status.Calls.Begun; begun > 0 && reply.Outcome != Unknown {
-		command.Answer = structs.CreateAnswer{Call: begun, Refused: reply.Outcome.madeNothing() || reply.Outcome == Unsent || reply.Refused}
+		command.Answer = structs.CreateAnswer{
+			Call: begun, Refused: reply.Outcome.madeNothing() || reply.Outcome == Unsent || reply.Refused, Empty: reply.Empty,
+		}
 	}
 	return command
 }

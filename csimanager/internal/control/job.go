@@ -191,7 +191,7 @@ func (c *Core) failureOf(t task, reply Reply) *structs.Failure {
 	if !reply.Outcome.IsFinal() || t.reread(c) != t {
 		c.retryLater(f)
 	} else if !t.op().kind().capturesMoment {
-		f.RetryAt = structs.TimestampOf(c.retryFinalAt())
+		f.RetryAt = structs.TimestampOf(c.retryFinalAt(f.Attempts))
 	}
 	return f
 }

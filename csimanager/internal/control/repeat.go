@@ -64,7 +64,7 @@ func (r repeatDetach) result(c *Core, reply Reply, failure *structs.Failure) str
 	t := c.backOff(timerKey{OpDetach, r.Generation})
 	switch reply.Outcome {
 	case Final:
-		t.until = c.retryFinalAt()
+		t.until = c.retryFinalAt(t.attempts)
 	case Unknown:
 		t.until = c.now.Add(r.settleTime(c)) // This call may take effect late too.
 	}

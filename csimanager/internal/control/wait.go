@@ -30,8 +30,9 @@ func (c *Core) retryLater(f *structs.Failure) {
 
 // retryFinalAt returns when to try again what a plugin has refused for good. Real plugins
 // give such errors for states that pass, so Kubernetes retries them all.
-func (c *Core) retryFinalAt() time.Time {
-	return c.now.Add(retry.Pause(c.cfg.FinalBackoff, c.cfg.FinalBackoff, 1, c.jitter.Uint64()))
+func (c *Core) retryFinalAt(attempts int) time.Time {
+	first := min(max(c.cfg.FinalBackoff/30, time.Second), c.cfg.FinalBackoff)
+	return c.now.Add(retry.Pause(first, c.cfg.FinalBackoff, attempts, c.jitter.Uint64()))
 }
 
 // reopen stores that a final failure is final no more, once its time has come, and the

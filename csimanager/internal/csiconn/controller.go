@@ -1,6 +1,7 @@
 package csiconn
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -27,6 +28,6 @@ func (c *Conn) Control(ctx context.Context, info Info, call *control.Call, secre
 	if err != nil {
 		return control.Reply{Outcome: OutcomeOf(err), Message: err.Error(), Refused: isRefusal(err)}
 	}
-	reply.Outcome = control.Done
+	reply.Outcome = cmp.Or(reply.Outcome, control.Done)
 	return storable(reply)
 }

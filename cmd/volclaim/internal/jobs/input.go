@@ -58,9 +58,13 @@ func (in *inputFlags) read(cmd *cobra.Command, paths []string, target *lazyState
 	if err = cmp.Or(target.err, err); err != nil {
 		return nil, err
 	}
-	for i := range files.Volumes {
-		v := &files.Volumes[i]
-		v.OverrideDenial = v.OverrideDenial || in.overrideDenials && v.Match == nil
+	if in.overrideDenials {
+		for i := range files.Volumes {
+			files.Volumes[i].OverrideDenial = true
+		}
+		for i := range files.Disks {
+			files.Disks[i].Volume.OverrideDenial = true
+		}
 	}
 	warnOfEach(cmd, files.Warnings)
 	if len(files.Nodes) > 0 && in.nodesGiven {

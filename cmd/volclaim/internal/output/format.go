@@ -23,6 +23,7 @@ func (f *Format) AddFlags(cmd *cobra.Command) {
 func (f Format) Print(cmd *cobra.Command, r *Report) error {
 	slices.SortFunc(r.Placed, func(a, b placedReport) int { return a.owner.Compare(b.owner) })
 	slices.SortFunc(r.Blocked, func(a, b blockedReport) int { return a.owner.Compare(b.owner) })
+	warnOfDenials(cmd, r.Volumes)
 	var err error
 	if f.json {
 		err = printJSON(cmd, r)

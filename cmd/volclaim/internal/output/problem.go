@@ -2,7 +2,10 @@ package output
 
 import (
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -53,4 +56,16 @@ func ProblemsOf(s *state.Snapshot) []Problem {
 		}
 	}
 	return problems
+}
+
+// warnOfDenials names only the first volume, since a plugin that denies one usually denies all.
+func warnOfDenials(cmd *cobra.Command, volumes []volumeReport) {
+	denied := slices.DeleteFunc(slices.Clone(volumes), func(v volumeReport) bool { return v.Denial == "" })
+	if len(denied) == 0 {
+		return
+	}
+	Warnf(cmd, "volume %s is used all the same, although %s", structs.VolumeKey{Namespace: denied[0].Namespace, ID: denied[0].ID}, denied[0].Denial)
+	if len(denied) > 1 {
+		Warnf(cmd, "… and likewise %s; --json lists each denial", Plural(len(denied)-1, "other volume"))
+	}
 }
