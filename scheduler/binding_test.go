@@ -79,6 +79,20 @@ func TestReplicaComesBackToTheDiskThatItHad(t *testing.T) {
 	c.refused(member("web", 0, "cache"), structs.CodeVolumeNotReady)
 }
 
+func TestSpreadOfOneGroupOverFreeDisksDoesNotSteerTheNext(t *testing.T) {
+	c := newCluster(t, nodes(2)...)
+	c.offer(groupDisk("a", "cache"), groupDisk("b", "cache"), groupDisk("c", "cache"))
+	c.place(on("node-2", replica("other", 0)))
+	c.place(on("node-2", replica("other", 1)))
+	var got []structs.NodeID
+	for _, outcome := range c.placeAll([]structs.Request{member("web", 0, "cache"), member("web", 1, "cache"), member("db", 0, "cache")}, scheduler.Options{}) {
+		got = append(got, outcome.Placement.Node)
+	}
+	if want := []structs.NodeID{"node-1", "node-2", "node-1"}; !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
 // localDisks returns nodes with one disk each, in the opposite order.
 func localDisks(count int, groupOf func(int) string) (reports []structs.NodeReport, disks []structs.DiskSpec) {
 	for i, report := range nodes(count) {
