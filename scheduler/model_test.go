@@ -37,14 +37,14 @@ func newTwins(t *rapid.T) *twins {
 	for _, report := range reports {
 		w.model.Nodes = append(w.model.Nodes, &model.Node{NodeReport: report})
 	}
-	for i := range w.specs {
-		if w.creates && i < 4 && !rarely(t, "exists") {
-			w.specs[i] = drawSource(t, drawUncreated(t, w.specs[i]), w.specs[:i])
-		}
-	}
 	if w.binds = rapid.Bool().Draw(t, "binds"); w.binds {
 		w.askForDisks(t)
 		w.offerDisks(t)
+	}
+	for i := range w.specs {
+		if w.creates && i < 4 && w.specs[i].Match == nil && !rarely(t, "exists") {
+			w.specs[i] = drawSource(t, drawUncreated(t, w.specs[i]), w.specs[:i])
+		}
 	}
 	for _, spec := range w.specs {
 		w.model.Register(spec)

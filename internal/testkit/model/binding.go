@@ -76,7 +76,7 @@ func bind(v *Volume, d *Disk) {
 		return
 	}
 	v.ReadOnly = len(v.Capabilities) == 1 && readerOnly(v.Capabilities[0].AccessMode)
-	v.Plugin, v.Capabilities, v.Match, v.Disk = d.Volume.Plugin, d.Volume.Capabilities, nil, d.ID
+	v.Plugin, v.ExternalID, v.Capabilities, v.Match, v.Disk = d.Volume.Plugin, d.Volume.ExternalID, d.Volume.Capabilities, nil, d.ID
 	v.State, v.MadeFor, v.Local, v.Places, v.Full = structs.VolumeReady, d.Volume.Node, d.Volume.Node != "", d.Volume.Topologies, nil
 	d.State = structs.DiskBound
 }
