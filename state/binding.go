@@ -67,6 +67,9 @@ func (s *Snapshot) matches(v *structs.Volume, d *structs.Disk) bool {
 		!fitsSize(offered.Capacity.MinBytes, asked.Capacity) || !hasCapabilities(offered, asked) || !keepsSelector(d, asked.Match) {
 		return false
 	}
+	if cmp.Or(asked.AttributesClass, offered.AttributesClass) != "" && s.fillAttributes(new(boundSpec(d, asked))) != nil {
+		return false
+	}
 	return volumes.firstWith(s.tx, byDisk, storageKey(offered)) == nil || s.checkOneDisk(s.boundTo(v, d)) == nil
 }
 
@@ -102,7 +105,8 @@ func boundSpec(d *structs.Disk, request *structs.VolumeSpec) structs.VolumeSpec 
 		spec.Reclaim = structs.ReclaimRetain
 	}
 	if request.AttributesClass != "" || len(request.MutableParameters) > 0 {
-		spec.AttributesClass, spec.MutableParameters = request.AttributesClass, request.MutableParameters
+		// A stored request has the parameters that its class had then, which may have changed.
+		spec.AttributesClass, spec.MutableParameters = request.AttributesClass, tuningOf(request).MutableParameters
 	}
 	spec.Secrets.Refs = maps.Clone(spec.Secrets.Refs)
 	for use, ref := range spec.Secrets.Refs {
@@ -138,7 +142,7 @@ func (s *Snapshot) boundTo(v *structs.Volume, d *structs.Disk) *structs.Volume {
 
 func (t *txn) bind(v *structs.Volume, d *structs.Disk) error {
 	next := t.boundTo(v, d)
-	if err := t.checkOneDisk(next); err != nil {
+	if err := cmp.Or(t.checkOneDisk(next), t.fillAttributes(&next.Spec)); err != nil {
 		return err
 	}
 	if next.Status.Since = t.entry.Time; len(next.Spec.MutableParameters) > 0 {

@@ -212,7 +212,7 @@ func (t *txn) rotateWhileDeleting(old *structs.Volume, spec structs.VolumeSpec) 
 	}
 	next := changed(old, func(v *structs.Volume) { v.Spec.Secrets, v.Status.Failure = spec.Secrets, nil })
 	// An expansion may have raised the stored capacity above the one in the file.
-	if spec.Capacity, spec.ExternalID = old.Spec.Capacity, old.Spec.ExternalID; !spec.Equal(&next.Spec) {
+	if spec.Capacity, spec.ExternalID, spec.Annotations = old.Spec.Capacity, old.Spec.ExternalID, old.Spec.Annotations; !spec.Equal(&next.Spec) {
 		return false
 	}
 	t.putVolumeQuietly(next)

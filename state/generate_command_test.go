@@ -7,7 +7,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// everyKind has one entry for each type of command.
+// everyKind has at least one entry for each type of command.
 func (c chooser) everyKind() []func() structs.Command {
 	return slices.Concat(c.operatorCommands(), c.diskCommands(), c.nodeCommands(), c.controllerCommands())
 }
@@ -17,7 +17,10 @@ func (c chooser) operatorCommands() []func() structs.Command {
 		func() structs.Command {
 			amended := c.volume().Spec
 			amended.Capacity.MinBytes, amended.Secrets = c.size(), rarely(c, password("three"))
-			amended.MutableParameters = c.tuning()
+			amended.MutableParameters, amended.AttributesClass = c.tuning(), rarely[structs.ClassID](c, "gold")
+			if c.oneIn(6) {
+				amended.Parameters = c.tuning()
+			}
 			return &structs.RegisterVolumes{Volumes: []structs.VolumeSpec{amended, c.spec()}[:1+c.number(2)], KeepExisting: c.oneIn(5)}
 		},
 		func() structs.Command { return &structs.DeregisterVolume{Volume: c.volume().Key()} },
@@ -29,9 +32,11 @@ func (c chooser) operatorCommands() []func() structs.Command {
 		func() structs.Command {
 			return &structs.RegisterClass{Class: structs.Class{
 				ID: c.class(), Default: c.oneIn(2), Plugin: c.plugin(), Topologies: c.zones(), Binding: rarely(c, structs.BindOnFirstUse),
+				Secrets: rarely(c, password("class")),
 			}}
 		},
 		func() structs.Command { return &structs.DeregisterClass{Class: c.class()} },
+		func() structs.Command { return &structs.DeregisterClass{Class: "gold", Kind: c.classOfAKind().Kind} },
 		func() structs.Command {
 			return &structs.RegisterDrivers{Drivers: []structs.Driver{{Plugin: c.plugin(), SkipAttach: c.oneIn(3), PodInfo: c.oneIn(2)}}}
 		},
@@ -173,7 +178,7 @@ func (c chooser) snapshotSpec() structs.SnapshotSpec {
 	case 1:
 		spec.Volumes = []structs.VolumeID{c.volume().Spec.ID, c.volume().Spec.ID}
 	default:
-		spec.Plugin, spec.ExternalID = c.plugin(), c.disk()
+		spec.Plugin, spec.ExternalID, spec.Class = c.plugin(), c.disk(), ""
 	}
 	return spec
 }

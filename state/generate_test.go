@@ -102,6 +102,9 @@ func (c chooser) report(id structs.NodeID) structs.NodeReport {
 		if c.now.Index() > 0 {
 			p.CSINode = rarely[structs.CSINodeID](c, "i-1", "i-2", "n1")
 			p.Features ^= pick(c, 0, 0, rarely(c, structs.FeatureNodeLocal))
+			if c.level() > 0 {
+				p.Features |= structs.FeatureModify
+			}
 		}
 		if !c.oneIn(20) {
 			report.Plugins = append(report.Plugins, p)
@@ -124,6 +127,9 @@ func (c chooser) spec() structs.VolumeSpec {
 	}
 	if c.level() > 0 {
 		spec.OverrideDenial, spec.SendMetadata = c.oneIn(8), c.oneIn(8)
+	}
+	if c.now.ClassOfKind(structs.ClassForAttributes, "gold") != nil && c.oneIn(2) {
+		spec.AttributesClass = "gold"
 	}
 	switch c.number(15) {
 	case 12, 13, 14:

@@ -94,7 +94,7 @@ func (s *Snapshot) checkRows() error {
 		}
 	}
 	for snapshot := range s.VolumeSnapshots() {
-		if problem := s.groupProblem(snapshot); problem != "" {
+		if problem := cmp.Or(s.groupProblem(snapshot), snapshotProblem(snapshot)); problem != "" {
 			return fmt.Errorf("snapshot %s %s", snapshot.Key, problem)
 		}
 	}
@@ -142,6 +142,22 @@ func (s *Snapshot) volumeProblem(v *structs.Volume) string {
 		return "is ready without an external ID"
 	case status.Validation == structs.ValidationRejected && status.Failure == nil:
 		return "is rejected without a reason"
+	case status.Modification != nil && (status.ExternalID == "" || len(status.Modification.Parameters) == 0):
+		return "is to be modified without a disk or without parameters"
+	case v.Spec.AttributesClass != "" && status.State != structs.VolumeDeleting && s.fillAttributes(new(v.Spec)) != nil:
+		return "doesn't follow its attributes class"
+	}
+	return ""
+}
+
+func snapshotProblem(s *structs.VolumeSnapshot) string {
+	switch {
+	case !oneOf(s.State, structs.SnapshotPending, structs.SnapshotCreating, structs.SnapshotReady, structs.SnapshotDeleting):
+		return "is in an unknown state"
+	case (s.State == structs.SnapshotReady || s.Imported) && s.ExternalID == "":
+		return "is ready or imported without an external ID"
+	case s.State != structs.SnapshotPending && (s.Plugin == "" || s.Volume != "" && s.VolumeExternalID == ""):
+		return "has begun without a plugin or a disk"
 	}
 	return ""
 }

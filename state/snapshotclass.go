@@ -3,6 +3,8 @@ package state
 import (
 	"cmp"
 	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/volclaim/volclaim/structs"
@@ -36,9 +38,18 @@ func applySnapshotClass(s *structs.VolumeSnapshot, class *structs.Class) {
 	parameters := maps.Collect(maps.All(class.Parameters))
 	maps.Copy(parameters, s.Parameters)
 	s.Class, s.Parameters, s.Reclaim = class.ID, compacted(parameters), cmp.Or(s.Reclaim, class.Reclaim)
+	s.Metadata = class.SendMetadata || namesSnapshot(s.Parameters)
 	if s.SecretOrigin != structs.SecretsFromSpec && hasSecrets(class.Secrets) {
 		s.Secrets, s.SecretOrigin = classSecretsFor(s, class), structs.SecretsFromClass
 	}
+}
+
+// snapshotTemplate matches what a driver fills in from a snapshot's metadata, such as
+// {{ .VolumeSnapshotName }} in a tag. Some drivers refuse the metadata unasked.
+var snapshotTemplate = regexp.MustCompile(`(\$\{|\{\{)[^}]*[Vv]olume([Gg]roup)?[Ss]napshot`)
+
+func namesSnapshot(parameters map[string]string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(parameters)), snapshotTemplate.MatchString)
 }
 
 // classSecretsFor fills in the templates of a class's secret references.

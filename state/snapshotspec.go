@@ -32,6 +32,7 @@ func hasSecrets(s structs.Secrets) bool { return len(s.Inline)+len(s.Refs) > 0 }
 func (t *txn) addSnapshot(spec *structs.SnapshotSpec) error {
 	s := t.newSnapshot(spec.Key(), spec.Volume)
 	s.Plugin, s.Class, s.Parameters, s.Reclaim = spec.Plugin, spec.Class, spec.Parameters, spec.Reclaim
+	s.Metadata = namesSnapshot(spec.Parameters)
 	if hasSecrets(spec.Secrets) {
 		s.Secrets, s.SecretOrigin = spec.Secrets, structs.SecretsFromSpec
 	}
@@ -154,7 +155,7 @@ func (t *txn) updateSnapshot(old *structs.VolumeSnapshot, spec *structs.Snapshot
 	retried := isFinal(old.Failure) && old.State == structs.SnapshotCreating
 	if retried && old.ExternalID == "" && spec.ExternalID == "" {
 		// The mistake may have been in the class, or in the choice of it.
-		next.Parameters, next.Class = spec.Parameters, spec.Class
+		next.Parameters, next.Class, next.Metadata = spec.Parameters, spec.Class, namesSnapshot(spec.Parameters)
 		if class := t.snapshotClassFor(next, next.Plugin); class != nil && class.Plugin == next.Plugin {
 			applySnapshotClass(next, class)
 		} else if next.Class != "" {

@@ -90,8 +90,8 @@ func (s *Snapshot) unappliedOfVolume(v *structs.Volume, spec *structs.VolumeSpec
 	}
 	exists := v.Status.ExternalID != ""
 	if !template && exists && spec.Match != nil && (v.Status.Disk != "" || v.Status.CreateName == "") {
-		if fields := fieldsBeyond(v.Spec, leftToDisk(*spec)); len(fields) > 0 {
-			say("has the %s of its disk, not those that it asks for; change the disk", strings.Join(fields, ", "))
+		if fields := s.fieldsLeftToDisk(v, spec); len(fields) > 0 {
+			say("has the %s of its disk, not what it asks for; change the disk", strings.Join(fields, ", "))
 		}
 		return texts
 	}
@@ -100,8 +100,10 @@ func (s *Snapshot) unappliedOfVolume(v *structs.Volume, spec *structs.VolumeSpec
 		if template {
 			origin = "template, which only makes new volumes"
 		}
-		if fields := fieldsNotHeld(v, spec); len(fields) > 0 {
+		if fields := s.fieldsNotHeld(v, spec); len(fields) > 0 {
 			say("doesn't take the %s of its %s; change the volume itself", strings.Join(fields, ", "), origin)
+		} else if !template && spec.Unavailable != "" && v.Status.CreateName != "" {
+			say("stays available, with the disk that was created for it")
 		}
 		return texts
 	}
@@ -115,6 +117,9 @@ func (s *Snapshot) unappliedOfVolume(v *structs.Volume, spec *structs.VolumeSpec
 		if err := s.checkCanChange(v, &filled); err != nil {
 			texts = append(texts, err.Error())
 		}
+	}
+	if spec.SendMetadata && !v.Spec.SendMetadata {
+		say("has its disk already, and metadata is sent only to create one")
 	}
 	last, now := cmp.Or(v.Status.Registered, tuningOf(&v.Spec)), tuningOf(spec)
 	if asked, size := now.Capacity.MinBytes, v.Status.CapacityBytes; asked > 0 && asked < min(last.Capacity.MinBytes, size) && v.Status.ExpandTo.MinBytes == 0 {
@@ -140,16 +145,42 @@ func (s *Snapshot) unappliedOfVolume(v *structs.Volume, spec *structs.VolumeSpec
 	return texts
 }
 
-// leftToDisk returns the part of a request that gives way to a bound disk's own values.
-func leftToDisk(spec structs.VolumeSpec) structs.VolumeSpec {
-	return structs.VolumeSpec{
-		Mount: spec.Mount, Parameters: spec.Parameters, Context: spec.Context, Secrets: spec.Secrets, Node: spec.Node, Reclaim: spec.Reclaim,
+// lastRequest returns what a volume has last asked of a registered disk, if that is known.
+func (s *Snapshot) lastRequest(v *structs.Volume) *structs.VolumeSpec {
+	if d := s.Disk(v.Status.Disk); d != nil {
+		return d.Request
 	}
+	return nil
+}
+
+// fieldsLeftToDisk names the parts of a request that give way to a bound disk's own values.
+// Those that only steer the choice or creation of a disk count if they have changed since.
+func (s *Snapshot) fieldsLeftToDisk(v *structs.Volume, request *structs.VolumeSpec) []string {
+	bound := v.Spec
+	if d := s.Disk(v.Status.Disk); d != nil {
+		bound = boundSpec(d, request)
+	}
+	fields := fieldsBeyond(bound, structs.VolumeSpec{
+		Mount: request.Mount, Parameters: request.Parameters, Context: request.Context, Secrets: request.Secrets, Reclaim: request.Reclaim,
+	})
+	if last := s.lastRequest(v); last != nil {
+		// specFor carries these out or refuses them, and annotations only name a class's secrets.
+		rest := *request
+		rest.Annotations = nil
+		rest.Match, rest.Capacity, rest.MaxWriters, rest.MaxReaders = nil, structs.CapacityRange{}, structs.Limit{}, structs.Limit{}
+		altered := fieldsBeyond(*last, rest)
+		for _, field := range fieldsBeyond(bound, rest) {
+			if slices.Contains(altered, field) && !slices.Contains(fields, field) {
+				fields = append(fields, field)
+			}
+		}
+	}
+	return fields
 }
 
 // fieldsNotHeld names what a template or claim asks for that the volume lacks. What a command
 // has changed since the volume was made from it doesn't count.
-func fieldsNotHeld(v *structs.Volume, spec *structs.VolumeSpec) []string {
+func (s *Snapshot) fieldsNotHeld(v *structs.Volume, spec *structs.VolumeSpec) []string {
 	asked := changed(spec, func(s *structs.VolumeSpec) { s.Capacity, s.Unavailable, s.Name = structs.CapacityRange{}, "", "" })
 	if asked.Match = nil; v.Status.CreateName == "" && spec.Match != nil {
 		// Its disk may be one that was meant for it, and those needn't match.
@@ -158,9 +189,21 @@ func fieldsNotHeld(v *structs.Volume, spec *structs.VolumeSpec) []string {
 	if last := v.Status.Registered; last != nil && sameAttributes(last, tuningOf(spec)) {
 		asked.MutableParameters, asked.AttributesClass = nil, ""
 	}
+	// Annotations count by the names that they give to the class's secrets.
+	if class := v.Status.Class; class != nil && len(asked.Annotations) > 0 {
+		asked.Secrets = class.Fill(*asked).Secrets
+	}
+	asked.Annotations = nil
 	fields := fieldsBeyond(v.Spec, *asked)
 	if spec.Capacity.MinBytes > max(v.Spec.Capacity.MinBytes, v.Status.CapacityBytes) {
 		fields = append(fields, "capacity")
+	}
+	// Nothing says what a volume asked for that was registered with its external ID.
+	if last := cmp.Or(s.lastRequest(v), &v.Spec); spec.Match != nil && (last.Match != nil || v.Status.CreateName != "") {
+		have, want := cmp.Or(last.Match, &structs.DiskMatch{}), structs.DiskMatch{Disk: spec.Match.Disk, Selector: spec.Match.Selector}
+		if !covers(reflect.ValueOf(*have), reflect.ValueOf(want)) {
+			fields = append(fields, "choice of disk")
+		}
 	}
 	return fields
 }

@@ -15,13 +15,18 @@ func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
 	if err != nil {
 		return err
 	}
+	metadata := t.completesCreations() && namesSnapshot(c.Parameters)
 	if old := t.VolumeSnapshot(k); old != nil {
 		if old.State == structs.SnapshotDeleting || old.VolumeExternalID != v.Status.ExternalID || old.Volume != v.Spec.ID || old.Group != "" {
 			return structs.Errorf(structs.ErrConflict, "snapshot %s exists already, of volume %q, and is %s", k, old.Volume, old.State)
 		}
-		if old.Failure != nil && old.Failure.Final {
+		if isFinal(old.Failure) && old.Class != "" {
+			// Its class's parameters, which may ask for encryption, must not be lost.
+			return t.updateSnapshot(old, &structs.SnapshotSpec{ID: c.ID, Volume: old.Volume, Class: old.Class, Parameters: maps.Clone(c.Parameters)})
+		}
+		if isFinal(old.Failure) {
 			t.putVolumeSnapshot(changed(old, func(s *structs.VolumeSnapshot) {
-				if s.Parameters, s.Failure = maps.Clone(c.Parameters), nil; s.SecretOrigin == "" {
+				if s.Parameters, s.Metadata, s.Failure = maps.Clone(c.Parameters), metadata, nil; s.SecretOrigin == "" {
 					s.Secrets = v.Spec.Secrets
 				}
 			}))
@@ -35,7 +40,7 @@ func (t *txn) createSnapshot(c *structs.CreateSnapshot) error {
 		Key: k, Generation: generation, State: structs.SnapshotCreating, Since: t.entry.Time,
 		Volume: v.Spec.ID, VolumeExternalID: v.Status.ExternalID, Plugin: v.Spec.Plugin,
 		Node: localNodeOf(v), Topologies: v.Status.Topologies, Parameters: maps.Clone(c.Parameters), Secrets: v.Spec.Secrets,
-		CreateName: t.createName("volclaim-snapshot", generation), Term: t.entry.Term,
+		CreateName: t.createName("volclaim-snapshot", generation), Term: t.entry.Term, Metadata: metadata,
 	})
 	return nil
 }

@@ -47,7 +47,7 @@ type Class struct {
 	Plugin     PluginID          `json:"plugin"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Mount      MountOptions      `json:"mount,omitempty"`
-	// SendMetadata sets [VolumeSpec.SendMetadata].
+	// SendMetadata sets [VolumeSpec.SendMetadata], or [VolumeSnapshot.Metadata].
 	SendMetadata bool `json:"send_metadata,omitempty" level:"2"`
 	// Secrets may hold templates in a reference: ${pvc.name} and ${pvc.namespace} for the
 	// volume's ID and namespace, ${pvc.annotations['KEY']}, and ${pv.name} for its

@@ -10,7 +10,8 @@ import (
 type ClassKind string
 
 // The kinds of class besides that for volumes. They have only an ID, a plugin and
-// parameters; those for snapshots also secrets, a reclaim policy, and a default for each plugin.
+// parameters; those for snapshots also secrets, a reclaim policy, SendMetadata, and a
+// default for each plugin.
 const (
 	// ClassForAttributes holds mutable parameters, as a VolumeAttributesClass does.
 	ClassForAttributes ClassKind = "attributes"
@@ -29,7 +30,7 @@ func (c *Class) validateKind() error {
 	rest := *c
 	rest.ID, rest.Kind, rest.Plugin, rest.Parameters = "", "", "", nil
 	if c.Kind != ClassForAttributes {
-		rest.Default, rest.Secrets, rest.Reclaim = false, Secrets{}, ""
+		rest.Default, rest.Secrets, rest.Reclaim, rest.SendMetadata = false, Secrets{}, "", false
 	}
 	rest.Secrets = Secrets{compactMap(rest.Secrets.Inline), compactMap(rest.Secrets.Refs)}
 	rest.Mount.Flags, rest.Topologies = append([]Secret(nil), rest.Mount.Flags...), cloneTopologies(rest.Topologies)

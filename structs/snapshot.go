@@ -28,6 +28,9 @@ type VolumeSnapshot struct {
 	Topologies []Topology        `json:"topologies,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Secrets    Secrets           `json:"secrets,omitempty"`
+	// Metadata says that the create call names the snapshot in its parameters, under
+	// Kubernetes' keys. Its class asks for that, or a template in a parameter does.
+	Metadata bool `json:"metadata,omitempty"`
 	// SecretOrigin says where Secrets came from.
 	SecretOrigin SecretOrigin  `json:"secret_origin,omitempty"`
 	Class        ClassID       `json:"class,omitempty"`

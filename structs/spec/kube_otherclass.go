@@ -26,7 +26,8 @@ func (l *loader) readSnapshotClass(v syntax.Value, kind string, classKind struct
 		word, annotation = "group-snapshotter", "group"+annotation
 	}
 	class := structs.Class{Kind: classKind, Default: readMeta(v).annotation(annotation).Bool(), Reclaim: readDeletionPolicy(v), Parameters: v.StringMap("parameters")}
-	var ref structs.SecretRef
+	class.SendMetadata = readMeta(v).annotation(metadataAnnotation).Bool()
+	var ref, list structs.SecretRef
 	for _, entry := range v.Get("parameters").Entries() {
 		key, reserved := strings.CutPrefix(entry.Name(), reservedPrefix)
 		if !reserved {
@@ -37,12 +38,18 @@ func (l *loader) readSnapshotClass(v syntax.Value, kind string, classKind struct
 			ref.Name = entry.Text()
 		case word + "-secret-namespace":
 			ref.Namespace = structs.Namespace(entry.Text())
-		case word + "-list-secret-name", word + "-list-secret-namespace", word + "-get-secret-name", word + "-get-secret-namespace":
-			// No call needs these: a snapshot that is taken here is polled by repeating its create.
+		case word + "-list-secret-name", word + "-get-secret-name":
+			list.Name = entry.Text()
+		case word + "-list-secret-namespace", word + "-get-secret-namespace":
+			list.Namespace = structs.Namespace(entry.Text())
 		default:
 			entry.Failf("unknown parameter %s; a %s has only the keys of its secrets under %s", syntax.Quote(entry.Name()), kind, reservedPrefix)
 		}
 		delete(class.Parameters, entry.Name())
+	}
+	// One secret serves all calls about a snapshot. That for listing may not be able to delete.
+	if ref == (structs.SecretRef{}) && list.Name != "" && list.Namespace != "" {
+		ref = list
 	}
 	if (ref.Name == "") != (ref.Namespace == "") {
 		v.Get("parameters").Failf("%[1]s%[2]s-secret-name and %[1]s%[2]s-secret-namespace go together", reservedPrefix, word)

@@ -28,8 +28,9 @@ type volumeSnapshot struct {
 
 // snapshotContent is a VolumeSnapshotContent that has a handle, as the snapshot it belongs to.
 type snapshotContent struct {
-	name string
-	spec structs.SnapshotSpec
+	name  string
+	class structs.ClassID
+	spec  structs.SnapshotSpec
 }
 
 func isSnapshotAPI(apiVersion string) bool {
@@ -96,8 +97,8 @@ func (l *loader) declareSnapshot(object syntax.Value, kind string, s volumeSnaps
 func (l *loader) readSnapshotContent(object syntax.Value) {
 	const kind = "VolumeSnapshotContent"
 	v := specOf(object, syntax.Keys{
-		Read:    "driver deletionPolicy source volumeSnapshotRef",
-		Skipped: "volumeSnapshotClassName snapshotClassName sourceVolumeMode csiVolumeSnapshotSource persistentVolumeRef",
+		Read:    "driver deletionPolicy source volumeSnapshotRef volumeSnapshotClassName snapshotClassName",
+		Skipped: "sourceVolumeMode csiVolumeSnapshotSource persistentVolumeRef",
 	})
 	meta, ref := readNamedMeta(object, kind), v.Get("volumeSnapshotRef").Check(syntax.Keys{Read: "name namespace", Partial: true})
 	source := v.Get("source").Check(syntax.Keys{Read: "snapshotHandle volumeHandle"})
@@ -116,7 +117,8 @@ func (l *loader) readSnapshotContent(object syntax.Value) {
 	case spec.ID == "" || spec.Plugin == "":
 		v.Failf("%s %s needs a driver, and a name under volumeSnapshotRef", kind, syntax.Quote(meta.name))
 	case l.valid(l.at(object), spec.Validate()):
-		l.kube.contents.add(l, l.at(object), "the content of snapshot "+spec.Key().String(), spec.Key(), snapshotContent{meta.name, spec})
+		content := snapshotContent{meta.name, structs.ClassID(v.Get("volumeSnapshotClassName", "snapshotClassName").Text()), spec}
+		l.kube.contents.add(l, l.at(object), "the content of snapshot "+spec.Key().String(), spec.Key(), content)
 	}
 }
 
@@ -127,7 +129,7 @@ func readDeletionPolicy(v syntax.Value) structs.ReclaimPolicy {
 // resolveSnapshots adds the snapshots to the bundle, once the claims and workloads are in it.
 func (l *loader) resolveSnapshots() {
 	for _, key := range l.kube.contents.keys {
-		l.addSnapshot(l.kube.contents.byKey[key].at, l.kube.contents.byKey[key].value.spec)
+		l.addSnapshot(l.kube.contents.byKey[key].at, l.importOf(l.kube.contents.byKey[key].value))
 	}
 	var claims *labelledClaims
 	for _, key := range l.kube.snapshots.keys {
@@ -153,6 +155,19 @@ func (l *loader) resolveSnapshots() {
 			l.addSnapshot(at, s.spec)
 		}
 	}
+}
+
+// importOf gives a content that names no secret the one of its class, if that is among the files.
+func (l *loader) importOf(content snapshotContent) structs.SnapshotSpec {
+	spec := content.spec
+	class := l.kube.otherClasses.byKey[classKey{structs.ClassForSnapshots, cmp.Or(content.class, l.kube.snapshots.byKey[spec.Key()].value.spec.Class)}].value
+	if ref, ok := class.Secrets.Ref(structs.SecretForSnapshot); ok && len(spec.Secrets.Refs) == 0 && class.Plugin == spec.Plugin {
+		names := strings.NewReplacer("${volumesnapshot.name}", string(spec.ID), "${volumesnapshot.namespace}", string(spec.Namespace),
+			"${volumesnapshotcontent.name}", content.name)
+		setSecretRef(&spec.Secrets, structs.SecretForSnapshot,
+			structs.SecretRef{Namespace: structs.Namespace(names.Replace(string(ref.Namespace))), Name: names.Replace(ref.Name)})
+	}
+	return spec
 }
 
 func (l *loader) addSnapshot(at Position, spec structs.SnapshotSpec) {

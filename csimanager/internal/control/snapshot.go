@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"maps"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
@@ -81,7 +82,18 @@ func (s createSnapshot) planWith(c *Core, to route, need structs.Features, actio
 }
 
 func (s createSnapshot) call(*Core) *Call {
-	return &Call{ExternalID: s.VolumeExternalID, Name: s.CreateName, Parameters: s.Parameters, Secrets: s.Secrets}
+	return &Call{ExternalID: s.VolumeExternalID, Name: s.CreateName, Parameters: s.parameters("volumesnapshot"), Secrets: s.Secrets}
+}
+
+// parameters adds the metadata that Kubernetes gives for an object of the kind.
+func (s createSnapshot) parameters(object string) map[string]string {
+	if !s.Metadata {
+		return s.Parameters
+	}
+	key := "csi.storage.k8s.io/" + object
+	all := map[string]string{key + "/name": string(s.Key.ID), key + "/namespace": string(s.Key.Namespace), key + "content/name": s.CreateName}
+	maps.Copy(all, s.Parameters)
+	return all
 }
 
 func sendCreateSnapshot(ctx context.Context, r Request) (Reply, error) {

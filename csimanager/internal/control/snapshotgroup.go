@@ -42,7 +42,7 @@ func (s createGroup) plan(c *Core, to route) (structs.Command, bool) {
 }
 
 func (s createGroup) call(c *Core) *Call {
-	call := &Call{Name: s.CreateName, Parameters: s.Parameters, Secrets: s.Secrets}
+	call := &Call{Name: s.CreateName, Parameters: s.parameters("volumegroupsnapshot"), Secrets: s.Secrets}
 	for _, member := range c.state.MembersOf(s.VolumeSnapshot) {
 		call.Members = append(call.Members, member.VolumeExternalID)
 	}

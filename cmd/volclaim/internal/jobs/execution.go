@@ -81,7 +81,7 @@ func (e *execution) run(waitCtx context.Context, cmd *cobra.Command, filter sche
 	// If their claims are slow to go, undo says so at the end.
 	s, _ := e.release(unmounted, local.PluginWait)
 	e.report = output.NewOutcomeReport(s, outcomes)
-	e.failed = e.failed || lacksSnapshots(e.snapshots, s)
+	e.failed = e.failed || len(untakenSnapshots(e.snapshots, s)) > 0
 	for v := range s.UnsettledVolumes() {
 		e.failed = e.failed || unfinished(v)
 	}

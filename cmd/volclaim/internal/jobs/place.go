@@ -26,6 +26,8 @@ type placeCommand struct {
 
 	// unfinished holds those of the files' volumes that a cluster has failed at, or is still creating.
 	unfinished []*structs.Volume
+	// untaken holds the same of the files' snapshots.
+	untaken []*structs.VolumeSnapshot
 }
 
 // NewPlace returns `volclaim place`.
@@ -61,11 +63,16 @@ func (p *placeCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if err := p.format.Print(cmd, r); err != nil || len(p.unfinished) == 0 {
+	if err := p.format.Print(cmd, r); err != nil || len(p.unfinished)+len(p.untaken) == 0 {
 		return err
 	}
-	output.Notef(cmd, "recorded, but the plugin has failed or is still at work on %s, such as %s",
-		output.Plural(len(p.unfinished), "volume"), p.unfinished[0].Key())
+	const note = "recorded, but the plugin has failed or is still at work on %s, such as %s"
+	if len(p.unfinished) > 0 {
+		output.Notef(cmd, note, output.Plural(len(p.unfinished), "volume"), p.unfinished[0].Key())
+	}
+	if len(p.untaken) > 0 {
+		output.Notef(cmd, note, output.Plural(len(p.untaken), "snapshot"), p.untaken[0].Key)
+	}
 	return output.ErrBlocked
 }
 
@@ -134,11 +141,12 @@ func (p *placeCommand) onCluster(cmd *cobra.Command, b target.Backend, paths []s
 	defer cancel()
 	outcomes, err := placeUntil(ctx, cmd.Context(), b, sub.requests, options)
 	if err == nil {
-		s, p.unfinished, err = awaitDeclared(ctx, cmd.Context(), b, files.Volumes)
+		s, p.unfinished, err = awaitDeclared(ctx, cmd.Context(), b, files)
 	}
 	if err != nil {
 		return nil, err
 	}
+	p.untaken = untakenSnapshots(files.Snapshots, s)
 	return output.NewOutcomeReport(s, outcomes), nil
 }
 

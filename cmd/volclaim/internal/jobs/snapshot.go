@@ -88,21 +88,28 @@ func awaitedBy(declared *structs.SnapshotSpec, s *state.Snapshot, claimed map[st
 	return ""
 }
 
-// takingSnapshots reports whether a controller is at work on a volume snapshot.
+// untakenSnapshots returns those of the snapshots that have failed, or are still being taken.
+func untakenSnapshots(declared []structs.SnapshotSpec, s *state.Snapshot) (untaken []*structs.VolumeSnapshot) {
+	for i := range declared {
+		if stored := s.VolumeSnapshot(declared[i].Key()); stored != nil && (stored.State == structs.SnapshotCreating || stored.Failure != nil) {
+			untaken = append(untaken, stored)
+		}
+	}
+	return untaken
+}
+
+// beingTaken reports whether a controller is at work on a snapshot that isn't ready.
+func beingTaken(s *state.Snapshot, snapshot *structs.VolumeSnapshot) bool {
+	return snapshot.State == structs.SnapshotCreating && (snapshot.Failure == nil || !snapshot.Failure.Final) &&
+		s.Plugin(snapshot.Plugin).HealthyControllers > 0
+}
+
+// takingSnapshots reports whether that holds for any, such as one that an earlier call recorded.
 func takingSnapshots(s *state.Snapshot) bool {
 	for snapshot := range s.UnsettledSnapshots() {
-		stuck := snapshot.Failure != nil && snapshot.Failure.Final || s.Plugin(snapshot.Plugin).HealthyControllers == 0
-		if !stuck && snapshot.State == structs.SnapshotCreating {
+		if beingTaken(s, snapshot) {
 			return true
 		}
 	}
 	return false
-}
-
-// lacksSnapshots reports whether one of the snapshots has failed, or is still being taken.
-func lacksSnapshots(declared []structs.SnapshotSpec, s *state.Snapshot) bool {
-	return slices.ContainsFunc(declared, func(d structs.SnapshotSpec) bool {
-		stored := s.VolumeSnapshot(d.Key())
-		return stored != nil && (stored.State == structs.SnapshotCreating || stored.Failure != nil)
-	})
 }
