@@ -16,7 +16,7 @@ func (s *Snapshot) Driver(id structs.PluginID) *structs.Driver {
 func (s *Snapshot) Drivers() iter.Seq[*structs.Driver] { return drivers.all(s.tx) }
 
 func (t *txn) registerDrivers(c *structs.RegisterDrivers) {
-	changes := false
+	differs := make(map[structs.PluginID]bool)
 	for _, next := range c.Drivers {
 		switch old, empty := t.Driver(next.Plugin), next == (structs.Driver{Plugin: next.Plugin}); {
 		case old == nil && empty || old != nil && *old == next:
@@ -26,15 +26,16 @@ func (t *txn) registerDrivers(c *structs.RegisterDrivers) {
 		default:
 			drivers.put(t.tx, &next)
 		}
-		changes = true
+		differs[next.Plugin] = true
 	}
-	if !changes {
+	if len(differs) == 0 {
 		return
 	}
-	// This is too rare to deserve an index of each plugin's nodes.
-	t.wake(WorkTopic())
-	for node := range nodes.all(t.tx) {
-		t.wake(NodeTopic(node.ID))
+	// This is too rare to deserve an index of each plugin's attachments.
+	for a := range t.Attachments() {
+		if differs[a.Plugin] {
+			t.wake(NodeTopic(a.Node))
+		}
 	}
 }
 

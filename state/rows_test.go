@@ -25,7 +25,7 @@ func busyCluster(t *testing.T) *cluster {
 	c := newCluster(t, disk("data"), disk("logs"), disk("swept"))
 	c.do(class("fast", true), reserve("a", "n1", "data"), &structs.CreateSnapshot{Volume: key("data"), ID: "monday"})
 	c.settle()
-	c.do(offer(freeDisk("spare", 10)), reserve("b", "n2", "logs"), reserve("c", "n1", "swept"))
+	c.do(driver(structs.Driver{PodInfo: true}), offer(freeDisk("spare", 10)), reserve("b", "n2", "logs"), reserve("c", "n1", "swept"))
 	a := c.attachment("swept", "n1").Ref()
 	c.do(&structs.BeginAttach{Attachment: a}, release("c"), &structs.FinishDetach{Attachment: a, Unsure: true})
 	c.append(c.proposal("refused", reserve("d", "n1", "data")))

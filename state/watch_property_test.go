@@ -28,7 +28,8 @@ func watchedRows(s *state.Snapshot) map[state.Topic]string {
 	rows := map[state.Topic]string{}
 	for _, id := range []structs.NodeID{"n1", "n2"} {
 		view := s.NodeView(id)
-		rows[state.NodeTopic(id)] = addresses(view.Node) + addresses(view.Allocations...) + addresses(view.Claims...) + addresses(view.Attachments...)
+		rows[state.NodeTopic(id)] = addresses(view.Node) + addresses(view.Allocations...) + addresses(view.Claims...) +
+			addresses(view.Attachments...) + addresses(view.Drivers...)
 	}
 	for _, id := range []structs.OwnerID{"a", "a2"} {
 		rows[state.OwnerTopic(id)] = addresses(s.Allocation(id))
