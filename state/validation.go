@@ -19,10 +19,6 @@ func (t *txn) finishValidate(c *structs.FinishValidate) {
 	case c.Rejection == nil:
 	case t.onlyWarnsOfDenial(v):
 		next.Status.Validation, next.Status.Denial = structs.ValidationOverridden, c.Rejection.Printable().Message
-	case t.overridesDenials():
-		rejection := *c.Rejection
-		rejection.Message += "; if the plugin serves them all the same, override the denial"
-		t.reject(next, rejection)
 	default:
 		t.reject(next, *c.Rejection)
 	}

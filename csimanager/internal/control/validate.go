@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -87,6 +88,9 @@ func (v validateVolume) result(c *Core, reply Reply, failure *structs.Failure) s
 		return nil // The row has changed, so the question may have too.
 	case reply.Outcome == Final && strings.Contains(reply.Message, denialPrefix):
 		finish.Rejection, failure.RetryAt = failure, 0
+		if c.state.Level() >= level.Binding && !v.Spec.OverrideDenial {
+			failure.Message += "; if the plugin serves them all the same, override the denial"
+		}
 	case reply.Outcome == Unknown && !c.now.Before(c.timer(v.timerKey(), 0).until):
 		// Each further call that hangs could hold up an attach.
 	case reply.Outcome == Unknown || reply.Outcome == Retry || reply.Outcome == Unsent:
