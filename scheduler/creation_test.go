@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -168,6 +169,28 @@ func TestEveryOrderOfClassNodesAndWorkloadEndsPlaced(t *testing.T) {
 					t.Errorf("order %s made %d volumes", order, made)
 				}
 			})
+		}
+	}
+}
+
+func TestNodeWithRoomForAllNewVolumesTogetherComesFirst(t *testing.T) {
+	for _, test := range []struct {
+		size, secondRoom int64
+		want             int
+	}{{8, 24, 1}, {8, 23, 0}, {6, 24, 0}, {math.MaxInt64 / 2, math.MaxInt64, 1}} {
+		c := newCluster(t, node(nodeID(0), "a", 0), node(nodeID(1), "b", 0))
+		for i, bytes := range []int64{max(20, test.size), test.secondRoom} {
+			c.do(&structs.ReportRoom{Nodes: []structs.NodeID{nodeID(i)}, Room: structs.Room{Plugin: "disk", Bytes: bytes}})
+		}
+		ids := []structs.VolumeID{"data", "journal", "index"}
+		for _, id := range ids {
+			spec := volume(id, structs.SingleNodeWriter)
+			spec.Plugin, spec.ExternalID, spec.Binding, spec.Capacity.MinBytes = "disk", "", structs.BindOnFirstUse, test.size
+			c.register(spec)
+		}
+		outcome := c.placeAll([]structs.Request{replica("db", 0, ids...)}, scheduler.Options{Early: true})[0]
+		if outcome.Placement == nil || outcome.Placement.Node != nodeID(test.want) {
+			t.Errorf("%+v: got %+v and %v", test, outcome.Placement, outcome.Refusal)
 		}
 	}
 }

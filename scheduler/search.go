@@ -11,7 +11,7 @@ import (
 // rank is the placement policy. Of the nodes that fit, the best is the one with the
 // lowest rank, compared field by field.
 type rank struct {
-	// avoid is 1 for a reader on the writer's node; see [structs.Verdict.Avoid].
+	// avoid is 1 for a node that is only a last resort; see [structs.Verdict.Avoid].
 	avoid int
 	// inGroup spreads the replicas of a group, and allocations evens out the load.
 	inGroup, allocations int

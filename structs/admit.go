@@ -1,6 +1,7 @@
 package structs
 
 import (
+	"math"
 	"slices"
 	"unique"
 )
@@ -73,6 +74,9 @@ type comparablePart struct {
 	// earlierOnPlugin counts the request's earlier volumes of the same plugin, each of
 	// which may take one of the node's attach slots.
 	earlierOnPlugin int
+	// bytesWithEarlier adds to an uncreated volume's size those of the request's earlier
+	// ones that take from the same room. It is zero if there are none.
+	bytesWithEarlier int64
 }
 
 // Admit is the one function that decides whether a valid request fits. The
@@ -241,6 +245,10 @@ func (d *requestedVolume) prepare(earlier []requestedVolume) {
 	for i := range earlier {
 		if earlier[i].plugin == d.plugin {
 			d.earlierOnPlugin++
+			if e := &earlier[i]; d.uncreated && e.uncreated && e.Volume.Spec.Class == d.Volume.Spec.Class {
+				before := max(e.bytesWithEarlier, e.Volume.Spec.Capacity.MinBytes)
+				d.bytesWithEarlier = before + min(d.Volume.Spec.Capacity.MinBytes, math.MaxInt64-before)
+			}
 		}
 	}
 }

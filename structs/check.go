@@ -24,7 +24,10 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 			objection = a.checkPlugin(i, node, existing != nil)
 		}
 		verdict.addObjection(objection, i)
-		avoid = avoid || d.createsBesideFreeDisk || d.avoidsWriter && existing != nil && existing.countsAsWritable
+		avoid = avoid || d.createsBesideFreeDisk || d.avoidsWriter && existing != nil && existing.countsAsWritable ||
+			// Too little room for all together is no objection: a plugin may report only the
+			// largest volume that it can make, and have room for several of those.
+			d.bytesWithEarlier > 0 && !d.reportsRoomFor(node, d.bytesWithEarlier)
 	}
 	if node.closed {
 		verdict.addObjection(nodeClosed, 0)
@@ -80,10 +83,14 @@ func (d *requestedVolume) hasRoom(node *NodeFacts, p *pluginFacts) bool {
 			return false
 		}
 	}
+	return d.reportsRoomFor(node, max(d.Volume.Spec.Capacity.MinBytes, 1))
+}
+
+func (d *requestedVolume) reportsRoomFor(node *NodeFacts, bytes int64) bool {
 	spec := &d.Volume.Spec
 	for _, room := range node.node.Room {
 		if room.Plugin == spec.Plugin && room.Class == spec.Class {
-			return room.Bytes >= max(spec.Capacity.MinBytes, 1)
+			return room.Bytes >= bytes
 		}
 	}
 	return true

@@ -17,8 +17,9 @@ func (v Verdict) Fits() bool { return v.cause == fits }
 func (v Verdict) Code() Code { return causes[v.cause].code }
 
 // Avoid reports whether the node fits but another would be better: a reader on
-// the writer's node would keep it attached read-write after the writer has left, and a
-// volume would be created for it although a matching disk is free elsewhere.
+// the writer's node would keep it attached read-write after the writer has left, a
+// volume would be created for it although a matching disk is free elsewhere, or it may lack
+// the room for all of the request's new volumes together.
 func (v Verdict) Avoid() bool { return v.avoid }
 
 // addObjection records a cause against a volume, unless the verdict has one that comes
