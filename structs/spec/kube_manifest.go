@@ -26,6 +26,7 @@ type manifests struct {
 	csiNodes registry[structs.NodeID, csiNode]
 	// nodeLabels holds the labels of each Node.
 	nodeLabels map[structs.NodeID]map[string]string
+	firstNode  Position
 	// skippedNodeID says that one warning has been given for all CSINodes.
 	skippedNodeID bool
 

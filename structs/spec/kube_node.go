@@ -39,13 +39,16 @@ func (l *loader) readNodeLabels(object syntax.Value) {
 	object.Try(func() {
 		meta := object.Get("metadata")
 		if l.kube.nodeLabels == nil {
-			l.kube.nodeLabels = map[structs.NodeID]map[string]string{}
+			l.kube.nodeLabels, l.kube.firstNode = map[structs.NodeID]map[string]string{}, l.at(object)
 		}
 		l.kube.nodeLabels[structs.NodeID(meta.Get("name").Text())] = meta.StringMap("labels")
 	})
 }
 
 func (l *loader) addCSINodes() {
+	if l.kube.nodeLabels != nil && len(l.kube.csiNodes.keys) == 0 {
+		l.warnf(l.kube.firstNode, "each Node is skipped: give its CSINode too, which says what plugins it runs")
+	}
 	for _, id := range l.kube.csiNodes.keys {
 		declared := l.kube.csiNodes.byKey[id]
 		report := structs.NodeReport{ID: id}

@@ -29,6 +29,7 @@ func TestManifestIsWarnedOfWhatBearsOnVolumes(t *testing.T) {
 		custom("ScaledObject", ""):                                     "ScaledObject is skipped",
 		object("PodTemplate", "t", podTemplate):                        `kind "PodTemplate" is skipped`,
 		attachment + "---\n" + attachment:                              "each VolumeAttachment is skipped",
+		object("Node", "n", ""):                                        "f1:1: each Node is skipped",
 		object("CSIStorageCapacity", "c", ""):                          "where there is room",
 		object("ResourceQuota", "q", "hard: {requests.storage: 1Gi}"):  "limits on storage",
 		object("LimitRange", "r", "limits: [{max: {storage: 1Gi}}]"):   "limits on storage",
