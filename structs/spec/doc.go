@@ -10,7 +10,7 @@
 //   - [Error] is a file that was refused, [Warning] is something that was skipped,
 //     and [Missing] is something that a volume needs and the files lack.
 //
-// docs/files.md says which keys are read and what they become.
+// docs/nomad.md and docs/kubernetes.md say which keys are read and what they become.
 //
 // # Invariants
 //
