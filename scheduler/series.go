@@ -37,7 +37,7 @@ func (r *series) choose(p *Prepared, filter Filter) (*structs.NodeFacts, *struct
 		return nil, p.Explain(filter)
 	case last == nil || !last.admission.Alike(p.admission):
 		*r = series{}
-	case !sameGroup(last.request.Owner, p.request.Owner) && !(r.ungrouped && ungrouped):
+	case !sameGroup(last.request.Owner, p.request.Owner) && (!r.ungrouped || !ungrouped):
 		r.search = nil
 	}
 	r.last, r.ungrouped = p, r.ungrouped && ungrouped

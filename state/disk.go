@@ -55,7 +55,7 @@ func (t *txn) registerDisk(spec structs.DiskSpec) error {
 		}
 	}
 	// Only the news counts, so that the same spec again doesn't undo a reuse.
-	if spec.Released && next.State == structs.DiskAvailable && !(known && old.Spec.Released) {
+	if spec.Released && next.State == structs.DiskAvailable && (!known || !old.Spec.Released) {
 		next.State, next.Volume, next.Request = structs.DiskReleased, structs.VolumeKey{}, nil
 	}
 	if v := t.Volume(next.Volume); next.State == structs.DiskBound && next.Request == nil && isForSecondName(v, spec.ReservedFor, next) {
