@@ -132,3 +132,17 @@ func TestDeletesThatFailedOnAnOldSecretEndWithTheNewOne(t *testing.T) {
 	r.settle()
 	r.wantStored(0, 0)
 }
+
+func TestVolumeIsNotCreatedWithAnotherPluginsAttributes(t *testing.T) {
+	r, data := newChangeRig(t), diskSpec("data", structs.SingleNodeWriter)
+	r.addHost("a", localplugin.Config{})
+	r.lead(impatient())
+	data.Plugin, data.Class, data.AttributesClass = "", "late", "gold"
+	r.do(&structs.RegisterClass{Class: structs.Class{ID: "gold", Kind: structs.ClassForAttributes, Plugin: "nfs", Parameters: iops("100")}})
+	r.register(data)
+	r.do(&structs.RegisterClass{Class: structs.Class{ID: "late", Plugin: "disk"}})
+	if failure := r.awaitVolumeFailure("data"); !strings.Contains(failure.Message, "is for another plugin") {
+		t.Errorf("got the failure %v", failure)
+	}
+	r.wantStored(0, 0)
+}

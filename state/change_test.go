@@ -153,3 +153,11 @@ func TestRaisingTheLevelBringsSnapshotsSecretsUpToDate(t *testing.T) {
 	c.do(&structs.RaiseLevel{To: 2})
 	equal(t, c.snapshot("monday").Secrets, password("new"))
 }
+
+func TestNewMountOptionsWaitForTheNodesHolders(t *testing.T) {
+	c := newCluster(t, shared("data"))
+	c.do(reserve("a", "n1", "data"), register(with(shared("data"), func(s *structs.VolumeSpec) { s.Mount.FSType = "xfs" })), reserve("b", "n2", "data"))
+	equal(t, []string{c.attachment("data", "n1").Mount.FSType, c.attachment("data", "n2").Mount.FSType}, []string{"", "xfs"})
+	c.refuses(reserve("c", "n1", "data"), structs.CodeAttachmentConflict)
+	c.do(release("a"), reserve("c", "n1", "data"))
+}

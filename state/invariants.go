@@ -144,7 +144,7 @@ func (s *Snapshot) volumeProblem(v *structs.Volume) string {
 		return "is rejected without a reason"
 	case status.Modification != nil && (status.ExternalID == "" || len(status.Modification.Parameters) == 0):
 		return "is to be modified without a disk or without parameters"
-	case v.Spec.AttributesClass != "" && status.State != structs.VolumeDeleting && s.fillAttributes(new(v.Spec)) != nil:
+	case v.Spec.AttributesClass != "" && status.State != structs.VolumeDeleting && !s.followsAttributes(&v.Spec):
 		return "doesn't follow its attributes class"
 	}
 	return ""

@@ -124,6 +124,12 @@ func (s *Snapshot) fillAttributes(spec *structs.VolumeSpec) error {
 	}
 }
 
+// followsAttributes reports whether a spec has the parameters of the class that it names.
+func (s *Snapshot) followsAttributes(spec *structs.VolumeSpec) bool {
+	class := s.ClassOfKind(structs.ClassForAttributes, spec.AttributesClass)
+	return class != nil && maps.Equal(class.Parameters, spec.MutableParameters)
+}
+
 func (t *txn) volumesWithAttributes(class structs.ClassID) iter.Seq[*structs.Volume] {
 	return volumes.scan(t.tx, byAttributes, keyOf(string(class)))
 }
@@ -140,10 +146,10 @@ func (t *txn) registerAttributesClass(class *structs.Class) error {
 			continue
 		}
 		spec := v.Spec
-		spec.MutableParameters = nil
-		if err := t.fillAttributes(&spec); err != nil {
-			return err
+		if class.Plugin != old.Plugin && spec.Plugin == old.Plugin {
+			return structs.Errorf(structs.ErrInUse, "attributes class %s can't change its plugin while volume %s names it", class.ID, v.Key())
 		}
+		spec.MutableParameters = class.Parameters
 		if err := t.amendVolume(v, spec); err != nil {
 			return err
 		}

@@ -103,4 +103,8 @@ func TestAttributesClassMustExistAndBeThePlugins(t *testing.T) {
 	c.fails(register(with(gold(disk("logs")), onNFS)), structs.ErrConflict, `is for plugin "disk"`)
 	c.do(register(gold(anyDisk("logs", 10))))
 	equal(t, c.volume("logs").Status.Disk, "large")
+
+	moved := attributesClass("gold", iops("9"))
+	moved.Class.Plugin = "nfs"
+	c.fails(moved, structs.ErrInUse, `can't change its plugin while volume "logs" names it`)
 }

@@ -63,7 +63,7 @@ func TestGroupSnapshotSelectsClaimsAndAStatefulSetsReplicas(t *testing.T) {
 		"kind: StatefulSet\nmetadata: {name: db}\nspec:\n  replicas: 2\n  selector: {matchLabels: {app: db}}\n  template: {spec: {}}\n" +
 		"  volumeClaimTemplates: [{metadata: {name: data}, " + size + "}]\n"
 	equal(t, parseFor(t, stateWith(t), group("db"), claims).Snapshots[0].Volumes, []structs.VolumeID{"wal", "data-db-0", "data-db-1"})
-	warns(t, parseFor(t, stateWith(t), group("none"), claims), `f1:1: group snapshot "all" is not taken`)
+	warns(t, parseFor(t, stateWith(t), group("none"), claims), `f1:1: group snapshot "all" is skipped`)
 }
 
 func TestWhatTheFirstLevelCannotStoreIsSkippedWithAWarning(t *testing.T) {

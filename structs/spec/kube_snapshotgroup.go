@@ -70,7 +70,7 @@ func (c *labelledClaims) selected(at Position, group structs.SnapshotKey, rules 
 		}
 	}
 	if len(volumes) == 0 {
-		c.warnf(at, "group snapshot %s is not taken: its selector matches no claim among the files; give its claims in the same call", group)
+		c.warnf(at, "group snapshot %s is skipped: its selector matches no claim among the files; give its claims in the same call", group)
 	}
 	return volumes
 }

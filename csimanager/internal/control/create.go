@@ -35,6 +35,10 @@ func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
 		if why := v.Spec.WhyNotFilled(c.state.Level()); why != "" {
 			return c.refuse(v, why)
 		}
+		// The volume may have got its plugin from a class that came after it.
+		if class := c.state.ClassOfKind(structs.ClassForAttributes, v.Spec.AttributesClass); class != nil && class.Plugin != v.Spec.Plugin {
+			return c.refuse(v, "its attributes class "+class.ID.String()+" is for another plugin")
+		}
 	}
 	switch {
 	case to.wait != "" && v.Status.State == structs.VolumePending:

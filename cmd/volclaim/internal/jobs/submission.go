@@ -37,6 +37,9 @@ func newSubmission(files *spec.Bundle, nodes []structs.NodeID, s *state.Snapshot
 		return nil, err
 	}
 	sub.requests, err = requestsOf(files.Workloads, nodes, sub.registered)
+	if err == nil {
+		err = sub.checkAttributes(files)
+	}
 	sub.findUnapplied(files, s)
 	return sub, err
 }

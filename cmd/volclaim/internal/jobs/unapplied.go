@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/volclaim/volclaim/state"
@@ -20,6 +21,39 @@ func (sub *submission) findUnapplied(files *spec.Bundle, s *state.Snapshot) {
 		}
 		sub.unapplied = append(sub.unapplied, spec.Warning{Position: at, Text: u.Text})
 	}
+	positionOf := workloadPositions(files)
+	for i := range sub.requests {
+		r := &sub.requests[i]
+		exists := func(v structs.VolumeRequest) bool { return v.Template != nil && s.Volume(v.VolumeKey(r.Owner)) != nil }
+		if !slices.ContainsFunc(r.Volumes, exists) {
+			continue
+		}
+		for _, u := range sub.registered.Unapplied(templatesOf(r)) {
+			sub.unapplied = append(sub.unapplied, spec.Warning{Position: positionOf(r.Owner), Text: u.Text})
+		}
+	}
+}
+
+// checkAttributes refuses a template whose attributes class is missing or another plugin's,
+// which the scheduler would find only after the other files had been registered.
+func (sub *submission) checkAttributes(files *spec.Bundle) error {
+	for i := range sub.requests {
+		r := &sub.requests[i]
+		if slices.ContainsFunc(r.Volumes, func(v structs.VolumeRequest) bool { return v.Template != nil && v.Template.AttributesClass != "" }) {
+			if _, err := sub.registered.With(templatesOf(r)); err != nil {
+				return fmt.Errorf("%s: %w", workloadPositions(files)(r.Owner), err)
+			}
+		}
+	}
+	return nil
+}
+
+func templatesOf(r *structs.Request) structs.Command {
+	return &structs.RegisterVolumes{Volumes: r.TemplateVolumes(), KeepExisting: true}
+}
+
+// workloadPositions returns a function that says where an owner's workload is declared.
+func workloadPositions(files *spec.Bundle) func(structs.Owner) spec.Position {
 	type group struct {
 		namespace structs.Namespace
 		job, name string
@@ -28,14 +62,5 @@ func (sub *submission) findUnapplied(files *spec.Bundle, s *state.Snapshot) {
 	for _, w := range files.Workloads {
 		positions[group{w.Namespace, w.Job, w.Group}] = w.Position
 	}
-	for i := range sub.requests {
-		r := &sub.requests[i]
-		exists := func(v structs.VolumeRequest) bool { return v.Template != nil && s.Volume(v.VolumeKey(r.Owner)) != nil }
-		if !slices.ContainsFunc(r.Volumes, exists) {
-			continue
-		}
-		for _, u := range sub.registered.Unapplied(&structs.RegisterVolumes{Volumes: r.TemplateVolumes(), KeepExisting: true}) {
-			sub.unapplied = append(sub.unapplied, spec.Warning{Position: positions[group{r.Owner.Namespace, r.Owner.Job, r.Owner.Group}], Text: u.Text})
-		}
-	}
+	return func(o structs.Owner) spec.Position { return positions[group{o.Namespace, o.Job, o.Group}] }
 }
