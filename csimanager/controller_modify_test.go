@@ -99,7 +99,9 @@ func TestSizeThatTheStorageLacksIsLowered(t *testing.T) {
 	r.register(diskSpec("data", structs.SingleNodeWriter))
 	r.settle()
 	r.do(&structs.ExpandVolume{Volume: diskKey("data"), Capacity: structs.CapacityRange{MinBytes: 3 << 30}})
-	r.awaitVolumeFailure("data")
+	if failure := r.awaitVolumeFailure("data"); failure.Final {
+		t.Errorf("a lack of room may pass, but the failure is final: %v", failure)
+	}
 	r.do(&structs.ExpandVolume{Volume: diskKey("data"), Capacity: structs.CapacityRange{MinBytes: 3 << 20}})
 	if got := r.settle().Volume(diskKey("data")).Status.CapacityBytes; got != 3<<20 {
 		t.Errorf("the volume has %d bytes", got)
