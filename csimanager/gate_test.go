@@ -69,7 +69,7 @@ func TestGateKeepsBadCallsFromThePlugin(t *testing.T) {
 		"after its deadline":     {Op: control.OpDetach, Plugin: "disk", ExternalID: "v", CSINode: "csi-a", Deadline: 1},
 		"names no node":          {Op: control.OpDetach, Plugin: "disk", ExternalID: "v", Deadline: soon},
 		"doesn't run plugin":     {Op: control.OpDetach, Plugin: "other", ExternalID: "v", CSINode: "csi-a", Deadline: soon},
-		"doesn't know the call":  {Op: "modify", Plugin: "disk", ExternalID: "v", Deadline: soon},
+		"doesn't know the call":  {Op: "defragment", Plugin: "disk", ExternalID: "v", Deadline: soon},
 	} {
 		reply, err := r.gates.CallGate(t.Context(), "a", csimanager.GateCallOf(call))
 		if err != nil || reply.Content().Outcome == control.Done || !strings.Contains(reply.Content().Message, want) {

@@ -77,7 +77,8 @@ func TestReportSaysWhatThePluginIsWithinItsRole(t *testing.T) {
 	const (
 		controller = structs.FeatureController | structs.FeatureCreate | structs.FeatureAttach | structs.FeatureAttachReadOnly |
 			structs.FeatureClone | structs.FeatureSnapshot | structs.FeatureExpand | structs.FeatureCapacity |
-			structs.FeatureListPublished | structs.FeatureControllerMultiWriter
+			structs.FeatureListPublished | structs.FeatureControllerMultiWriter |
+			structs.FeatureModify | structs.FeatureListSnapshots | structs.FeatureGroupSnapshot
 		node = structs.FeatureStage | structs.FeatureStats | structs.FeatureNodeExpand | structs.FeatureMountGroup | structs.FeatureNodeMultiWriter
 	)
 	zone := structs.Topology{"zone": "1"}

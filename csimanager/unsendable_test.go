@@ -145,7 +145,7 @@ func TestGateAnswersANewerReleasesCallAsNotSent(t *testing.T) {
 	r := newControlRig(t)
 	r.addHost("a", localplugin.Config{})
 	for name, newer := range map[string]map[string]any{
-		"an operation":   {"op": "modify"},
+		"an operation":   {"op": "defragment"},
 		"a field":        {"op": control.OpDelete, "dry_run": true},
 		"a nested field": {"op": control.OpDelete, "mount": map[string]bool{"newer": true}},
 	} {
