@@ -65,6 +65,16 @@ func (s story) tellLevel2() {
 	s.do(&structs.RaiseLevel{To: 2})
 	s.do(&structs.RegisterDisks{Disks: []structs.DiskSpec{spare}}, &structs.ReuseDisk{Disk: "spare"}, &structs.DeregisterDisk{Disk: "spare"})
 	s.do(&structs.RegisterDrivers{Drivers: []structs.Driver{{Plugin: "disk", PodInfo: true}}})
+
+	faster := map[string]string{"iops": "9000"}
+	s.do(&structs.ModifyVolume{Volume: key("made"), Parameters: faster}, &structs.FinishModify{Volume: s.volume("made"), Parameters: faster})
+
+	group := structs.SnapshotSpec{ID: "together", Volumes: []structs.VolumeID{"made", "solo"}}
+	s.do(&structs.RegisterSnapshots{Snapshots: []structs.SnapshotSpec{group}})
+	s.do(&structs.FinishSnapshotGroup{
+		Group:   structs.FinishSnapshot{Snapshot: s.store.Snapshot().VolumeSnapshot(group.Key()).Ref(), ExternalID: "ext-together", Ready: true},
+		Members: []structs.TakenMember{{Disk: "ext-made", ExternalID: "of-made"}, {Disk: "ext-solo", ExternalID: "of-solo"}},
+	})
 }
 
 func (s story) provision() {

@@ -58,6 +58,11 @@ var quirkEffects = map[Quirk]func(a *host) bool{
 	IgnoresReadOnly: func(a *host) bool {
 		return a.writesThroughReadOnlyTarget(a.create("data", files(singleNodeWriter)), write)
 	},
+	IgnoresSource: func(a *host) bool {
+		d := a.create("data", files(singleNodeWriter))
+		reply, err := a.CreateVolume(a.t.Context(), from(source{VolumeID: d.id}, "clone", d.capability))
+		return err == nil && reply.GetVolume().GetContentSource() == nil
+	},
 	SlowCopies: func(a *host) bool {
 		// Asked directly, since a cancelled call would never reach the server.
 		cancelled, cancel := context.WithCancel(a.t.Context())

@@ -156,10 +156,15 @@ type pod struct {
 	Group           int
 }
 
-func (c *cluster) place(p pod) *structs.Allocation {
+func (c *cluster) request(p pod) structs.Request {
 	c.t.Helper()
 	p.Plugin, p.Group = c.Plugin, group
-	request := apply(c, "pod.yaml", p).Workloads[0].Request(0)
+	return apply(c, "pod.yaml", p).Workloads[0].Request(0)
+}
+
+func (c *cluster) place(p pod) *structs.Allocation {
+	c.t.Helper()
+	request := c.request(p)
 	_, err := c.PlaceWith(c.ctx, request, scheduler.Options{Wait: scheduler.WaitUntilFits})
 	c.must(err)
 	return c.Store().Snapshot().Allocation(request.Owner.ID)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/volclaim/volclaim/csimanager"
 	"github.com/volclaim/volclaim/csimanager/localplugin"
 	"github.com/volclaim/volclaim/internal/testkit/mounttest"
+	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -36,6 +38,8 @@ type driver struct {
 	timeouts csimanager.Timeouts
 	// A reader's mount must fail if the driver would let it write.
 	writableFiles, writableDevices bool
+	// No pod may get a copy if the driver leaves it empty.
+	emptyCopies bool
 }
 
 func with(quirks ...localplugin.Quirk) driver { return driver{quirks: quirks} }
@@ -52,6 +56,7 @@ var drivers = map[string]driver{
 	"denies-validation":      with(localplugin.DeniesValidation),
 	"validates-only-its-own": with(localplugin.ValidatesOnlyItsOwn),
 	"passing-errors":         with(localplugin.PassingErrors),
+	"ignores-source":         {quirks: []localplugin.Quirk{localplugin.IgnoresSource}, emptyCopies: true},
 	"writable-devices": {
 		quirks: []localplugin.Quirk{localplugin.WritableDevices}, lacks: localplugin.ReadOnlyAttach, writableDevices: true,
 	},
@@ -142,7 +147,17 @@ func (c *cluster) snapshotAndCopy(data csimanager.Mount) {
 		standard, "dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: monday}",
 	}})
 	apply(c, "claim.yaml", claim{Name: "clone", Size: "2Mi", Lines: []string{standard, "dataSource: {kind: PersistentVolumeClaim, name: data}"}})
-	mounts := c.run(pod{Name: "restored", Claim: "restored"}, pod{Name: "clone", Claim: "clone"})
+	pods := []pod{{Name: "restored", Claim: "restored"}, {Name: "clone", Claim: "clone"}}
+	if c.emptyCopies {
+		for _, p := range pods {
+			_, err := c.PlaceWith(c.ctx, c.request(p), scheduler.Options{Wait: scheduler.WaitWhilePassing})
+			if err == nil || !strings.Contains(err.Error(), "may be empty") {
+				c.t.Errorf("pod %s: got %v, want the empty copy refused", p.Name, err)
+			}
+		}
+		return
+	}
+	mounts := c.run(pods...)
 	c.expect(mounts[0], "monday")
 	c.expect(mounts[1], "tuesday")
 }
