@@ -139,13 +139,38 @@ func (l *loader) translateGCEDisk(at Position, pv *persistentVolume) {
 		l.warnf(at, "gcePersistentDisk %s keeps its name as its ID: the driver's form, %s, needs level %d",
 			syntax.Quote(name), syntax.Quote(id), driverLevel)
 	case l.storedGCEDisks()[name]:
-		l.warnf(at, "gcePersistentDisk %s is stored under its name, and keeps that as its ID; "+
-			"for the driver's form, %s, delete its volume, remove the disk and apply the file again", syntax.Quote(name), syntax.Quote(id))
+		l.warnOfBareName(at, name, id)
 	case l.storedGCEDisks()[withoutZone]:
 		pv.spec.ExternalID = withoutZone
 	default:
 		pv.spec.ExternalID = id
 	}
+}
+
+// gceHandle matches the driver's ID for a disk, and captures its project and its name.
+var gceHandle = regexp.MustCompile(`^projects/([^/]+)/(?:zones|regions)/[^/]+/disks/([^/]+)$`)
+
+// recogniseGCEDisk keeps a disk that is stored under its bare name from becoming a second
+// volume, with writers of its own, when a file gives the driver's ID for it.
+func (l *loader) recogniseGCEDisk(at Position, pv *persistentVolume) {
+	id := pv.spec.ExternalID
+	parts := gceHandle.FindStringSubmatch(string(id))
+	if parts == nil || l.storedGCEDisks()[id] {
+		return
+	}
+	switch project, name := parts[1], structs.ExternalID(parts[2]); {
+	case !l.storedGCEDisks()[name]:
+	case project == "UNSPECIFIED":
+		pv.spec.ExternalID = name
+		l.warnOfBareName(at, name, id)
+	default:
+		l.warnf(at, "%s may be the GCE disk that is stored as %s, whose project isn't known; they count as two disks", syntax.Quote(id), syntax.Quote(name))
+	}
+}
+
+func (l *loader) warnOfBareName(at Position, name, id structs.ExternalID) {
+	l.warnf(at, "GCE disk %s is stored under its name, and keeps that as its ID; "+
+		"for the driver's form, %s, delete its volume, remove the disk and apply the file again", syntax.Quote(name), syntax.Quote(id))
 }
 
 func (l *loader) storedGCEDisks() map[structs.ExternalID]bool {

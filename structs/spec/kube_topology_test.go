@@ -133,3 +133,18 @@ func TestDiskThatIsInUseUnderAnEarlierIDStillTakesItsFile(t *testing.T) {
 	}
 	warns(t, parse(t, text), "needs level 2")
 }
+
+func TestDriversIDForADiskThatIsStoredUnderItsNameIsNoSecondDisk(t *testing.T) {
+	s := stateWith(t, &structs.RegisterVolumes{Volumes: parse(t, boundVolume("", "gcePersistentDisk: {pdName: d}")).Volumes})
+	for handle, want := range map[string]struct {
+		id      structs.ExternalID
+		warning string
+	}{
+		"projects/UNSPECIFIED/zones/a/disks/d": {"d", "is stored under its name"},
+		"projects/shop/zones/a/disks/d":        {"projects/shop/zones/a/disks/d", "count as two disks"},
+	} {
+		bundle := parseFor(t, s, boundVolume("", "csi: {driver: pd.csi.storage.gke.io, volumeHandle: "+handle+"}"))
+		equal(t, bundle.Disks[0].Volume.ExternalID, want.id)
+		warns(t, bundle, want.warning)
+	}
+}

@@ -93,6 +93,8 @@ func (l *loader) completeVolumes() {
 		pv.spec.Topologies = l.topologiesOf(at, pv.spec.Plugin, pv.affinity)
 		if pv.source == "gcePersistentDisk" {
 			l.translateGCEDisk(at, pv)
+		} else if pv.spec.Plugin == gceDriver && l.options.State != nil {
+			l.recogniseGCEDisk(at, pv)
 		}
 	})
 }
