@@ -91,7 +91,7 @@ func (p *pool) tendDisk(d *pooledDisk) {
 	switch {
 	case stored == nil:
 		// The state may have lost the disk in a restore, and can't know what is on it.
-		if d.volume != "" && !spec.Reusable {
+		if !spec.Reusable && (d.volume != "" || p.takenInBackup(spec.ID)) {
 			p.erase(d)
 		}
 		p.doNow(&structs.RegisterDisks{Disks: []structs.DiskSpec{spec}})
@@ -105,6 +105,15 @@ func (p *pool) tendDisk(d *pooledDisk) {
 	case p.oneIn(4):
 		p.doNow(&structs.RegisterDisks{Disks: []structs.DiskSpec{spec}})
 	}
+}
+
+// takenInBackup reports whether a restore would give a disk back to a volume, whoever has used it since.
+func (p *pool) takenInBackup(id structs.DiskID) bool {
+	if p.log.backup == nil {
+		return false
+	}
+	d := p.log.backup.Disk(id)
+	return d != nil && d.Volume.ID != ""
 }
 
 // erase also discards the backup, in which the disk may still be its last volume's.
