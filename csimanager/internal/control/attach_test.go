@@ -136,6 +136,14 @@ func TestRepeatAttachesOnceMoreWhatIsInUseAgainUnderAnyName(t *testing.T) {
 	}
 }
 
+func TestRepeatSparesADiskInUseAfterItsPluginHasTurnedNodeLocal(t *testing.T) {
+	r := unsure(t)
+	r.do(healthy("a", allFeatures|structs.FeatureNodeLocal), reserve("x", "a"))
+	r.answer(OpAttach, ended(Done))
+	r.pass(time.Hour)
+	r.wantOpen(OpAttach)
+}
+
 func TestRepeatedAttachIsRetriedAfterARefusal(t *testing.T) {
 	r := unsure(t)
 	r.do(reserve("x", "a"))

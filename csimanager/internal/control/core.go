@@ -171,11 +171,17 @@ func (c *Core) begin() {
 		}
 		for s := range c.state.UnsettledSnapshots() {
 			// That includes one that is being deleted, since it may have been in creation until then.
-			if !s.Taken && !s.Imported && s.Term != c.cfg.Term {
+			if !s.Taken && !s.Imported && !c.isOwnTerm(s.Term, s.Generation) {
 				c.markUnsure(s.Generation, snapshotRow{s}.settleTime(c))
 			}
 		}
 	})
+}
+
+// isOwnTerm reports whether a row's term is this leader's. Terms start again after a
+// restore, and the generations of the rows that are made after it exceed its epoch.
+func (c *Core) isOwnTerm(term structs.Term, row structs.Generation) bool {
+	return term == c.cfg.Term && row > structs.Generation(c.state.Epoch())
 }
 
 func (c *Core) act(action Action, then func(Result)) {

@@ -35,12 +35,13 @@ func (repeatDetach) plan(_ *Core, to route) (structs.Command, bool) { return nil
 
 // successor returns the attachment that the detach would hit. The disk may have been
 // registered under a new name, and a machine that rejoins under one keeps its CSI node ID.
+// On one node it is the same disk even if only one of the two took the plugin for node-local.
 func (r repeatDetach) successor(c *Core) *structs.Attachment {
 	onNode := slices.Values(c.state.NodeView(r.Node).Attachments)
 	for _, attachments := range []iter.Seq[*structs.Attachment]{onNode, c.state.AttachmentsOfVolume(r.Volume)} {
 		for a := range attachments {
 			if a.State != structs.AttachmentWanted && a.Plugin == r.Plugin && a.ExternalID == r.ExternalID && a.CSINode == r.CSINode &&
-				(attachmentRow{a}).localNode() == r.localNode() {
+				(a.Node == r.Node || (attachmentRow{a}).localNode() == r.localNode()) {
 				return a
 			}
 		}

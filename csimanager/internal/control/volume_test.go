@@ -233,6 +233,22 @@ func TestSnapshotThatAnEarlierLeaderMayBePollingIsDeletedAfterTheSettleTime(t *t
 	r.wantOpen(OpDeleteSnapshot)
 }
 
+func TestSnapshotIsDeletedAfterTheSettleTimeThoughARestoreRepeatsItsTerm(t *testing.T) {
+	r := newRig(t, Config{SettleTime: time.Hour})
+	r.do(healthy("a", allFeatures))
+	r.ready("x")
+	r.do(&structs.CreateSnapshot{Volume: key("x"), ID: "s"}, &structs.DeleteSnapshot{Snapshot: structs.SnapshotKey{ID: "s"}})
+	r.do(&structs.MarkRestored{Epoch: 5000})
+	r.do(&structs.Rejoin{Node: "a", Challenge: r.store.Snapshot().Node("a").Node().Challenge})
+	r.cfg.Term--
+	r.elect()
+	r.answer(OpSnapshot, Reply{Outcome: Done, ExternalID: "s"})
+	r.pass(59 * time.Minute)
+	r.wantOpen()
+	r.pass(time.Minute)
+	r.wantOpen(OpDeleteSnapshot)
+}
+
 func TestReadySnapshotIsDeletedAtOnceByALaterLeader(t *testing.T) {
 	r := newRig(t, Config{SettleTime: time.Hour})
 	r.do(healthy("a", allFeatures))
