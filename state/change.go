@@ -9,7 +9,7 @@ import (
 )
 
 // This file has the rules by which a change to a volume's spec is carried out or refused.
-// docs/volumes.md lists them by field.
+// docs/changes.md lists them by field.
 
 func isFinal(f *structs.Failure) bool { return f != nil && f.Final }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// These tests hold the tables in docs/volumes.md to the code. A new field of a volume or a
+// These tests hold the tables in docs/changes.md to the code. A new field of a volume or a
 // class fails them until it has a row there, and an edit here.
 
 // outcome is what comes of a change, in the manual's word for it.
@@ -28,11 +28,11 @@ const (
 
 // manualTable returns the outcomes in the table under a heading, by the fields that begin each row.
 func manualTable(t *testing.T, heading string, columns int) map[string][]outcome {
-	text, err := os.ReadFile("../docs/volumes.md")
+	text, err := os.ReadFile("../docs/changes.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, section, _ := strings.Cut(string(text), "\n### "+heading+"\n")
+	_, section, _ := strings.Cut(string(text), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n#")
 	table, names := map[string][]outcome{}, regexp.MustCompile("`(\\w+)`")
 	for line := range strings.Lines(section) {
@@ -174,7 +174,7 @@ func eachField[T any](t *testing.T, table map[string][]outcome, edits map[string
 		t.Run(field.Name, func(t *testing.T) {
 			edit, ok := edits[field.Name]
 			if !ok || table[field.Name] == nil || table[field.Name][0] == unused {
-				t.Fatal("decide what registering again does with this field, and add it to this test and to docs/volumes.md")
+				t.Fatal("decide what registering again does with this field, and add it to this test and to docs/changes.md")
 			}
 			test(t, edit, table[field.Name])
 		})
