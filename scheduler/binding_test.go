@@ -65,6 +65,35 @@ func TestGroupsDiskChangesHandsOnlyOnceItIsDetached(t *testing.T) {
 	c.gets(member("web", 2, "cache"), "c")
 }
 
+func TestWaiterWakesWhenANodeLosesThePluginOfADiskThatItCouldNotUse(t *testing.T) {
+	node := nodes(1)[0]
+	withBroken := node
+	withBroken.Plugins = append(slices.Clone(node.Plugins), structs.PluginReport{ID: "broken"})
+	c := newCluster(t, withBroken)
+	first := groupDisk("a", "cache")
+	first.Volume.Plugin = "broken"
+	c.offer(first, groupDisk("b", "cache"))
+	c.refused(member("web", 0, "cache"), structs.CodePluginUnhealthy)
+
+	request := member("web", 0, "cache")
+	template := *request.Volumes[0].Template
+	template.ID, template.Owner = request.Volumes[0].VolumeKey(request.Owner).ID, request.Owner.ID
+	c.do(&structs.RegisterVolumes{Volumes: []structs.VolumeSpec{template}})
+	signal, err := scheduler.Watch(c.Store, request, scheduler.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer signal.Close()
+	if len(signal.C) > 0 {
+		t.Fatal("the signal is ready before any change")
+	}
+	c.do(&structs.ReportNodes{Nodes: []structs.NodeReport{node}})
+	if len(signal.C) == 0 {
+		t.Fatal("the change woke nobody")
+	}
+	c.gets(request, "b")
+}
+
 func TestReplicaComesBackToTheDiskThatItHad(t *testing.T) {
 	c := newCluster(t, nodes(2)...)
 	c.offer(groupDisk("a", "cache"), groupDisk("b", "cache"), groupDisk("c", "cache"))

@@ -159,7 +159,8 @@ func (t *txn) indexDisk(old, next *structs.Disk) {
 }
 
 // FreeDiskTopics lists the changes that may give a first-use volume of a class a disk that
-// it can use: one to the class's free disks, or an opening for one of their plugins.
+// it can use: one to the class's free disks, an opening for one of their plugins, or a
+// node's loss of the disk that it was judged by.
 func (s *Snapshot) FreeDiskTopics(class structs.ClassID) []Topic {
 	topics := []Topic{freeDiskTopic(class)}
 	for from := pluginTrait(""); ; {
@@ -168,7 +169,7 @@ func (s *Snapshot) FreeDiskTopics(class structs.ClassID) []Topic {
 			return topics
 		}
 		plugin := e.disk.Spec.Volume.Plugin
-		topics, from = append(topics, PluginOpenedTopic(plugin), AttachSlotTopic(plugin)), e.list.trait+"\x00"
+		topics, from = append(topics, PluginOpenedTopic(plugin), AttachSlotTopic(plugin), reachTopic(plugin)), e.list.trait+"\x00"
 	}
 }
 

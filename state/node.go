@@ -78,6 +78,7 @@ func (t *txn) putNode(old, next *structs.Node) {
 			t.wake(PluginOpenedTopic(report.ID))
 		}
 	}
+	t.wakeAfterLostReach(old, next)
 	t.wakeAfterRejoin(old, next)
 	t.wakeAfterLastLocation(old)
 }
@@ -86,6 +87,19 @@ func (t *txn) putNode(old, next *structs.Node) {
 func improved(old, next *structs.PluginReport) bool {
 	return old == nil || !old.Healthy || old.Features != next.Features || old.ReachesAll != next.ReachesAll ||
 		!maps.Equal(old.Topology, next.Topology) || old.MaxVolumes > 0 && (next.MaxVolumes == 0 || next.MaxVolumes > old.MaxVolumes)
+}
+
+// wakeAfterLostReach tells the requests that wait for a free disk. A node is judged by the
+// first disk in its reach, so one that reaches fewer may now be judged by a disk that works.
+func (t *txn) wakeAfterLostReach(old, next *structs.Node) {
+	if old == nil {
+		return
+	}
+	for _, was := range old.Plugins {
+		if is := next.Plugin(was.ID); is == nil || is.Features != was.Features || is.ReachesAll != was.ReachesAll || !maps.Equal(is.Topology, was.Topology) {
+			t.wake(reachTopic(was.ID))
+		}
+	}
 }
 
 // wakeAfterRejoin tells the requests that a restore or a fenced controller held up.

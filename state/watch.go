@@ -28,6 +28,7 @@ const (
 	topicAttachSlot
 	topicNodeOpened
 	topicFreeDisk
+	topicReach
 )
 
 // AnyTopic is every commit.
@@ -70,6 +71,9 @@ func NodeOpenedTopic() Topic { return Topic{kind: topicNodeOpened} }
 
 // freeDiskTopic is each change to the free disks of a class.
 func freeDiskTopic(class structs.ClassID) Topic { return Topic{kind: topicFreeDisk, id: string(class)} }
+
+// reachTopic is each change that may put some of a plugin's disks out of a node's reach.
+func reachTopic(id structs.PluginID) Topic { return Topic{kind: topicReach, id: string(id)} }
 
 // Watch is a subscription to topics. To miss nothing, subscribe first and then
 // read the state.
