@@ -215,7 +215,8 @@ func (t *txn) leaveShare(v *structs.Volume) {
 	// An expansion that has yet to be made is the share's, not the name's.
 	if len(seconds) > 0 && (v.Status.ExpandTo.MinBytes > 0 || v.Status.NodeExpandBytes > 0) {
 		t.putVolumeQuietly(changed(t.Volume(seconds[0].Key()), func(heir *structs.Volume) {
-			heir.Status.ExpandTo, heir.Status.NodeExpandBytes = v.Status.ExpandTo, v.Status.NodeExpandBytes
+			t.wantCapacity(&heir.Status, v.Status.ExpandTo, false)
+			heir.Status.NodeExpandBytes = v.Status.NodeExpandBytes
 		}))
 	}
 }

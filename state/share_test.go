@@ -88,3 +88,12 @@ func TestShareGrowsUnderEitherName(t *testing.T) {
 	equal(t, c.volume("media").Status.CapacityBytes, 20)
 	equal(t, c.Snapshot().Volume(secondKey).Status.CapacityBytes, 20)
 }
+
+func TestNameThatOutlivesTheFirstTakesOverOnlyAnExpansionBeyondItsSize(t *testing.T) {
+	for size, want := range map[int64]int64{10: 20, 30: 0} {
+		c := newCluster(t, shared("media"), with(secondNameOf(shared("media")), func(v *structs.VolumeSpec) { v.Capacity.MinBytes = size }))
+		c.settle()
+		c.do(&structs.ExpandVolume{Volume: key("media"), Capacity: structs.CapacityRange{MinBytes: 20}}, &structs.DeleteVolume{Volume: key("media")})
+		equal(t, c.Snapshot().Volume(secondKey).Status.ExpandTo.MinBytes, want)
+	}
+}
