@@ -154,6 +154,18 @@ func TestRaisingTheLevelBringsSnapshotsSecretsUpToDate(t *testing.T) {
 	equal(t, c.snapshot("monday").Secrets, password("new"))
 }
 
+func TestClassThatOnlyGainsMetadataIsNoChangeToAVolumeFromLevel1(t *testing.T) {
+	c := newClusterAt(t, 1)
+	c.do(class("fast", false), register(ofClass("data", "fast")))
+	c.settle()
+	c.do(&structs.RaiseLevel{To: 2})
+	again := class("fast", false)
+	again.Class.SendMetadata = true
+	c.reports("", again)
+	again.Class.Reclaim = structs.ReclaimRetain
+	c.reports("reclaim", again)
+}
+
 func TestNewMountOptionsWaitForTheNodesHolders(t *testing.T) {
 	c := newCluster(t, shared("data"))
 	c.do(reserve("a", "n1", "data"), register(with(shared("data"), func(s *structs.VolumeSpec) { s.Mount.FSType = "xfs" })), reserve("b", "n2", "data"))

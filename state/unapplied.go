@@ -76,8 +76,10 @@ func (s *Snapshot) unappliedOfClass(class *structs.Class, renewed map[structs.Vo
 		}
 		return ""
 	}
+	// An unchanged StorageClass gains SendMetadata at level 2. To a volume from before, that is no change.
+	onlyMetadata := len(fields) == 1 && class.SendMetadata && !old.SendMetadata
 	for v := range s.Volumes() {
-		if v.Status.Class != nil && v.Status.Class.ID == class.ID && !renewed[v.Key()] {
+		if v.Status.Class != nil && v.Status.Class.ID == class.ID && !renewed[v.Key()] && (!onlyMetadata || v.Status.Creation != nil) {
 			return keeps("volumes", v.Key())
 		}
 	}
