@@ -4,8 +4,6 @@ package sim
 var identityRemovals = []removal{
 	{"an empty server has no vote", "internal/voter/voter.go",
 		"case m.Vote && standing != Voting:", "case false:"},
-	{"an empty server takes no entry before it is admitted", "internal/voter/voter.go",
-		"case !m.Vote && (standing == Empty || m.Term < id.Admission.Term):", "case false:"},
 	{"a server refuses another group", "internal/voter/voter.go",
 		"case id.Foreign(m.From):", "case false:"},
 	{"a second agent's report is refused", "state/machine.go",

@@ -2,13 +2,14 @@ package sim
 
 import (
 	"os/exec"
+	"path"
 	"regexp"
 	"testing"
 )
 
 // stateRemovals are rules whose removal the simulation doesn't catch, because another rule
 // covers for them, or the harm is too rare or lies outside the model. The tests of
-// package state must fail without them.
+// their own package must fail without them.
 var stateRemovals = []removal{
 	{"each claim on a fenced node waits for the detach", "state/fence.go",
 		"t.putClaim(p, c, t.unmounted(c))", "if len(t.claimsAt(p, 2)) > 1 { t.dropClaim(p, c); continue }; t.putClaim(p, c, t.unmounted(c))"},
@@ -28,6 +29,8 @@ var stateRemovals = []removal{
 		"range append(s.secondNames(first), first) {", "range []*structs.Volume{first} {"},
 	{"a remembered refusal is small", "state/level.go",
 		"shortensReceipts() bool { return s.Level() >= level.Identity }", "shortensReceipts() bool { return false }"},
+	{"an empty server takes no entry before it is admitted", "internal/voter/voter.go",
+		"case !m.Vote && (standing == Empty || m.Term < id.Admission.Term):", "case false:"},
 }
 
 var failedTest = regexp.MustCompile(`--- FAIL: (\S+)`)
@@ -39,7 +42,7 @@ func TestRemovedRulesOfTheState(t *testing.T) {
 			if !*mutate {
 				return
 			}
-			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-failfast", "../../../state").CombinedOutput()
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-failfast", "../../../"+path.Dir(r.file)).CombinedOutput()
 			caught := failedTest.FindSubmatch(out)
 			if caught == nil {
 				t.Fatalf("no test fails:\n%s", out)
