@@ -68,10 +68,8 @@ func (s *Snapshot) locationsOf(plugin structs.PluginID) iter.Seq[structs.Topolog
 }
 
 func (s *Snapshot) hasLocations(plugin structs.PluginID) bool {
-	for range s.locationsOf(plugin) {
-		return true
-	}
-	return false
+	entry, found := s.locations.first(locationEntry{plugin: plugin})
+	return found && entry.plugin == plugin
 }
 
 // stillPlaces returns a source's places, unless its plugin tells none apart by now.

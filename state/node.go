@@ -85,8 +85,13 @@ func (t *txn) putNode(old, next *structs.Node) {
 
 // improved reports whether a healthy plugin may now take what it refused before.
 func improved(old, next *structs.PluginReport) bool {
-	return old == nil || !old.Healthy || old.Features != next.Features || old.ReachesAll != next.ReachesAll ||
-		!maps.Equal(old.Topology, next.Topology) || old.MaxVolumes > 0 && (next.MaxVolumes == 0 || next.MaxVolumes > old.MaxVolumes)
+	return old == nil || !old.Healthy || !sameReach(old, next) ||
+		old.MaxVolumes > 0 && (next.MaxVolumes == 0 || next.MaxVolumes > old.MaxVolumes)
+}
+
+// sameReach reports whether two reports of a plugin serve the same disks.
+func sameReach(a, b *structs.PluginReport) bool {
+	return a.Features == b.Features && a.ReachesAll == b.ReachesAll && maps.Equal(a.Topology, b.Topology)
 }
 
 // wakeAfterLostReach tells the requests that wait for a free disk. A node is judged by the
@@ -96,7 +101,7 @@ func (t *txn) wakeAfterLostReach(old, next *structs.Node) {
 		return
 	}
 	for _, was := range old.Plugins {
-		if is := next.Plugin(was.ID); is == nil || is.Features != was.Features || is.ReachesAll != was.ReachesAll || !maps.Equal(is.Topology, was.Topology) {
+		if is := next.Plugin(was.ID); is == nil || !sameReach(&was, is) {
 			t.wake(reachTopic(was.ID))
 		}
 	}

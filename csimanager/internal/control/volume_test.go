@@ -204,6 +204,14 @@ func TestSettledDoubtDelaysNoLaterLeader(t *testing.T) {
 	r.wantOpen(OpDelete)
 }
 
+func (r *rig) wantSnapshotDeletedAfterAnHour() {
+	r.t.Helper()
+	r.pass(59 * time.Minute)
+	r.wantOpen()
+	r.pass(time.Minute)
+	r.wantOpen(OpDeleteSnapshot)
+}
+
 func TestSnapshotThatAnEarlierLeaderMayBeTakingIsDeletedAfterTheSettleTime(t *testing.T) {
 	r := newRig(t, Config{SettleTime: time.Hour})
 	r.do(healthy("a", allFeatures))
@@ -211,10 +219,7 @@ func TestSnapshotThatAnEarlierLeaderMayBeTakingIsDeletedAfterTheSettleTime(t *te
 	r.do(&structs.CreateSnapshot{Volume: key("x"), ID: "s"}, &structs.DeleteSnapshot{Snapshot: structs.SnapshotKey{ID: "s"}})
 	r.elect()
 	r.answer(OpSnapshot, Reply{Outcome: Done, ExternalID: "s"})
-	r.pass(59 * time.Minute)
-	r.wantOpen()
-	r.pass(time.Minute)
-	r.wantOpen(OpDeleteSnapshot)
+	r.wantSnapshotDeletedAfterAnHour()
 }
 
 func TestSnapshotThatAnEarlierLeaderMayBePollingIsDeletedAfterTheSettleTime(t *testing.T) {
@@ -227,10 +232,7 @@ func TestSnapshotThatAnEarlierLeaderMayBePollingIsDeletedAfterTheSettleTime(t *t
 	r.do(&structs.DeleteSnapshot{Snapshot: structs.SnapshotKey{ID: "s"}})
 	r.wantOpen(OpSnapshot)
 	r.elect()
-	r.pass(59 * time.Minute)
-	r.wantOpen()
-	r.pass(time.Minute)
-	r.wantOpen(OpDeleteSnapshot)
+	r.wantSnapshotDeletedAfterAnHour()
 }
 
 func TestSnapshotIsDeletedAfterTheSettleTimeThoughARestoreRepeatsItsTerm(t *testing.T) {
@@ -243,10 +245,7 @@ func TestSnapshotIsDeletedAfterTheSettleTimeThoughARestoreRepeatsItsTerm(t *test
 	r.cfg.Term--
 	r.elect()
 	r.answer(OpSnapshot, Reply{Outcome: Done, ExternalID: "s"})
-	r.pass(59 * time.Minute)
-	r.wantOpen()
-	r.pass(time.Minute)
-	r.wantOpen(OpDeleteSnapshot)
+	r.wantSnapshotDeletedAfterAnHour()
 }
 
 func TestReadySnapshotIsDeletedAtOnceByALaterLeader(t *testing.T) {

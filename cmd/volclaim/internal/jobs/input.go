@@ -62,9 +62,6 @@ func (in *inputFlags) read(cmd *cobra.Command, paths []string, target *lazyState
 		for i := range files.Volumes {
 			files.Volumes[i].OverrideDenial = true
 		}
-		for i := range files.Disks {
-			files.Disks[i].Volume.OverrideDenial = true
-		}
 	}
 	warnOfEach(cmd, files.Warnings)
 	if len(files.Nodes) > 0 && in.nodesGiven {
