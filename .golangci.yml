@@ -40,6 +40,7 @@ linters:
           deny: *module
           allow:
             - github.com/volclaim/volclaim/structs$
+            - github.com/volclaim/volclaim/internal/change
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
         scheduler:
@@ -84,6 +85,7 @@ linters:
             - github.com/volclaim/volclaim/structs$
             - github.com/volclaim/volclaim/state
             - github.com/volclaim/volclaim/csimanager
+            - github.com/volclaim/volclaim/internal/change
             - github.com/volclaim/volclaim/internal/boltcheck
             - github.com/volclaim/volclaim/internal/durable
             - github.com/volclaim/volclaim/internal/retry

@@ -131,7 +131,7 @@ func (t *txn) finishDetach(cmd *structs.FinishDetach) {
 	}
 	if repeat := t.attachmentInState(a, a.State); repeat.Unsure || cmd.Unsure {
 		repeat.Unsure = true
-		repeatDetaches.put(t.tx, repeat)
+		t.putSweep(repeat)
 	}
 	t.endAttachment(p, a)
 }
@@ -176,8 +176,7 @@ func (t *txn) finishSweep(cmd *structs.FinishSweep) {
 	if repeat == nil {
 		return
 	}
-	repeatDetaches.drop(t.tx, repeat)
-	t.wake(WorkTopic())
+	t.dropSweep(repeat)
 	if repeat.Mend != "" {
 		t.emit(mendEvent(structs.EventMended, repeat))
 	}
@@ -206,7 +205,7 @@ func (t *txn) putAttachment(p volumeNodePair, old, next *structs.Attachment) {
 	t.indexAttachment(p, old, next)
 	t.wake(NodeTopic(next.Node), VolumeTopic(next.Volume))
 	if next.State != structs.AttachmentAttached || old != nil && old.State != next.State {
-		t.wake(WorkTopic())
+		t.wakeWorkOnAttachment(next)
 	}
 }
 
@@ -214,7 +213,8 @@ func (t *txn) dropAttachment(p volumeNodePair, a *structs.Attachment) {
 	t.unsaved.attachments.add(t.tx, attachments, a.Key(), write[structs.Attachment]{row: a, dropped: true})
 	t.indexAttachment(p, a, nil)
 	t.setConditions(structs.Condition{Volume: a.Volume, Node: a.Node}, nil)
-	t.wake(NodeTopic(a.Node), VolumeTopic(a.Volume), VolumeOpenedTopic(a.Volume), WorkTopic())
+	t.wake(NodeTopic(a.Node), VolumeTopic(a.Volume), VolumeOpenedTopic(a.Volume))
+	t.wakeWorkOnAttachment(a)
 	if report := p.node.Plugin(a.Plugin); report != nil && report.MaxVolumes > 0 {
 		t.wake(AttachSlotTopic(a.Plugin))
 	}

@@ -72,7 +72,7 @@ func (b *batch) commit() {
 
 // reset readies the batch for entries that follow base, and keeps its memory.
 func (b *batch) reset(base *Snapshot) {
-	b.base, b.effects = base, effects{clearForReuse(b.effects.newEvents), clearForReuse(b.effects.topics)}
+	b.base, b.effects = base, effects{clearForReuse(b.effects.newEvents), clearForReuse(b.effects.topics), clearForReuse(b.effects.changes)}
 }
 
 // clearForReuse returns a list for reuse, unless one huge command has bloated it.

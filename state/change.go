@@ -224,7 +224,7 @@ func (t *txn) rotateWhileDeleting(old *structs.Volume, spec structs.VolumeSpec) 
 func (t *txn) passOnSecrets(v *structs.Volume) {
 	for repeat := range t.Sweeps() {
 		if repeat.Volume == v.Key() && repeat.Plugin == v.Spec.Plugin && repeat.ExternalID == v.Status.ExternalID {
-			repeatDetaches.put(t.tx, changed(repeat, func(a *structs.Attachment) { a.Secrets, a.Failure = v.Spec.Secrets, nil }))
+			t.putSweep(changed(repeat, func(a *structs.Attachment) { a.Secrets, a.Failure = v.Spec.Secrets, nil }))
 		}
 	}
 }

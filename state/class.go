@@ -3,6 +3,7 @@ package state
 import (
 	"maps"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -105,6 +106,6 @@ func (t *txn) deregisterClass(c *structs.DeregisterClass) error {
 		}
 	}
 	classes.drop(t.tx, class)
-	t.wake(WorkTopic())
+	t.wakeWork(change.OfClass(class.ID))
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -249,6 +250,7 @@ func (t *txn) putDisk(old, next *structs.Disk) {
 		disks.drop(t.tx, old)
 	}
 	t.indexDisk(old, next)
+	t.noteWork(change.Key{Kind: change.Disks})
 	// A request that was refused for the disk that it would have got may do with the next.
 	if isFree(old) && !reflect.DeepEqual(old, next) {
 		t.wake(freeDiskTopic(old.Spec.Volume.Class))

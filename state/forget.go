@@ -86,8 +86,7 @@ func (t *txn) dropWithClaims(a *structs.Attachment) {
 func (t *txn) dropRepeatDetaches(matches func(*structs.Attachment) bool) (found bool) {
 	for repeat := range t.Sweeps() {
 		if matches(repeat) {
-			repeatDetaches.drop(t.tx, repeat)
-			t.wake(WorkTopic())
+			t.dropSweep(repeat)
 			found = true
 		}
 	}

@@ -32,8 +32,7 @@ func (t *txn) beginSweep(cmd *structs.BeginSweep) error {
 	}
 	sweep.Generation, sweep.Since, sweep.Term = t.nextGeneration(), t.entry.Time, t.entry.Term
 	sweep.State, sweep.Mend = structs.AttachmentDetaching, cmd.Action
-	repeatDetaches.put(t.tx, sweep)
-	t.wake(WorkTopic())
+	t.putSweep(sweep)
 	t.emit(mendEvent(structs.EventMending, sweep))
 	return nil
 }
@@ -121,8 +120,7 @@ func (t *txn) failMend(cmd *structs.FailAttachment) {
 		return
 	}
 	failure := t.failed(sweep.Failure, cmd.Failure, attachmentEvent(structs.EventFailed, sweep))
-	repeatDetaches.put(t.tx, changed(sweep, func(a *structs.Attachment) { a.Failure = failure }))
-	t.wake(WorkTopic())
+	t.putSweep(changed(sweep, func(a *structs.Attachment) { a.Failure = failure }))
 }
 
 func mendEvent(kind structs.EventKind, sweep *structs.Attachment) structs.Event {

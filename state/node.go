@@ -3,6 +3,7 @@ package state
 import (
 	"maps"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -48,7 +49,8 @@ func (t *txn) putNode(old, next *structs.Node) {
 	t.indexNode(old, next)
 	t.endUnwatchedConditions(old, next)
 	t.reviewHoldsOn(next, false)
-	t.wake(NodeTopic(next.ID), WorkTopic())
+	t.wake(NodeTopic(next.ID))
+	t.wakeWork(change.OfNode(next.ID))
 
 	opened := next.Open() && (old == nil || !old.Open())
 	if opened || old != nil && next.Level > old.Level {
@@ -106,7 +108,8 @@ func (t *txn) dropNode(node *structs.Node) {
 	nodes.drop(t.tx, node)
 	t.indexNode(node, nil)
 	t.endUnwatchedConditions(node, nil)
-	t.wake(NodeTopic(node.ID), WorkTopic())
+	t.wake(NodeTopic(node.ID))
+	t.wakeWork(change.OfNode(node.ID))
 	t.wakeAfterRejoin(node, nil)
 	t.wakeAfterLastLocation(node)
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -145,7 +146,8 @@ func (s *Snapshot) largestDiskFor(v *structs.Volume, grown int64) int64 {
 func (t *txn) followEasedQuotas() {
 	slices.Sort(t.easedQuotas)
 	for _, ns := range slices.Compact(t.easedQuotas) {
-		t.wake(QuotaTopic(ns), WorkTopic())
+		t.wake(QuotaTopic(ns))
+		t.wakeWork(change.OfQuota(ns))
 		var waiting []*structs.Volume
 		for v := range volumes.scan(t.tx, byUnsettled, append(key{0}, keyOf(string(ns))...)) {
 			if t.mayBind(v) {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/internal/limits"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -117,6 +118,7 @@ func (s *Store) applyLocked(entries []Entry, fromLog bool) []structs.Result {
 	next.index, next.history, next.cluster = index, past, cluster
 	s.current.Store(next)
 	s.batch.effects.topics = append(s.batch.effects.topics, AnyTopic())
+	s.watches.keepChanges(s.batch.effects.changes...)
 	s.watches.wake(s.batch.effects.topics)
 	return results
 }
@@ -149,5 +151,6 @@ func (s *Store) Restore(snapshot *Snapshot) {
 	defer s.writing.Unlock()
 	s.results, s.batch = results, batch{}
 	s.current.Store(next)
+	s.watches.keepChanges(change.Key{Kind: change.All})
 	s.watches.wakeAll()
 }

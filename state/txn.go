@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -32,6 +33,7 @@ type txn struct {
 type effects struct {
 	newEvents []structs.Event
 	topics    []Topic
+	changes   []change.Key
 }
 
 func (s *Snapshot) begin() *txn {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -45,6 +46,7 @@ func (t *txn) putClass(class *structs.Class) {
 		version = old.Version
 	}
 	classes.put(t.tx, changed(class, func(c *structs.Class) { c.Version = version }))
+	t.noteWork(change.OfClass(class.ID))
 }
 
 // sameClass compares the volumes that two classes make, since a spec knows that an empty
@@ -75,7 +77,8 @@ func (t *txn) giveVersions() {
 		next := t.versionedVolume(v)
 		t.indexVolume(v, next)
 		volumes.put(t.tx, next)
-		t.wake(VolumeTopic(v.Key()), WorkTopic())
+		t.wake(VolumeTopic(v.Key()))
+		t.wakeWork(change.OfVolume(v.Key()))
 	}
 	for class := range classes.all(t.tx) {
 		t.putClass(class)

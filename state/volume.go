@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -167,7 +168,8 @@ func (t *txn) putVolumeQuietly(v *structs.Volume) {
 	t.indexVolume(t.Volume(v.Key()), v)
 	volumes.put(t.tx, v)
 	t.reviewHoldsOf(v, false)
-	t.wake(VolumeTopic(v.Key()), WorkTopic())
+	t.wake(VolumeTopic(v.Key()))
+	t.wakeWork(change.OfVolume(v.Key()))
 	if v.Status.ExternalID != "" && t.checksChanges() {
 		t.updateSnapshotsOf(v)
 	}
@@ -186,5 +188,6 @@ func (t *txn) dropVolume(v *structs.Volume) {
 	t.leaveShare(v)
 	t.releaseDisks(v)
 	// A request with a template can now make the volume anew.
-	t.wake(VolumeTopic(v.Key()), VolumeOpenedTopic(v.Key()), WorkTopic())
+	t.wake(VolumeTopic(v.Key()), VolumeOpenedTopic(v.Key()))
+	t.wakeWork(change.OfVolume(v.Key()))
 }

@@ -3,6 +3,7 @@ package state
 import (
 	"maps"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -135,7 +136,8 @@ func (t *txn) putVolumeSnapshot(s *structs.VolumeSnapshot) {
 	indexFailing(t, t.VolumeSnapshot(s.Key), s, snapshotIfFailing)
 	volumeSnapshots.put(t.tx, s)
 	t.updateMembers(s)
-	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
+	t.wake(VolumeTopic(volumeOf(s)))
+	t.wakeWork(change.OfSnapshot(s.Key))
 }
 
 func (t *txn) dropVolumeSnapshot(s *structs.VolumeSnapshot) {
@@ -144,7 +146,8 @@ func (t *txn) dropVolumeSnapshot(s *structs.VolumeSnapshot) {
 	}
 	indexFailing(t, t.VolumeSnapshot(s.Key), nil, snapshotIfFailing)
 	volumeSnapshots.drop(t.tx, s)
-	t.wake(VolumeTopic(volumeOf(s)), WorkTopic())
+	t.wake(VolumeTopic(volumeOf(s)))
+	t.wakeWork(change.OfSnapshot(s.Key))
 }
 
 func volumeOf(s *structs.VolumeSnapshot) structs.VolumeKey {

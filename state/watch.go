@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -100,6 +101,9 @@ type Watch struct {
 	watches *watches
 	// note, if set, is called with watches.mu held before each signal.
 	onFire func()
+	// changes is guarded by watches.mu; see [Store.WatchWork].
+	keepsChanges bool
+	changes      []change.Key
 }
 
 // Watch subscribes to topics until the watch is closed. A commit costs only the
