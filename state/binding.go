@@ -70,7 +70,7 @@ func (s *Snapshot) matches(v *structs.Volume, d *structs.Disk) bool {
 	if cmp.Or(asked.AttributesClass, offered.AttributesClass) != "" && s.fillAttributes(new(boundSpec(d, asked))) != nil {
 		return false
 	}
-	return volumes.firstWith(s.tx, byDisk, storageKey(offered)) == nil || s.checkOneDisk(s.boundTo(v, d)) == nil
+	return firstOf(s.volumesOnDisk(storageKey(offered))) == nil || s.checkOneDisk(s.boundTo(v, d)) == nil
 }
 
 // askedPlugin leaves out a class's plugin, which is only the one that would create the volume.

@@ -14,6 +14,7 @@ type derived struct {
 	plugins              tree[pluginEntry]
 	csiNodes             tree[csiNodeEntry]
 	locations            tree[locationEntry]
+	volumesByDisk        tree[diskEntry]
 	claimsByVolume       tree[claimEntry]
 	allocationsByNode    tree[allocationEntry]
 	unsettledAttachments tree[*structs.Attachment]
@@ -78,6 +79,7 @@ func newDerived() derived {
 		plugins:              newTree(func(a, b pluginEntry) bool { return a.ID < b.ID }),
 		csiNodes:             newTree(csiNodeLess),
 		locations:            newTree(locationLess),
+		volumesByDisk:        newTree(diskLess),
 		claimsByVolume:       newTree(claimLess),
 		allocationsByNode:    newTree(allocationLess),
 		unsettledAttachments: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
@@ -106,6 +108,8 @@ func (d *derived) difference(other *derived) string {
 		return "plugins' node IDs"
 	case !equalTrees(d.locations, other.locations, sameLocation):
 		return "plugins' locations"
+	case !equalTrees(d.volumesByDisk, other.volumesByDisk, identical):
+		return "volumes by disk"
 	case !equalTrees(d.claimsByVolume, other.claimsByVolume, identical):
 		return "claims by volume"
 	case !equalTrees(d.allocationsByNode, other.allocationsByNode, identical):
@@ -145,6 +149,7 @@ func (p volumeNodePair) claimEntry(c *structs.Claim) claimEntry {
 // Each index method takes a row before and after a change; either may be nil.
 
 func (t *txn) indexVolume(old, next *structs.Volume) {
+	t.indexDiskOf(old, next)
 	t.indexQuotaUsage(old, next)
 	indexFailing(t, old, next, volumeIfFailing)
 	if old != nil && old.Spec.Match != nil && old.Spec.Binding == structs.BindOnFirstUse && old.Status.State == structs.VolumePending &&

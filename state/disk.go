@@ -79,7 +79,7 @@ func (t *txn) registerDisk(spec structs.DiskSpec) error {
 
 // inheritState keeps a new ID for old storage from making it look empty.
 func (s *Snapshot) inheritState(d *structs.Disk) error {
-	for v := range volumes.scan(s.tx, byDisk, storageKey(&d.Spec.Volume)) {
+	for v := range s.volumesOnDisk(storageKey(&d.Spec.Volume)) {
 		if v.Status.State == structs.VolumeDeleting {
 			return structs.Errorf(structs.ErrInUse, "disk %s is the storage of volume %s, which is being deleted", d.Spec.ID, v.Key())
 		}
@@ -124,7 +124,7 @@ func checkReservation(d *structs.Disk, v *structs.Volume) error {
 // volumeOn returns the volume that uses a disk's storage without being bound to a
 // registered disk, as one does that was registered or created before the disk was.
 func (s *Snapshot) volumeOn(d *structs.Disk) *structs.Volume {
-	for v := range volumes.scan(s.tx, byDisk, storageKey(&d.Spec.Volume)) {
+	for v := range s.volumesOnDisk(storageKey(&d.Spec.Volume)) {
 		if v.Status.Disk == "" && s.mayAdopt(v, d) {
 			return v
 		}

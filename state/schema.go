@@ -44,7 +44,7 @@ const (
 // Its other orders are B-trees; see derived.
 const (
 	byID = "id"
-	// byDisk finds a second volume for one disk, and a plugin's volumes for an audit.
+	// byDisk finds a second registration or volume snapshot with one external ID.
 	byDisk = "disk"
 	// byOwner finds the ephemeral volumes that end with an allocation.
 	byOwner = "owner"
@@ -214,7 +214,6 @@ func volumeIndexers() map[string]indexer[structs.Volume] {
 		}
 	}
 	return map[string]indexer[structs.Volume]{
-		byDisk: when(func(v *structs.Volume) bool { return v.Status.ExternalID != "" }, diskKey),
 		byOwner: when(func(v *structs.Volume) bool { return v.Spec.Owner != "" },
 			func(v *structs.Volume) key { return keyOf(string(v.Spec.Owner)) }),
 		byAttributes: when(func(v *structs.Volume) bool { return v.Spec.AttributesClass != "" },

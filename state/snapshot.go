@@ -120,22 +120,6 @@ func (s *Snapshot) LastIndex(ns structs.Namespace, source structs.VolumeID) int 
 	return last
 }
 
-// VolumesOfPlugin yields a plugin's volumes that exist, by external ID.
-func (s *Snapshot) VolumesOfPlugin(id structs.PluginID) iter.Seq[*structs.Volume] {
-	return volumes.scan(s.tx, byDisk, keyOf(string(id)))
-}
-
-// Twins returns the other volumes that have v's plugin and external ID, and are
-// told from it only by their context. Their claims don't count against v's, unless the
-// two are names for one share; see [structs.VolumeStatus.SameAs].
-func (s *Snapshot) Twins(v *structs.Volume) []*structs.Volume {
-	if v.Status.ExternalID == "" {
-		return nil
-	}
-	same := slices.Collect(volumes.scan(s.tx, byDisk, diskKey(v)))
-	return slices.DeleteFunc(same, func(other *structs.Volume) bool { return other.Key() == v.Key() })
-}
-
 // Usage counts what holds a volume, under any name of its share.
 func (s *Snapshot) Usage(k structs.VolumeKey) structs.Usage {
 	if v := s.Volume(k); v != nil {
