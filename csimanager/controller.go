@@ -118,7 +118,7 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 		workers.Go(func() { c.keepGauges(ctx) })
 	}
 	workers.Go(func() { c.watchHealth(ctx) })
-	watch := c.cfg.Store.Watch(state.WorkTopic())
+	watch, changes := c.cfg.Store.WatchWork()
 	defer watch.Close()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -131,6 +131,7 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 		for range len(results) {
 			finished = append(finished, <-results)
 		}
+		core.Note(changes()...)
 		actions, wake := core.Step(c.cfg.Store.Snapshot(), time.Now(), finished...)
 		finished = nil
 		c.noteOutage(core.Outage())

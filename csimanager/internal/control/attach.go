@@ -7,6 +7,7 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -56,6 +57,7 @@ func (a attachmentRow) localNode() structs.NodeID {
 }
 
 func (a attachmentRow) controller(c *Core) instance {
+	c.dependsOn(change.OfVolume(a.Volume))
 	if v := c.state.Volume(a.Volume); v != nil && v.Status.NodeLocal || c.state.Plugin(a.Plugin).Features.Has(structs.FeatureNodeLocal) {
 		return instance{a.Plugin, a.Node}
 	}
@@ -145,6 +147,9 @@ const waitForAttach = "the detach waits for the settle time, since an earlier at
 // plan holds back the detach that is to cut a running node off, for as long as an attach may land
 // after it. That node would have the disk again, with its mounts in place, beside the next writer.
 func (a detach) plan(c *Core, to route) (structs.Command, bool) {
+	if a.Fence != "" {
+		c.dependsOn(change.OfNode(a.Node))
+	}
 	if fence := a.call(c).Fence; fence != "" && fence != structs.FenceOff && !c.reached(c.attachUnsureUntil[a.Generation]) {
 		return c.postpone(a, waitForAttach)
 	}

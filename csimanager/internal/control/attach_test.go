@@ -204,7 +204,7 @@ func paused(t *testing.T) (*rig, Action) {
 	if err := r.apply(release("x", "a")); err != nil {
 		t.Fatal(err)
 	}
-	actions, _ := r.core.Step(r.store.Snapshot(), r.now)
+	actions, _ := r.stepOnce()
 	if len(actions) != 1 || actions[0].Command == nil {
 		t.Fatalf("want a barrier before the detach, got %+v", actions)
 	}

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"maps"
 	"math/rand/v2"
 	"time"
 
@@ -40,12 +39,22 @@ type Core struct {
 	pending map[ActionID]func(Result)
 	locked  map[lock]bool
 	// calls counts the jobs for each instance, to keep within MaxCalls.
-	calls  map[instance]int
-	timers map[timerKey]*timer
+	calls map[instance]int
 	// unsureUntil holds, by row, until when a call of unknown result may take effect.
 	unsureUntil map[structs.Generation]time.Time
 	// attachUnsureUntil is the same for the attaches alone.
 	attachUnsureUntil map[structs.Generation]time.Time
+	// unsureKept is how many of those were left when the past ones were last dropped.
+	unsureKept int
+
+	agenda agenda
+	// plugins, level and epoch are as the rows that wait have found them.
+	plugins map[structs.PluginID]pluginFacts
+	level   structs.Level
+	epoch   structs.Epoch
+	scanAll bool
+	// looks counts the looks at rows.
+	looks uint64
 
 	// After a proposal has failed, nothing begins until resumeAt. The proposals that must
 	// be repeated wait in postponed.
@@ -56,7 +65,6 @@ type Core struct {
 	router  router
 	poller  poller
 	silence silenceTracker
-	scans   uint64
 	// expiring says that a proposal to end holds is under way.
 	expiring bool
 
@@ -65,15 +73,16 @@ type Core struct {
 	now     time.Time
 	actions []Action
 	wake    time.Time
-	// lastBusy is the last lock that the scan found taken.
-	lastBusy lock
+	// subject is the entry whose task is at work: in a look if looking is set, or else in its job.
+	subject *entry
+	looking bool
 }
 
 // New returns the controller of a term. The configuration must be valid.
 func New(cfg Config) *Core {
 	c := &Core{
 		cfg: cfg.withDefaults(), pending: map[ActionID]func(Result){}, locked: map[lock]bool{}, calls: map[instance]int{},
-		timers: map[timerKey]*timer{}, router: newRouter(),
+		agenda: newAgenda(), plugins: map[structs.PluginID]pluginFacts{}, scanAll: true, router: newRouter(),
 		unsureUntil: map[structs.Generation]time.Time{}, attachUnsureUntil: map[structs.Generation]time.Time{},
 		poller: poller{announced: map[structs.NodeID]bool{}},
 	}
@@ -85,12 +94,11 @@ func New(cfg Config) *Core {
 // Step takes in results and returns what to do next, and when to step again if
 // nothing else happens first (zero for never). The state must be no older than
 // any command whose success is among the results, nor than that of the last step.
+// Give its changes to [Core.Note] first.
 func (c *Core) Step(s *state.Snapshot, now time.Time, results ...Result) (actions []Action, wake time.Time) {
 	c.state, c.now, c.actions, c.wake = s, now, nil, time.Time{}
 	c.router.setState(s)
-	settled := func(_ structs.Generation, until time.Time) bool { return !now.Before(until) }
-	maps.DeleteFunc(c.unsureUntil, settled)
-	maps.DeleteFunc(c.attachUnsureUntil, settled)
+	c.forgetSettled()
 	for _, result := range results {
 		if then := c.pending[result.ID]; then != nil {
 			delete(c.pending, result.ID)
@@ -108,50 +116,6 @@ func (c *Core) Step(s *state.Snapshot, now time.Time, results ...Result) (action
 		}
 	}
 	return c.actions, c.wake
-}
-
-// scan starts a job for each task that can have one. Where tasks want the same volume,
-// the one that is looked at first wins. The rare ones come first, so that a busy volume
-// can't starve them, and an offline expansion gets its turn between a detach and the
-// next attach.
-func (c *Core) scan() {
-	c.scans++
-	c.lastBusy = lock{}
-	for a := range c.state.Sweeps() {
-		c.considerRepeat(a)
-	}
-	for s := range c.state.UnsettledSnapshots() {
-		// The timer spaces the calls that ask whether a volume snapshot is ready yet.
-		if t := snapshotTask(s); t != nil && c.reached(c.timer(timerKey{t.op(), s.Generation}, 0).until) {
-			c.consider(t)
-		}
-	}
-	var validations []task
-	for v := range c.state.UnsettledVolumes() {
-		switch t := volumeTask(v); {
-		case t != nil && t.op() == OpValidate:
-			if c.reached(c.timer(timerKey{OpValidate, v.Status.Generation}, 0).until) {
-				validations = append(validations, t)
-			}
-		case v.Status.State != structs.VolumePending || c.state.Creatable(v):
-			c.consider(t)
-		case len(v.Status.NoRoom) > 0 && v.Status.Node == "":
-			c.retryFullSites(createVolume{volumeRow{v}})
-		}
-	}
-	for a := range c.state.UnsettledAttachments() {
-		if a.ExternalID != "" {
-			c.consider(attachmentTask(a))
-		}
-	}
-	// Validations come after attaches, so that no workload waits for one.
-	for _, t := range validations {
-		c.consider(t)
-	}
-	maps.DeleteFunc(c.timers, func(_ timerKey, t *timer) bool { return t.lastScan != c.scans })
-	c.runPolls()
-	c.expireHolds()
-	c.fenceSilentNodes()
 }
 
 // barrier returns a command that changes nothing. Once it has committed, the local

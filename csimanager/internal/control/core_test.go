@@ -151,7 +151,7 @@ func BenchmarkStep(b *testing.B) {
 			r.wantOpen(OpAttach)
 			b.ReportAllocs()
 			for b.Loop() {
-				r.core.Step(r.store.Snapshot(), r.now)
+				r.stepOnce()
 			}
 		})
 	}

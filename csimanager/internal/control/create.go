@@ -6,6 +6,7 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -29,6 +30,30 @@ func init() {
 type createVolume struct{ volumeRow }
 
 func (createVolume) op() Op { return OpCreate }
+
+// creatable is state.Snapshot.Creatable, and notes what that and the plan of a pending volume read.
+func (v createVolume) creatable(c *Core) bool {
+	spec := &v.Spec
+	c.dependsOnPlugin(spec.Plugin)
+	if spec.AttributesClass != "" {
+		c.dependsOn(change.OfClass(spec.AttributesClass))
+	}
+	if spec.Source.Volume != "" {
+		c.dependsOn(change.OfVolume(structs.VolumeKey{Namespace: spec.Namespace, ID: spec.Source.Volume}))
+	}
+	if spec.Source.Snapshot != "" {
+		c.dependsOn(change.OfSnapshot(structs.SnapshotKey{Namespace: spec.Namespace, ID: spec.Source.Snapshot}))
+	}
+	creatable := c.state.Creatable(v.Volume)
+	// A quota counts only once nothing else is missing, and then by the disk that the volume could take.
+	if plugin := c.state.Plugin(spec.Plugin); !creatable && plugin.Instances > 0 && !v.AwaitsNode(plugin) && c.state.Quota(spec.Namespace) != nil {
+		c.dependsOn(change.OfQuota(spec.Namespace))
+		if spec.Match != nil {
+			c.dependsOn(change.Key{Kind: change.Disks})
+		}
+	}
+	return creatable
+}
 
 func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
 	if v.Status.State == structs.VolumePending {
@@ -190,7 +215,7 @@ func (v createVolume) inheritDoubt(c *Core) {
 func (c *Core) retryFullSites(v createVolume) {
 	key := timerKey{OpCapacity, v.Status.Generation}
 	if c.reached(c.timer(key, c.cfg.MaxBackoff).until) && c.unlocked(v.locks()) {
-		delete(c.timers, key)
+		c.subject.timers = nil
 		c.record(c.start(v, instance{}), &structs.RetrySites{Volume: v.Ref()})
 	}
 }

@@ -3,7 +3,7 @@
 //
 // The caller runs [Core.Step], carries out the actions that it returns, in any order
 // and at any pace, and hands their results to a later Step. It also steps when the
-// state has changed, and at the time that Step asked for.
+// state has changed, after [Core.Note], and at the time that Step asked for.
 //
 // A row of the state that differs from what is wanted yields a task, such as "create
 // this volume". One attempt at a task is a job:
@@ -24,12 +24,13 @@
 //
 // A volume has at most one job, and a node at most one attach for each plugin. No
 // job waits out a backoff. Attempts and retry times live in the rows, so a new leader
-// carries on from them. A step costs in proportion to the unsettled rows.
+// carries on from them. A step costs in proportion to the rows that have changed or are
+// due, however many others wait; agenda.go says how.
 //
 // A [Core] and a [Gate] read no clock, start no goroutine, do no I/O and don't depend
 // on the order of a map, so equal inputs give equal actions. Neither is safe for
 // concurrent use. Only [Request.Send] talks to a plugin. It runs on the plugin's
 // machine, with a client that its caller supplies, and the Core never calls it.
 //
-// Of this module, the package imports structs, state, level, limits and retry.
+// Of this module, the package imports structs, state, change, level, limits and retry.
 package control

@@ -6,6 +6,7 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -34,6 +35,7 @@ func (v expandVolume) plan(c *Core, to route) (structs.Command, bool) {
 		return &structs.FinishExpand{Volume: v.Ref(), CapacityBytes: v.Status.ExpandTo.MinBytes, OnNodes: true}, false
 	}
 	if to.features.Has(structs.FeatureExpand | structs.FeatureExpandOffline) {
+		c.dependsOn(change.OfUse(v.Status.ExternalID))
 		for a := range c.state.AttachmentsOfVolume(v.Key()) {
 			if a.State != structs.AttachmentWanted {
 				return c.postpone(v, "the plugin expands only volumes that aren't in use; stop the workloads that hold it")

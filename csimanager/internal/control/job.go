@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -21,8 +22,8 @@ type row interface {
 	reread(c *Core) task
 }
 
-// task is a call that a row needs. A job uses the methods in the order below. A task
-// wraps only the row's pointer, so a scan allocates nothing for the rows that must wait.
+// task is a call that a row needs. A job uses the methods in the order below. Where
+// they read more of the state than the row and its plugin, they say so with [Core.dependsOn].
 type task interface {
 	row
 	op() Op
@@ -58,6 +59,8 @@ const (
 	onAttaches
 	// onSnapshot is for a volume snapshot that has no one volume: a group or an import.
 	onSnapshot
+	// onCalls is no lock that a job takes, but room for one more call; see [callsLock].
+	onCalls
 )
 
 func volumeLock(k structs.VolumeKey) lock {
@@ -75,8 +78,24 @@ func attachLock(plugin structs.PluginID, node structs.NodeID) lock {
 	return lock{kind: onAttaches, scope: string(plugin), node: node}
 }
 
+// callsLock is what a task waits for while its controller has MaxCalls in flight. Without
+// a node it follows the plugin's route, so that a change of controller needn't move the waiters.
+func callsLock(to instance) lock { return lock{kind: onCalls, scope: string(to.plugin), node: to.node} }
+
+func (c *Core) isFree(l lock) bool {
+	if l.kind != onCalls {
+		return !c.locked[l]
+	}
+	via := instance{structs.PluginID(l.scope), l.node}
+	if via.node == "" {
+		via.node = c.router.route(via).node
+	}
+	return c.calls[via] < c.cfg.MaxCalls
+}
+
 // job is one attempt at a task.
 type job struct {
+	entry *entry
 	task  task
 	locks lockSet
 	// members holds the further locks of a call about several volumes.
@@ -86,11 +105,8 @@ type job struct {
 	deadline time.Time
 }
 
-// consider starts a job for the task, if there is a task and nothing makes it wait.
+// consider starts a job for the task, if nothing makes it wait.
 func (c *Core) consider(t task) {
-	if t == nil {
-		return
-	}
 	if f := t.failure(); !c.due(f) && !refusedByPlan(f) {
 		if f.Final {
 			c.reopen(t)
@@ -113,19 +129,25 @@ func (c *Core) consider(t task) {
 		c.record(c.start(t, instance{}), instead)
 	case call && c.calls[via] < c.cfg.MaxCalls:
 		c.proposeIntent(c.start(t, via))
+	default:
+		c.dependsOnPlugin(controller.plugin)
+		if controller.node != "" {
+			c.dependsOn(change.OfNode(controller.node))
+		}
+		if via != controller {
+			via.node = ""
+		}
+		if call {
+			c.subject.lock = callsLock(via)
+		}
 	}
 }
 
+// unlocked reports whether all the locks are free. If not, the row waits for one that isn't.
 func (c *Core) unlocked(wanted lockSet) bool {
-	// Thousands of rows may queue for one lock, and comparing is cheaper than hashing.
-	for i := range wanted {
-		if wanted[i].kind != 0 && wanted[i] == c.lastBusy {
-			return false
-		}
-	}
 	for _, l := range wanted {
-		if c.locked[l] {
-			c.lastBusy = l
+		if l.kind != 0 && c.locked[l] {
+			c.subject.lock = l
 			return false
 		}
 	}
@@ -133,7 +155,8 @@ func (c *Core) unlocked(wanted lockSet) bool {
 }
 
 func (c *Core) start(t task, via instance) *job {
-	j := &job{task: t, locks: t.locks(), members: c.memberLocks(t), via: via, deadline: c.now.Add(c.timeoutOf(t, via.plugin))}
+	c.subject.hasJob = true
+	j := &job{entry: c.subject, task: t, locks: t.locks(), members: c.memberLocks(t), via: via, deadline: c.now.Add(c.timeoutOf(t, via.plugin))}
 	for _, set := range append(j.members, j.locks) {
 		for _, l := range set {
 			c.locked[l] = l.kind != 0
@@ -147,11 +170,16 @@ func (c *Core) end(j *job) {
 	for _, set := range append(j.members, j.locks) {
 		for _, l := range set {
 			delete(c.locked, l)
+			c.agenda.free(l)
 		}
 	}
 	if c.calls[j.via]--; c.calls[j.via] == 0 {
 		delete(c.calls, j.via)
 	}
+	c.agenda.free(callsLock(j.via))
+	c.agenda.free(callsLock(instance{plugin: j.via.plugin}))
+	j.entry.hasJob = false
+	c.agenda.mark(j.entry)
 }
 
 // proposeIntent sends the call once its intent has committed. Other commands may have
@@ -174,9 +202,11 @@ func (c *Core) proposeIntent(j *job) {
 }
 
 func (c *Core) send(j *job) {
+	c.subject = j.entry
 	call := j.task.call(c)
 	call.Op, call.Plugin = j.task.op(), j.via.plugin
 	c.call(j.via.node, call, j.deadline, func(reply Reply) {
+		c.subject = j.entry
 		c.record(j, j.task.result(c, reply, c.failureOf(j.task, reply)))
 	})
 }
@@ -197,7 +227,7 @@ func (c *Core) failureOf(t task, reply Reply) *structs.Failure {
 }
 
 // record ends a job with a command. The job keeps its locks until that commits, or
-// the next scan would see the row unchanged and repeat the call.
+// the next look would see the row unchanged and repeat the call.
 func (c *Core) record(j *job, command structs.Command) {
 	if command == nil {
 		c.end(j)

@@ -7,7 +7,7 @@ import "github.com/volclaim/volclaim/structs"
 const waitForCreate = "the delete waits for the settle time, since an earlier call to create it may still be under way"
 
 // refusedByPlan reports whether a failure is final without any call, as when the plugin
-// lacks a feature. Such a task is planned again in each scan: a plugin's instances start in
+// lacks a feature. Such a task is planned again when the plugin changes: a plugin's instances start in
 // any order, and a later one may have the feature.
 func refusedByPlan(f *structs.Failure) bool { return f != nil && f.Final && f.Attempts == 0 }
 
@@ -27,7 +27,7 @@ func (c *Core) storeReason(r row, reason structs.Failure) (structs.Command, bool
 	return r.fail(c, reason), false
 }
 
-// postpone is the plan of a task that must wait. Each scan asks it again.
+// postpone is the plan of a task that must wait. It is asked again when what it depends on changes.
 func (c *Core) postpone(r row, why string) (structs.Command, bool) {
 	return c.storeReason(r, structs.Failure{Code: structs.CodePluginError, Message: why, Attempts: attempts(r)})
 }

@@ -19,6 +19,8 @@ type poller struct {
 	// plugins and classes are as the last round found them.
 	plugins []structs.Plugin
 	classes []*structs.Class
+	// classChanged means that a class has been written since they were compared.
+	classChanged bool
 	// stale means that the last round's answers may be out of date. The next round then
 	// starts at earliest, and not at dueAt.
 	stale           bool
@@ -43,7 +45,8 @@ const (
 func (c *Core) runPolls() {
 	p := &c.poller
 	if len(p.queue)+p.running == 0 {
-		p.stale = p.stale || !sameItems(p.plugins, c.state.Plugins()) || !sameItems(p.classes, c.state.Classes())
+		p.stale = p.stale || !sameItems(p.plugins, c.state.Plugins()) || p.classChanged && !sameItems(p.classes, c.state.Classes())
+		p.classChanged = false
 		if p.stale && c.reached(p.earliest) || !p.dueAt.IsZero() && c.reached(p.dueAt) {
 			c.queueRound()
 		}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -16,7 +17,8 @@ import (
 // An audit mends the storage with the same rows (see structs.BeginSweep). Only those store a
 // failure, for the operator who asked, and no wait depends on it.
 
-func (c *Core) considerRepeat(a *structs.Attachment) {
+func (c *Core) considerRepeat(old repeatDetach) {
+	a := old.Attachment
 	// The settle time is counted on this leader's own clock. A mend follows no call of unknown
 	// result, unless an earlier leader has begun it.
 	wait := attachmentRow{a}.settleTime(c)
@@ -26,7 +28,7 @@ func (c *Core) considerRepeat(a *structs.Attachment) {
 	if t := c.timer(timerKey{OpDetach, a.Generation}, wait); !c.reached(t.until) {
 		return
 	}
-	old := repeatDetach{detach{attachmentRow{a}}}
+	c.dependsOn(change.OfUse(a.ExternalID))
 	if live := old.successor(c); live != nil {
 		c.consider(repeatAttach{old, attach{attachmentRow{live}}})
 	} else {
@@ -58,10 +60,8 @@ func (r repeatDetach) successor(c *Core) *structs.Attachment {
 }
 
 func (r repeatDetach) reread(c *Core) task {
-	for current := range c.state.Sweeps() {
-		if current.Generation == r.Generation {
-			return repeatDetach{detach{attachmentRow{current}}}
-		}
+	if current := c.state.Sweep(r.Generation); current != nil {
+		return repeatDetach{detach{attachmentRow{current}}}
 	}
 	return nil
 }

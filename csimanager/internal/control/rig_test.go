@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -20,17 +21,22 @@ type rig struct {
 	level structs.Level
 	cfg   Config
 	core  *Core
-	now   time.Time
-	wake  time.Time
-	open  []Action
+	// changes takes what the core is to note.
+	changes func() []change.Key
+	now     time.Time
+	wake    time.Time
+	open    []Action
 	// refuse may fail a proposal in the log's place.
 	refuse func(structs.Command) error
+	// unchecked leaves out the look at every row after each step.
+	unchecked bool
 }
 
 func newRig(t testing.TB, cfg Config) *rig { return newRigAt(t, structs.NewestLevel(), cfg) }
 
 func newRigAt(t testing.TB, level structs.Level, cfg Config) *rig {
 	r := &rig{t: t, level: level, store: state.NewStore(), cfg: cfg, now: time.Unix(1e9, 0)}
+	_, r.changes = r.store.WatchWork()
 	r.elect()
 	return r
 }
@@ -60,9 +66,12 @@ func (r *rig) do(commands ...structs.Command) {
 
 func (r *rig) step(results ...Result) {
 	r.t.Helper()
-	for range 100 {
+	for range 100 + r.store.Snapshot().Index() {
 		var actions []Action
-		actions, r.wake = r.core.Step(r.store.Snapshot(), r.now, results...)
+		actions, r.wake = r.stepOnce(results...)
+		if !r.unchecked {
+			r.wantNothingOverlooked()
+		}
 		results = nil
 		for _, action := range actions {
 			if action.Call != nil {
@@ -78,6 +87,24 @@ func (r *rig) step(results ...Result) {
 		}
 	}
 	r.t.Fatal("the controller proposes without end")
+}
+
+func (r *rig) stepOnce(results ...Result) ([]Action, time.Time) {
+	r.core.Note(r.changes()...)
+	return r.core.Step(r.store.Snapshot(), r.now, results...)
+}
+
+// wantNothingOverlooked holds the agenda to its naive twin, which looks at every row in each step.
+func (r *rig) wantNothingOverlooked() {
+	r.t.Helper()
+	r.core.Note(change.Key{Kind: change.All})
+	actions, wake := r.stepOnce()
+	if len(actions) > 0 {
+		r.t.Fatalf("the step has overlooked %#v %+v", actions[0].Command, actions[0].Call)
+	}
+	if !wake.IsZero() && (r.wake.IsZero() || wake.Before(r.wake)) {
+		r.t.Fatalf("the step asked for the next at %v, and a row is due at %v", r.wake, wake)
+	}
 }
 
 // pass lets time go by, and steps only when the core asked for it.

@@ -45,6 +45,8 @@ type router struct {
 	after map[structs.PluginID]structs.Generation
 	// shared holds the routes that were found in this state.
 	shared map[structs.PluginID]route
+	// shifted means that a route may have changed since the last scan.
+	shifted bool
 }
 
 func newRouter() router {
@@ -65,6 +67,7 @@ func (r *router) avoid(failed instance) {
 		r.after[failed.plugin] = node.Node().Generation
 		delete(r.chosen, failed.plugin)
 		delete(r.shared, failed.plugin)
+		r.shifted = true
 	}
 }
 

@@ -2,19 +2,26 @@ package control
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
 
-// reached reports whether t has come. If not, it asks for a step then.
+// reached reports whether t has come. If not, it asks for a step then, and during a look for
+// another look.
 func (c *Core) reached(t time.Time) bool {
 	if !c.now.Before(t) {
 		return true
 	}
-	if c.wake.IsZero() || t.Before(c.wake) {
-		c.wake = t
+	wake := &c.wake
+	if c.looking {
+		wake = &c.subject.dueAt
+	}
+	if wake.IsZero() || t.Before(*wake) {
+		*wake = t
 	}
 	return false
 }
@@ -65,12 +72,13 @@ func (c *Core) noteProposal(err error) {
 }
 
 // timer is a wait that has no place in a row, and so lives in the leader's memory. It
-// is dropped by the first scan that doesn't ask for it.
+// is dropped by the first look at its row that doesn't ask for it.
 type timer struct {
+	key      timerKey
 	until    time.Time
 	attempts int
-	// lastScan is the number of the scan that asked for it last.
-	lastScan uint64
+	// lastLook is the number of the look that asked for it last.
+	lastLook uint64
 }
 
 type timerKey struct {
@@ -80,13 +88,13 @@ type timerKey struct {
 
 // timer returns a row's timer. If it is new, it ends after the initial duration.
 func (c *Core) timer(key timerKey, initial time.Duration) *timer {
-	t := c.timers[key]
-	if t == nil {
-		t = &timer{until: c.now.Add(initial)}
-		c.timers[key] = t
+	e := c.subject
+	at := slices.IndexFunc(e.timers, func(t *timer) bool { return t.key == key })
+	if at < 0 {
+		at, e.timers = len(e.timers), append(e.timers, &timer{key: key, until: c.now.Add(initial)})
 	}
-	t.lastScan = c.scans
-	return t
+	e.timers[at].lastLook = c.looks
+	return e.timers[at]
 }
 
 // backOff restarts a row's timer, for longer than the last time.
@@ -100,6 +108,17 @@ func (c *Core) backOff(key timerKey) *timer {
 // markUnsure notes that a call for the row may take effect until the settle time is over.
 func (c *Core) markUnsure(row structs.Generation, settle time.Duration) {
 	c.unsureUntil[row] = c.now.Add(settle)
+}
+
+// forgetSettled drops the times that have passed, which count for nothing. It waits until
+// their number has doubled, so that a step doesn't pay for all of them.
+func (c *Core) forgetSettled() {
+	if len(c.unsureUntil)+len(c.attachUnsureUntil) > 2*c.unsureKept {
+		settled := func(_ structs.Generation, until time.Time) bool { return !c.now.Before(until) }
+		maps.DeleteFunc(c.unsureUntil, settled)
+		maps.DeleteFunc(c.attachUnsureUntil, settled)
+		c.unsureKept = len(c.unsureUntil) + len(c.attachUnsureUntil)
+	}
 }
 
 func (c *Core) unsure(row structs.Generation) bool { return c.now.Before(c.unsureUntil[row]) }

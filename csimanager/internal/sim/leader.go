@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -60,6 +61,7 @@ func (l *log) depose(unaware time.Duration) {
 	for range l.state().Holds() {
 		l.note("hold outlasts its leader")
 	}
+	old.core.Note(l.changes()...)
 	l.leader, old.last = nil, l.state()
 	l.placer.cancel(nil)
 	l.later(unaware, func() { old.stopped = true })
@@ -129,14 +131,29 @@ func (l *leader) step() {
 	}
 	snapshot := l.last
 	if !l.deposed() {
+		l.core.Note(l.log.changes()...)
 		snapshot = l.log.state()
 	}
 	actions, wake := l.core.Step(snapshot, l.time(), l.results...)
 	l.results = l.results[:0]
+	if l.oneIn(4) {
+		l.judgeStep(snapshot, wake)
+	}
 	for _, action := range actions {
 		l.perform(action)
 	}
 	l.alarm.set(&l.clock, wake, l.wake)
+}
+
+// judgeStep fails a step that has overlooked a row, by one more that looks at them all.
+func (l *leader) judgeStep(snapshot *state.Snapshot, wake time.Time) {
+	l.core.Note(change.Key{Kind: change.All})
+	switch actions, due := l.core.Step(snapshot, l.time()); {
+	case len(actions) > 0:
+		l.fail(checkState, "%v has overlooked a row, which needs %#v %+v", l, actions[0].Command, actions[0].Call)
+	case !due.IsZero() && (wake.IsZero() || due.Before(wake)):
+		l.fail(checkState, "%v would sleep past %v, when a row is due", l, due)
+	}
 }
 
 func (l *leader) perform(action control.Action) {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/voter"
 	"github.com/volclaim/volclaim/state"
@@ -16,7 +17,9 @@ type log struct {
 	*world
 	store *state.Store
 	work  *state.Watch
-	term  structs.Term
+	// changes takes what the leader has yet to note.
+	changes func() []change.Key
+	term    structs.Term
 	// leader is nil during an election.
 	leader *leader
 	// past holds the states of this epoch, for those who lag.
@@ -42,8 +45,9 @@ var (
 
 func newLog(w *world) *log {
 	store := state.NewStore()
+	work, changes := store.WatchWork()
 	return &log{
-		world: w, store: store, work: store.Watch(state.WorkTopic()), past: []*state.Snapshot{store.Snapshot()},
+		world: w, store: store, work: work, changes: changes, past: []*state.Snapshot{store.Snapshot()},
 		fencesSilent: w.oneIn(3),
 	}
 }
