@@ -18,7 +18,7 @@ linters:
         structs:
           list-mode: strict
           files: ['!$test', '${base-path}/structs/*.go']
-          allow: [$gostd]
+          allow: [$gostd, github.com/volclaim/volclaim/internal/private]
         spec:
           list-mode: lax
           files: ['!$test', '${base-path}/structs/spec/**']
@@ -43,6 +43,8 @@ linters:
             - github.com/volclaim/volclaim/internal/change
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
+            - github.com/volclaim/volclaim/internal/cursor
+            - github.com/volclaim/volclaim/internal/private
         scheduler:
           list-mode: lax
           files: ['!$test', '${base-path}/scheduler/**']
@@ -54,6 +56,8 @@ linters:
             - github.com/volclaim/volclaim/internal/limits
             - github.com/volclaim/volclaim/internal/placed
             - github.com/volclaim/volclaim/internal/retry
+            - github.com/volclaim/volclaim/internal/cursor
+            - github.com/volclaim/volclaim/internal/private
         query:
           list-mode: lax
           files: ['!$test', '${base-path}/query/**']
@@ -62,6 +66,9 @@ linters:
             - github.com/volclaim/volclaim/structs$
             - github.com/volclaim/volclaim/state
             - github.com/volclaim/volclaim/scheduler
+            - github.com/volclaim/volclaim/internal/cursor
+            - github.com/volclaim/volclaim/internal/placed
+            - github.com/volclaim/volclaim/internal/private
         raftfsm:
           list-mode: lax
           files: ['!$test', '${base-path}/raftfsm/**']
@@ -77,6 +84,7 @@ linters:
             - github.com/volclaim/volclaim/internal/wire
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
+            - github.com/volclaim/volclaim/internal/private
         csimanager:
           list-mode: lax
           files: ['!$test', '${base-path}/csimanager/**', '!${base-path}/csimanager/internal/sim/**']
@@ -92,6 +100,7 @@ linters:
             - github.com/volclaim/volclaim/internal/wire
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
+            - github.com/volclaim/volclaim/internal/private
         simulation:
           list-mode: lax
           files: ['!$test', '${base-path}/csimanager/internal/sim/**']
@@ -119,6 +128,7 @@ linters:
             - github.com/volclaim/volclaim/internal/wire
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
+            - github.com/volclaim/volclaim/internal/private
         root:
           list-mode: lax
           files: ['!$test', '${base-path}/*.go']
@@ -133,6 +143,7 @@ linters:
             - github.com/volclaim/volclaim/transport
             - github.com/volclaim/volclaim/internal/placed
             - github.com/volclaim/volclaim/internal/retry
+            - github.com/volclaim/volclaim/internal/private
         # The command and the examples show the library at work, so they use only what a host can.
         public-only:
           list-mode: lax

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/go-metrics"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/query"
 	"github.com/volclaim/volclaim/raftfsm"
 	"github.com/volclaim/volclaim/structs"
@@ -63,7 +64,7 @@ func newServerGauges(c *Cluster, sink metrics.MetricSink) serverGauges {
 func (g serverGauges) keep() {
 	defer g.reset(false)
 	for c := g.cluster; c.Err() == nil && c.raft.Err() == nil; {
-		view, release := c.raft.UntilLeaderChanges(c.life)
+		view, release := c.raft.Internal(private.Access{}).UntilLeaderChanges(c.life)
 		ctx, cancel := context.WithTimeout(view, gaugeInterval)
 		g.update(ctx)
 		<-ctx.Done()

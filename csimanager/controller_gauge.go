@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/go-metrics"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -75,7 +76,7 @@ func takeCensus(s *state.Snapshot, now time.Time) census {
 		}
 	}
 	// A row can be settled for the controller and have a failure, such as a node's expansion.
-	for _, row := range s.Failing("") {
+	for _, row := range s.Internal(private.Access{}).Failing("") {
 		if row.Volume != nil || row.Attachment != nil || row.Claim != nil {
 			count.failing++
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/volclaim/volclaim/csimanager/internal/control"
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -281,7 +282,7 @@ func (p *healthPoller) ask(ctx context.Context, v *structs.Volume, wasMissing bo
 		// A delete may have come between.
 		now := p.cfg.Store.Snapshot().Volume(v.Key())
 		known = now != nil && now.Status.State == structs.VolumeReady && (created || wasMissing || p.found[v.Status.Generation])
-		return []structs.Symptom{structs.Symptom{Kind: structs.ConditionMissing, Message: reply.Message}.Printable()}, known
+		return []structs.Symptom{structs.Internal(private.Access{}).PrintableSymptom(structs.Symptom{Kind: structs.ConditionMissing, Message: reply.Message})}, known
 	default:
 		p.failures++
 		return nil, false

@@ -1,6 +1,9 @@
 package csimanager
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -24,7 +27,7 @@ func volumeContextOf(a *mounter.Action, plugin *PluginConfig) (map[string]string
 	maps.Copy(merged, own)
 	var pod map[string]string
 	if options.PodInfo || plugin.PodInfo || a.Driver.PodInfo {
-		pod = options.Pod.Info(a.Owner)
+		pod = podInfo(options.Pod, a.Owner)
 		maps.Copy(merged, pod)
 	}
 	for _, key := range slices.Sorted(maps.Keys(options.Context)) {
@@ -41,4 +44,24 @@ func volumeContextOf(a *mounter.Action, plugin *PluginConfig) (map[string]string
 		merged[ephemeralKey] = strconv.FormatBool(a.Attachment.Inline)
 	}
 	return merged, nil
+}
+
+// podInfo returns the pod and its owner's namespace under Kubernetes' keys.
+func podInfo(p structs.Pod, o structs.Owner) map[string]string {
+	name := string(o.ID)
+	if o.Job != "" {
+		if name = o.Job; o.Group != "" && o.Group != o.Job {
+			name += "-" + o.Group
+		}
+		name += "-" + strconv.Itoa(o.Index)
+	}
+	// Drivers put the UID in paths and labels, where an owner's ID may not fit.
+	sum := sha256.Sum256([]byte(o.ID))
+	uid := fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+	return map[string]string{
+		"csi.storage.k8s.io/pod.name":            cmp.Or(p.Name, name),
+		"csi.storage.k8s.io/pod.namespace":       string(o.Namespace.OrDefault()),
+		"csi.storage.k8s.io/serviceAccount.name": cmp.Or(p.ServiceAccount, "default"),
+		"csi.storage.k8s.io/pod.uid":             cmp.Or(p.UID, uid),
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/volclaim/volclaim/csimanager/internal/mounter"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -27,7 +28,7 @@ func (n *Node) applyFSGroup(a *mounter.Action) (warning string, err error) {
 		// A directory has no file system type to go by, and Kubernetes applies the group to a local volume.
 	case policy == structs.FSGroupNever:
 		return "", nil
-	case !policy.Allows(a.Attachment.Capability.AccessMode, cmp.Or(a.Attachment.Mount.FSType, p.cfg.DefaultFSType)):
+	case !structs.Internal(private.Access{}).AllowsFSGroup(policy, a.Attachment.Capability.AccessMode, cmp.Or(a.Attachment.Mount.FSType, p.cfg.DefaultFSType)):
 		return fmt.Sprintf("fsGroup %d is not applied: the plugin's policy allows that only for a single-node volume that has a file system type", group.GID), nil
 	}
 

@@ -88,7 +88,7 @@ func TestPublishCarriesThePodAndTheClaimsOwnContext(t *testing.T) {
 	m.path("web")
 	want := map[string]string{
 		"share": "ours", "tier": "gold", prefix + "pod.name": "shop-web-3", prefix + "pod.namespace": "default",
-		prefix + "pod.uid": structs.Pod{}.Info(owner)[prefix+"pod.uid"], prefix + "serviceAccount.name": "shop", prefix + "ephemeral": "false",
+		prefix + "pod.uid": "4b5e57f6-eb2f-42b9-039b-3d1e13929295", prefix + "serviceAccount.name": "shop", prefix + "ephemeral": "false",
 	}
 	if diff := cmp.Diff(want, s.lastPublish().GetVolumeContext()); diff != "" {
 		t.Errorf("the publish's context differs:\n%s", diff)

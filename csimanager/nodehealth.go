@@ -16,6 +16,7 @@ import (
 	"github.com/volclaim/volclaim/csimanager/internal/control"
 	"github.com/volclaim/volclaim/csimanager/internal/csiconn"
 	"github.com/volclaim/volclaim/csimanager/internal/mounter"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -201,7 +202,7 @@ func (n *Node) scrubbed(found, before []structs.Symptom, attachments ...*structs
 	for i, s := range found {
 		if found[i].Message = ""; !hasKind(before, s.Kind) {
 			s.Message = n.scrub(s.Message, attachments)
-			found[i] = s.Printable()
+			found[i] = structs.Internal(private.Access{}).PrintableSymptom(s)
 		}
 	}
 	return found

@@ -3,7 +3,8 @@ package query
 import (
 	"slices"
 
-	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/internal/placed"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -158,7 +159,7 @@ var featureNames = []struct {
 func (q *question) pluginOf(id structs.PluginID) Plugin {
 	p := q.state.Plugin(id)
 	row := Plugin{ID: id, Instances: p.Instances, HealthyInstances: p.Instances, Controllers: p.Controllers, HealthyControllers: p.HealthyControllers}
-	for range q.state.UnhealthyNodes(id) {
+	for range q.state.Internal(private.Access{}).UnhealthyNodes(id) {
 		row.HealthyInstances--
 	}
 	for _, f := range featureNames {
@@ -195,7 +196,7 @@ func (q *question) holdOf(h *structs.Hold) Hold {
 	return Hold{Owner: h.Owner, Node: h.Node, Until: h.Until, Claims: mapped(h.Claims, func(c structs.Claim) Claim { return q.claimOf(h.Owner, &c) })}
 }
 
-func waiterOf(u scheduler.Unplaced) Waiter {
+func waiterOf(u placed.Unplaced) Waiter {
 	r, reason := u.Request, mainReason(u.Refusal)
 	return Waiter{
 		Owner: r.Owner, Since: structs.TimestampOf(u.Since), Priority: u.Priority, Code: reason.Code, Message: reason.Message,

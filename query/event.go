@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/internal/cursor"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -19,7 +19,7 @@ type eventPosition struct {
 const eventPositionFormat = "%d.%d.%d"
 
 func (p eventPosition) cursor() Cursor {
-	return encodeCursor(Events, 0, state.Position(fmt.Sprintf(eventPositionFormat, p.epoch, p.index, p.skipped)))
+	return encodeCursor(Events, 0, cursor.Position(fmt.Sprintf(eventPositionFormat, p.epoch, p.index, p.skipped)))
 }
 
 // eventsFrom returns the events that the state keeps from a cursor on, and the position of the first.

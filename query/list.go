@@ -6,22 +6,24 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/internal/cursor"
+	"github.com/volclaim/volclaim/internal/placed"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
 
 // table is one of the state's, as a list takes it. Where a list takes a prefix, a row's position
 // is its ID, so the scan seeks to just before the prefix and ends behind it.
-func table[R state.Listed](q *question) func(state.Position) iter.Seq2[state.Position, *R] {
-	return func(after state.Position) iter.Seq2[state.Position, *R] {
+func table[R cursor.Listed](q *question) func(cursor.Position) iter.Seq2[cursor.Position, *R] {
+	return func(after cursor.Position) iter.Seq2[cursor.Position, *R] {
 		prefix := q.Filter.Prefix
 		if last := len(prefix) - 1; last >= 0 {
 			// No ID has the byte 0xff, which UTF-8 never uses.
-			after = max(after, state.Position(append([]byte(prefix[:last]), prefix[last]-1, 0xff)))
+			after = max(after, cursor.Position(append([]byte(prefix[:last]), prefix[last]-1, 0xff)))
 		}
-		return func(yield func(state.Position, *R) bool) {
-			state.Scan[R](q.state, q.Filter.Namespace, after)(func(position state.Position, row *R) bool {
+		return func(yield func(cursor.Position, *R) bool) {
+			state.Scan[R](private.Access{}, q.state, q.Filter.Namespace, after)(func(position cursor.Position, row *R) bool {
 				return strings.HasPrefix(string(position), prefix) && yield(position, row)
 			})
 		}
@@ -29,9 +31,9 @@ func table[R state.Listed](q *question) func(state.Position) iter.Seq2[state.Pos
 }
 
 // only stands in for a table where the filter names one row of it, which may be nil.
-func only[R any](row *R) func(state.Position) iter.Seq2[state.Position, *R] {
-	return func(state.Position) iter.Seq2[state.Position, *R] {
-		return func(yield func(state.Position, *R) bool) { _ = row != nil && yield("", row) }
+func only[R any](row *R) func(cursor.Position) iter.Seq2[cursor.Position, *R] {
+	return func(cursor.Position) iter.Seq2[cursor.Position, *R] {
+		return func(yield func(cursor.Position, *R) bool) { _ = row != nil && yield("", row) }
 	}
 }
 
@@ -87,7 +89,7 @@ func (q *question) listNodes(result *Result) (err error) {
 }
 
 func (q *question) listPlugins(result *Result) (err error) {
-	scan := scanOf(slices.Collect(q.state.Plugins()), func(p structs.Plugin) state.Position { return state.Position(p.ID) })
+	scan := scanOf(slices.Collect(q.state.Plugins()), func(p structs.Plugin) cursor.Position { return cursor.Position(p.ID) })
 	result.Plugins, err = readPage(q, result, sectionOf(scan, func(p []structs.Plugin) []Plugin {
 		return itemIf(allows(q.Filter.Plugin, p[0].ID), p[0].ID, q.pluginOf)
 	}))
@@ -111,7 +113,7 @@ func (q *question) listAllocations(result *Result) (err error) {
 // allocations returns a scan that has all which the filter allows. Those of a node or a volume
 // are sorted for each page, unless they are so many that the whole table is no slower. Both ways
 // give the same positions, so a list may change between them from one page to the next.
-func (q *question) allocations() func(state.Position) iter.Seq2[state.Position, *structs.Allocation] {
+func (q *question) allocations() func(cursor.Position) iter.Seq2[cursor.Position, *structs.Allocation] {
 	var few []*structs.Allocation
 	f := &q.Filter
 	node, usage := q.state.Node(f.Node), q.state.Usage(f.volumeKey())
@@ -125,10 +127,10 @@ func (q *question) allocations() func(state.Position) iter.Seq2[state.Position, 
 	default:
 		return table[structs.Allocation](q)
 	}
-	sorted := scanOf(few, func(a *structs.Allocation) state.Position { return state.Position(a.Owner.ID) })
-	return func(after state.Position) iter.Seq2[state.Position, *structs.Allocation] {
-		return func(yield func(state.Position, *structs.Allocation) bool) {
-			sorted(after)(func(position state.Position, same []*structs.Allocation) bool { return yield(position, same[0]) })
+	sorted := scanOf(few, func(a *structs.Allocation) cursor.Position { return cursor.Position(a.Owner.ID) })
+	return func(after cursor.Position) iter.Seq2[cursor.Position, *structs.Allocation] {
+		return func(yield func(cursor.Position, *structs.Allocation) bool) {
+			sorted(after)(func(position cursor.Position, same []*structs.Allocation) bool { return yield(position, same[0]) })
 		}
 	}
 }
@@ -143,23 +145,23 @@ func (q *question) listHolds(result *Result) (err error) {
 }
 
 func (q *question) listWaiters(result *Result) (err error) {
-	scan := func(after state.Position) iter.Seq2[state.Position, scheduler.Unplaced] {
+	scan := func(after cursor.Position) iter.Seq2[cursor.Position, placed.Unplaced] {
 		arrival, _ := strconv.ParseUint(string(after), 10, 64) // The first page has none.
-		return func(yield func(state.Position, scheduler.Unplaced) bool) {
-			q.waiting(arrival)(func(u scheduler.Unplaced) bool { return yield(state.Position(strconv.FormatUint(u.Arrival, 10)), u) })
+		return func(yield func(cursor.Position, placed.Unplaced) bool) {
+			q.waiting(arrival)(func(u placed.Unplaced) bool { return yield(cursor.Position(strconv.FormatUint(u.Arrival, 10)), u) })
 		}
 	}
-	result.Waiters, err = readPage(q, result, sectionOf(scan, func(u scheduler.Unplaced) []Waiter {
+	result.Waiters, err = readPage(q, result, sectionOf(scan, func(u placed.Unplaced) []Waiter {
 		return itemIf(q.Filter.allowsRequest(u.Request), u, waiterOf)
 	}))
 	return err
 }
 
-func (q *question) waiting(afterArrival uint64) iter.Seq[scheduler.Unplaced] {
+func (q *question) waiting(afterArrival uint64) iter.Seq[placed.Unplaced] {
 	if q.Placer == nil {
-		return slices.Values([]scheduler.Unplaced(nil))
+		return slices.Values([]placed.Unplaced(nil))
 	}
-	return q.Placer.Waiting(afterArrival)
+	return q.Placer.Internal(private.Access{}).Waiting(afterArrival)
 }
 
 func (f *Filter) allowsRequest(r *structs.Request) bool {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/internal/cursor"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -16,12 +16,12 @@ const maxExamined = 10_000
 
 // section is a run of a list. It yields the position of each row that it looks at after the
 // given one, in order, with what that row adds to the list.
-type section[T any] func(after state.Position) iter.Seq2[state.Position, []T]
+type section[T any] func(after cursor.Position) iter.Seq2[cursor.Position, []T]
 
 // sectionOf makes a section from a scan, and a function that turns a row into its items.
-func sectionOf[R, T any](scan func(state.Position) iter.Seq2[state.Position, R], items func(R) []T) section[T] {
-	return func(after state.Position) iter.Seq2[state.Position, []T] {
-		return func(yield func(state.Position, []T) bool) {
+func sectionOf[R, T any](scan func(cursor.Position) iter.Seq2[cursor.Position, R], items func(R) []T) section[T] {
+	return func(after cursor.Position) iter.Seq2[cursor.Position, []T] {
+		return func(yield func(cursor.Position, []T) bool) {
 			for position, row := range scan(after) {
 				if !yield(position, items(row)) {
 					return
@@ -32,9 +32,9 @@ func sectionOf[R, T any](scan func(state.Position) iter.Seq2[state.Position, R],
 }
 
 // scanOf sorts rows that no index has in order. Those with one position come together.
-func scanOf[R any](rows []R, positionOf func(R) state.Position) func(state.Position) iter.Seq2[state.Position, []R] {
-	return func(after state.Position) iter.Seq2[state.Position, []R] {
-		groups, positions := make(map[state.Position][]R), []state.Position(nil)
+func scanOf[R any](rows []R, positionOf func(R) cursor.Position) func(cursor.Position) iter.Seq2[cursor.Position, []R] {
+	return func(after cursor.Position) iter.Seq2[cursor.Position, []R] {
+		groups, positions := make(map[cursor.Position][]R), []cursor.Position(nil)
 		for _, row := range rows {
 			if position := positionOf(row); position > after {
 				if groups[position] = append(groups[position], row); len(groups[position]) == 1 {
@@ -43,7 +43,7 @@ func scanOf[R any](rows []R, positionOf func(R) state.Position) func(state.Posit
 			}
 		}
 		slices.Sort(positions)
-		return func(yield func(state.Position, []R) bool) {
+		return func(yield func(cursor.Position, []R) bool) {
 			for i := 0; i < len(positions) && yield(positions[i], groups[positions[i]]); {
 				i++
 			}
@@ -73,11 +73,11 @@ func readPage[T any](q *question, result *Result, sections ...section[T]) (page 
 
 var errBadCursor = structs.Errorf(structs.ErrInvalid, "the cursor is not one that this list has given")
 
-func encodeCursor(subject Subject, section int, position state.Position) Cursor {
+func encodeCursor(subject Subject, section int, position cursor.Position) Cursor {
 	return Cursor(string(subject) + "." + base64.RawURLEncoding.EncodeToString(append([]byte{byte(section)}, position...)))
 }
 
-func (c Cursor) decode(subject Subject) (section int, position state.Position, err error) {
+func (c Cursor) decode(subject Subject) (section int, position cursor.Position, err error) {
 	if c == "" {
 		return 0, "", nil
 	}
@@ -86,7 +86,7 @@ func (c Cursor) decode(subject Subject) (section int, position state.Position, e
 	if !ofSubject || err != nil || len(data) == 0 {
 		return 0, "", errBadCursor
 	}
-	return int(data[0]), state.Position(data[1:]), nil
+	return int(data[0]), cursor.Position(data[1:]), nil
 }
 
 // firstOf returns up to limit rows, those that are urgent first. It looks at only so many.

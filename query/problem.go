@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/volclaim/volclaim/internal/cursor"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -21,15 +23,15 @@ func (q *question) listProblems(result *Result) (err error) {
 		})
 	}
 	// A message may hold a time, so it is no part of a position.
-	positionOf := func(p structs.Problem) state.Position {
-		return state.Position(strings.Join([]string{string(p.Node), p.Server, string(p.Volume.Namespace), string(p.Volume.ID), string(p.Kind)}, "\x00"))
+	positionOf := func(p structs.Problem) cursor.Position {
+		return cursor.Position(strings.Join([]string{string(p.Node), p.Server, string(p.Volume.Namespace), string(p.Volume.ID), string(p.Kind)}, "\x00"))
 	}
 	nodes := table[structs.Node](q)
 	if q.Filter.Node != "" || q.Filter.Namespace != "" {
 		nodes = only(q.node(q.Filter.Node))
 	}
 	result.Problems, err = readPage(q, result,
-		sectionOf(q.state.Failing, func(row state.Row) []structs.Problem { return allowed(q.failureOf(row)) }),
+		sectionOf(q.state.Internal(private.Access{}).Failing, func(row state.Row) []structs.Problem { return allowed(q.failureOf(row)) }),
 		sectionOf(scanOf(known, positionOf), allowed),
 		sectionOf(nodes, func(n *structs.Node) []structs.Problem { return allowed(q.problemsOfNode(n, known)) }))
 	return err
@@ -107,7 +109,7 @@ func causeOfSilence(problems []structs.Problem, node structs.NodeID) *structs.Pr
 func (q *question) failing() iter.Seq[state.Row] {
 	return func(yield func(state.Row) bool) {
 		examined := 0
-		for _, row := range q.state.Failing("") {
+		for _, row := range q.state.Internal(private.Access{}).Failing("") {
 			if examined++; examined > maxExamined || !yield(row) {
 				return
 			}

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/volclaim/volclaim/scheduler"
+	"github.com/volclaim/volclaim/internal/placed"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -24,7 +25,7 @@ func (q *question) volumeStatus(result *Result) error {
 	}
 	first := q.firstName(v).Key()
 	claims := firstOf(q.state.ClaimsOfVolume(first), q.Limit, isUnsettledClaim)
-	var waiters []scheduler.Unplaced
+	var waiters []placed.Unplaced
 	waiterCount := 0
 	for u := range q.waiting(0) {
 		if q.Filter.allowsRequest(u.Request) {
@@ -131,7 +132,7 @@ func (q *question) pluginStatus(result *Result) error {
 	status := &PluginStatus{Plugin: q.pluginOf(id)}
 	var advice adviceList
 	advice.add(q.explain(nil, func(e *explainer) Remedy { return e.controller(id, "") }))
-	for n := range q.state.UnhealthyNodes(id) {
+	for n := range q.state.Internal(private.Access{}).UnhealthyNodes(id) {
 		if len(status.Instances) == q.Limit {
 			break
 		}

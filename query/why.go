@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/placed"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -62,9 +64,9 @@ func (q *question) why(result *Result) error {
 			return nil
 		}
 	}
-	var refused []scheduler.Unplaced
+	var refused []placed.Unplaced
 	if q.Placer != nil {
-		refused = q.Placer.Refused()
+		refused = q.Placer.Internal(private.Access{}).Refused()
 	}
 	for _, u := range refused {
 		// An owner that has been placed or has got a hold since is explained by that.
@@ -110,12 +112,12 @@ func (q *question) namedAllocations() []*structs.Allocation {
 	return append(unsettled, others...)
 }
 
-func (q *question) explainUnplaced(u scheduler.Unplaced) *Explanation {
+func (q *question) explainUnplaced(u placed.Unplaced) *Explanation {
 	return q.explain(&u.Request.Owner, func(e *explainer) Remedy { return e.request(u) })
 }
 
 // request judges a request anew, since its last refusal may be from long ago.
-func (e *explainer) request(u scheduler.Unplaced) Remedy {
+func (e *explainer) request(u placed.Unplaced) Remedy {
 	owner := u.Request.Owner
 	p, err := scheduler.NewPlan(e.state, scheduler.PlanOptions{Early: u.Early}).Prepare(*u.Request)
 	if err != nil {

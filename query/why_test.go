@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/query"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
@@ -61,7 +62,7 @@ func TestWhyNamesTheRootOfEachStuckStep(t *testing.T) {
 		attaching = mounting + `volume "logs" has been waiting to be attached to node "n1" ← `
 		detaching = releasing + `volume "data" has been detaching from node "n3" ← `
 	)
-	nodeOnly := structs.PluginReport{Healthy: true, Features: cloudDisk.WithoutController()}
+	nodeOnly := structs.PluginReport{Healthy: true, Features: structs.Internal(private.Access{}).WithoutController(cloudDisk)}
 	withoutControllers := func(c *cluster) {
 		for _, node := range []structs.NodeID{"n1", "n2", "n3"} {
 			c.report(node, nodeOnly)
@@ -249,7 +250,7 @@ func TestPlacerRemembersOnlyItsLastRefusals(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 		}
-		if kept := c.Refused(); len(kept) < 1024 || len(kept) >= 2048 || kept[0].Request.Owner.Index != 2800 {
+		if kept := c.Internal(private.Access{}).Refused(); len(kept) < 1024 || len(kept) >= 2048 || kept[0].Request.Owner.Index != 2800 {
 			t.Errorf("it keeps %d, the first of which is %s", len(kept), kept[0].Request.Owner)
 		}
 	})

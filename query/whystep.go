@@ -6,6 +6,7 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -223,7 +224,7 @@ func (e *explainer) controller(id structs.PluginID, local structs.NodeID) Remedy
 	if needsNone && e.pluginOf(id).HealthyInstances > 0 {
 		return Remedy{}
 	}
-	if n := e.state.UnhealthyController(id); n != nil {
+	if n := e.state.Internal(private.Access{}).UnhealthyController(id); n != nil {
 		return e.pluginOn(n, id)
 	}
 	if plugin.Instances == 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -136,9 +137,14 @@ func (s *Server) Leader() (Peer, bool) {
 	return Peer{ServerID(id), string(address)}, true
 }
 
+// Internal returns what only package volclaim uses of the server. A host can't call it.
+func (s *Server) Internal(private.Access) internalServer { return internalServer{s} }
+
+type internalServer struct{ *Server }
+
 // UntilLeaderChanges returns a context that also ends when this server's knowledge of the leader
 // may have changed, and a function that frees it.
-func (s *Server) UntilLeaderChanges(ctx context.Context) (context.Context, func()) {
+func (s internalServer) UntilLeaderChanges(ctx context.Context) (context.Context, func()) {
 	return retry.Within(ctx, s.view.Load().current)
 }
 

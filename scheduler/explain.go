@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -114,7 +115,7 @@ func (p *Prepared) nameUnhealthyController(reason *structs.Reason) {
 		return
 	}
 	plugin := v.Spec.Plugin
-	if node := p.snapshot.UnhealthyController(plugin); node != nil {
+	if node := p.snapshot.Internal(private.Access{}).UnhealthyController(plugin); node != nil {
 		reason.Message += fmt.Sprintf("; it runs on node %q, and is unhealthy: %s", node.ID, cmp.Or(node.Plugin(plugin).Message, "it gives no cause"))
 		reason.Fix = "repair the plugin's controller"
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -62,7 +63,7 @@ func (p *Prepared) Headroom(options HeadroomOptions) (Headroom, error) {
 	c.chooseNodes(options.Filter)
 	for i := range p.request.Volumes {
 		if v := &p.request.Volumes[i]; v.PerAlloc {
-			c.lastIndex = max(c.lastIndex, snapshot.LastIndex(p.request.Owner.Namespace, v.Source))
+			c.lastIndex = max(c.lastIndex, snapshot.Internal(private.Access{}).LastIndex(p.request.Owner.Namespace, v.Source))
 		}
 	}
 	for h := range snapshot.Holds() {
@@ -90,7 +91,7 @@ func withNewNode(snapshot *state.Snapshot, report structs.NodeReport, rooms []st
 	for other := range next.Nodes() {
 		for _, room := range other.Node().Room {
 			given := slices.ContainsFunc(rooms, func(r structs.Room) bool { return r.Plugin == room.Plugin && r.Class == room.Class })
-			if plugin := next.Plugin(room.Plugin); !given && node.Pool(plugin, room.Class) == other.Pool(plugin, room.Class) {
+			if plugin := next.Plugin(room.Plugin); !given && structs.Internal(private.Access{}).PoolOf(node, plugin, room.Class) == structs.Internal(private.Access{}).PoolOf(other, plugin, room.Class) {
 				rooms = append(rooms, room)
 			}
 		}
@@ -159,7 +160,7 @@ func (c *copier) count() (Headroom, error) {
 		}
 		if nodes := c.alikeFromHere(prepared); len(nodes) > 0 {
 			ns := c.request.Owner.Namespace
-			rest, reason := prepared.admission.CountCopies(&c.request, nodes, prepared.snapshot.Quota(ns), prepared.snapshot.QuotaUsage(ns))
+			rest, reason := structs.Internal(private.Access{}).CountCopies(prepared.admission, &c.request, nodes, prepared.snapshot.Quota(ns), prepared.snapshot.QuotaUsage(ns))
 			if c.placed += rest.Max; !rest.Bounded {
 				return Headroom{}, nil
 			}
@@ -239,7 +240,7 @@ func (c *copier) alikeFromHere(prepared *Prepared) (nodes []*structs.NodeFacts) 
 	awaiting := len(prepared.admission.AwaitingNode())
 	for _, id := range c.nodes {
 		node := prepared.snapshot.Node(id)
-		if admission := prepared.admission.On(node); admission.Check(node).Fits() {
+		if admission := structs.Internal(private.Access{}).On(prepared.admission, node); admission.Check(node).Fits() {
 			if admission != prepared.admission && len(admission.AwaitingNode()) != awaiting {
 				return nil // It would take a free disk there.
 			}

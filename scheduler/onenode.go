@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -54,7 +55,7 @@ func (p *Plan) findOneNode(lead *Prepared, members []*Prepared, h policy) (struc
 	s := &setSearch{base: p.snapshot, early: p.early}
 	var refusal *structs.Refusal
 	for _, m := range members {
-		if s.choosesDisks = s.choosesDisks || m.admission.ChoosesDisks(); m.admission.Hopeless() && (refusal == nil || passing(refusal)) {
+		if s.choosesDisks = s.choosesDisks || structs.Internal(private.Access{}).ChoosesDisks(m.admission); m.admission.Hopeless() && (refusal == nil || passing(refusal)) {
 			refusal = m.explain(h)
 		}
 	}

@@ -102,13 +102,13 @@ type Placer struct {
 	calls int
 	queue *queue
 	// refused has the last requests that ended in a refusal.
-	refused map[structs.OwnerID]Unplaced
+	refused map[structs.OwnerID]placed.Unplaced
 }
 
 // NewPlacer returns a placer that reads store, and writes through proposer. For a
 // store that is its own log, pass it as both.
 func NewPlacer(store *state.Store, proposer Proposer) *Placer {
-	return &Placer{store: store, proposer: proposer, refused: make(map[structs.OwnerID]Unplaced)}
+	return &Placer{store: store, proposer: proposer, refused: make(map[structs.OwnerID]placed.Unplaced)}
 }
 
 // Place reserves all of a request's claims on the best node, or fails with a

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/volclaim/volclaim/internal/limits"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -165,7 +166,7 @@ func (p *Plan) place(request structs.Request, h policy) (structs.NodeID, error) 
 	node := best.Node().ID
 	// Reserve binds free disks by itself. If a volume must first be created, the others get
 	// their disks now, since the node is then settled.
-	if len(prepared.admission.On(best).AwaitingNode()) > 0 && !p.early {
+	if len(structs.Internal(private.Access{}).On(prepared.admission, best).AwaitingNode()) > 0 && !p.early {
 		selection := structs.SelectNode{Node: node, Volumes: prepared.admission.AwaitingNode()}
 		if err := p.apply(&selection); err != nil {
 			return "", err

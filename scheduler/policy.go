@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -86,9 +87,9 @@ func (p *Prepared) allows(h policy, node *structs.NodeFacts) bool {
 // forHost returns a node as the filter and the score see it.
 func (p *Prepared) forHost(node *structs.NodeFacts) *structs.NodeFacts {
 	if p.held {
-		return node.WithOwners(otherOwners{p})
+		return structs.Internal(private.Access{}).WithOwners(node, otherOwners{p})
 	}
-	return node.WithOwners(p.snapshot)
+	return structs.Internal(private.Access{}).WithOwners(node, p.snapshot)
 }
 
 // otherOwners leaves out a request's own hold, which the host would count against it.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/volclaim/volclaim/internal/limits"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -26,7 +27,7 @@ func (p *Prepared) Victims(node structs.NodeID, cost func(structs.Owner) (cost f
 		}}}
 	}
 	request.Node = node
-	return p.snapshot.Victims(&request, p.early, cost)
+	return p.snapshot.Internal(private.Access{}).Victims(&request, p.early, cost)
 }
 
 // Preempt adds one step that releases the victims and keeps their slots for the request, on

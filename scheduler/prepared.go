@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -42,7 +43,7 @@ func prepare(snapshot *state.Snapshot, request structs.Request, early bool) (*Pr
 		return nil, err
 	}
 	if overQuota != nil {
-		p.admission = p.admission.OverQuota(overQuota.Reasons[0])
+		p.admission = structs.Internal(private.Access{}).RefusedByQuota(p.admission, overQuota.Reasons[0])
 	}
 	if a := snapshot.Allocation(request.Owner.ID); a != nil && !a.Releasing {
 		if request.Node != "" && request.Node != a.Node {

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"container/heap"
 
-	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/internal/cursor"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -35,7 +36,7 @@ func rankOf(p *Prepared, node *structs.NodeFacts) rank {
 // looked at. None of them has a lower rank than atLeast.
 type candidate struct {
 	atLeast rank
-	rest    *state.LoadOrder
+	rest    cursor.LoadOrder
 }
 
 // search finds the best node without judging them all. It is a best-first search: a heap
@@ -54,7 +55,7 @@ func newSearch(p *Prepared, h policy) *search {
 		}
 		return &s
 	}
-	nodes, kinds := p.snapshot.Candidates(p.admission)
+	nodes, kinds := p.snapshot.Internal(private.Access{}).Candidates(p.admission)
 	s := make(search, 0, len(nodes)+3*len(kinds))
 	for _, node := range nodes {
 		s.add(candidate{atLeast: rank{node: node}})
@@ -76,7 +77,7 @@ func (s *search) best(p *Prepared, h policy) *structs.NodeFacts {
 				s.add(candidate{atLeast: rank{0, next.InGroup, next.Allocations, next.Node}})
 				continue
 			}
-		} else if node := p.snapshot.NodeAt(first.atLeast.node); p.Check(node).Fits() {
+		} else if node := p.snapshot.Internal(private.Access{}).NodeAt(first.atLeast.node); p.Check(node).Fits() {
 			if actual := rankOf(p, node); actual != first.atLeast {
 				s.relistFirst(actual)
 				continue

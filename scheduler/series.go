@@ -3,6 +3,7 @@ package scheduler
 import (
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -27,7 +28,7 @@ type series struct {
 func (r *series) choose(p *Prepared, h policy) (*structs.NodeFacts, *structs.Refusal) {
 	// A kind doesn't tell which nodes have a free disk, so a new search for each single pod
 	// would judge all those without one again.
-	last, ungrouped := r.last, p.admission.ChoosesDisks() && !p.snapshot.GroupIsPlaced(p.request.Owner)
+	last, ungrouped := r.last, structs.Internal(private.Access{}).ChoosesDisks(p.admission) && !p.snapshot.Internal(private.Access{}).GroupIsPlaced(p.request.Owner)
 	switch {
 	case h.asksHost() || p.request.Node != "":
 		// The next request may get another answer from the host, so nothing carries over.
@@ -44,7 +45,7 @@ func (r *series) choose(p *Prepared, h policy) (*structs.NodeFacts, *structs.Ref
 	r.last, r.ungrouped = p, r.ungrouped && ungrouped
 	if r.refusal == nil {
 		// A node that couldn't use the disk that it would have got may be offered another now.
-		if r.search != nil && p.admission.ChoosesDisks() && r.search.best(p, h) == nil {
+		if r.search != nil && structs.Internal(private.Access{}).ChoosesDisks(p.admission) && r.search.best(p, h) == nil {
 			r.search = nil
 		}
 		if r.search == nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -130,7 +131,7 @@ func (s *setSearch) judgeAlone(requests []structs.Request) bool {
 		if m.nodes == 0 && !awaitsVolume(prepared.Explain(nil)) {
 			return false
 		}
-		s.members, s.choosesDisks = append(s.members, m), s.choosesDisks || prepared.admission.ChoosesDisks()
+		s.members, s.choosesDisks = append(s.members, m), s.choosesDisks || structs.Internal(private.Access{}).ChoosesDisks(prepared.admission)
 	}
 	return true
 }

@@ -5,38 +5,24 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"time"
 
+	"github.com/volclaim/volclaim/internal/placed"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
-
-// Unplaced is a request that a [Placer] has refused. Nothing that it points to may be changed.
-//
-// Hosts don't need this. They ask package query for the waiters, and why.
-type Unplaced struct {
-	Request *structs.Request
-	// Refusal is the last one.
-	Refusal *structs.Refusal
-	// Since is when the request's call began. Arrival numbers the requests of calls that overlap, from 1.
-	Since    time.Time
-	Arrival  uint64
-	Priority int
-	Early    bool
-	// Waiting says that the request is still in the queue.
-	Waiting bool
-	// Narrowed says that the call's options could have refused what the state admits.
-	Narrowed bool
-}
 
 // refusalsKept is how many of the last refused requests a placer remembers at least.
 const refusalsKept = 1024
 
+// Internal returns what package query reads of the placer. A host can't call it.
+func (p *Placer) Internal(private.Access) internalPlacer { return internalPlacer{p} }
+
+type internalPlacer struct{ *Placer }
+
 // Waiting yields the requests that wait, in the order of their arrival, and begins after the
 // given one. It holds the queue's lock for one request at a time, so a long list delays no round.
-//
-// Hosts don't need this.
-func (p *Placer) Waiting(afterArrival uint64) iter.Seq[Unplaced] {
-	return func(yield func(Unplaced) bool) {
+func (p internalPlacer) Waiting(afterArrival uint64) iter.Seq[placed.Unplaced] {
+	return func(yield func(placed.Unplaced) bool) {
 		p.mu.Lock()
 		q := p.queue
 		p.mu.Unlock()
@@ -57,7 +43,7 @@ func (p *Placer) Waiting(afterArrival uint64) iter.Seq[Unplaced] {
 	}
 }
 
-func (q *queue) waiter(c *call, position int) (_ Unplaced, waits bool) {
+func (q *queue) waiter(c *call, position int) (_ placed.Unplaced, waits bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	size := c.options.setSize(len(c.outcomes))
@@ -67,21 +53,19 @@ func (q *queue) waiter(c *call, position int) (_ Unplaced, waits bool) {
 
 // Refused returns the last 1,024 or more requests that ended in a refusal and haven't been
 // placed since, those of the latest call first.
-//
-// Hosts don't need this.
-func (p *Placer) Refused() []Unplaced {
+func (p internalPlacer) Refused() []placed.Unplaced {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.SortedFunc(maps.Values(p.refused), latestFirst)
 }
 
-func latestFirst(a, b Unplaced) int {
+func latestFirst(a, b placed.Unplaced) int {
 	return cmp.Or(b.Since.Compare(a.Since), cmp.Compare(a.Arrival, b.Arrival))
 }
 
-func (c *call) unplaced(request *structs.Request, position int, waiting bool) Unplaced {
+func (c *call) unplaced(request *structs.Request, position int, waiting bool) placed.Unplaced {
 	o := &c.options
-	return Unplaced{
+	return placed.Unplaced{
 		Request: request, Refusal: c.outcomes[position].Refusal, Since: c.began, Arrival: c.requestsBefore + uint64(position) + 1,
 		Priority: o.Priority, Early: o.Early, Waiting: waiting, Narrowed: o.Filter != nil || o.Nodes != nil || o.AllOrNothing || o.OneNode,
 	}

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -57,7 +58,7 @@ func addSetTopics(topics []state.Topic, plan *Plan, set *entry) []state.Topic {
 		if v := plan.snapshot.Volume(key); v != nil {
 			topics = append(topics, state.PluginOpenedTopic(v.Spec.Plugin), state.AttachSlotTopic(v.Spec.Plugin))
 			if v.Spec.Match != nil && v.Status.State == structs.VolumePending {
-				topics = append(topics, plan.snapshot.FreeDiskTopics(v.Spec.Class)...)
+				topics = append(topics, plan.snapshot.Internal(private.Access{}).FreeDiskTopics(v.Spec.Class)...)
 			}
 		}
 	}
@@ -98,7 +99,7 @@ func addTopics(topics []state.Topic, plan *Plan, refusal *structs.Refusal) []sta
 			add(state.VolumeOpenedTopic(*first))
 		}
 		if v.Spec.Match != nil && v.Spec.Binding == structs.BindOnFirstUse && v.Status.State == structs.VolumePending {
-			for _, topic := range plan.snapshot.FreeDiskTopics(v.Spec.Class) {
+			for _, topic := range plan.snapshot.Internal(private.Access{}).FreeDiskTopics(v.Spec.Class) {
 				add(topic)
 			}
 			// The disk is a share that others hold, under a name that the reason doesn't have.

@@ -6,6 +6,7 @@ import (
 	"github.com/agext/levenshtein"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -28,7 +29,8 @@ func (s *Snapshot) admit(request *structs.Request, placed *structs.Allocation, e
 	if err := s.checkAdoption(request, placed); err != nil {
 		return nil, err
 	}
-	options := structs.AdmitOptions{Early: early, Releasing: placed != nil && placed.Releasing, ForHold: s.trial.released}
+	options := structs.AdmitOptions{Early: early, Releasing: placed != nil && placed.Releasing}
+	structs.Internal(private.Access{}).SetForHold(&options, s.trial.released)
 	if err := s.checkOwner(request.Owner, request.IfVersion); err != nil {
 		return nil, err
 	}
@@ -84,15 +86,17 @@ func (s *Snapshot) factsOfVolume(v *structs.Volume) structs.VolumeFacts {
 	if places, differs := s.reachOf(v); differs {
 		v = changed(v, func(v *structs.Volume) { v.Status.Topologies = places })
 	}
-	found := structs.VolumeFacts{Volume: v, Request: request, Usage: s.usageOf(v), Plugin: s.Plugin(v.Spec.Plugin)}
+	found := structs.VolumeFacts{Volume: v, Usage: s.usageOf(v), Plugin: s.Plugin(v.Spec.Plugin)}
+	rules := structs.Internal(private.Access{})
+	rules.SetRequest(&found, request)
 	if v.Status.State == structs.VolumePending {
 		source := s.sourceOf(v)
 		found.SourceMissing, found.SourceBusy, found.SourceNode = source.missing, source.busy, source.node
-		if found.OverQuota = s.waitsForQuota(v); s.reservesRoom() {
-			found.Pools = facts{s}
+		if rules.SetOverQuota(&found, s.waitsForQuota(v)); s.reservesRoom() {
+			rules.SetPools(&found, facts{s})
 		}
 		if s.mayBind(v) {
-			found.NamedDisk, found.DiskFree = s.Disk(v.Spec.Match.Disk), s.freeDisk(v) != nil
+			rules.SetDisks(&found, s.Disk(v.Spec.Match.Disk), s.freeDisk(v) != nil)
 		}
 	}
 	return found

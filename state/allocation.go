@@ -3,6 +3,7 @@ package state
 import (
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -45,11 +46,11 @@ func (t *txn) reserveOne(request *structs.Request, early bool) error {
 	if (placed == nil || !admission.Empty()) && !admission.Check(node).Fits() {
 		return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
 	}
-	if admission.ChoosesDisks() {
+	if structs.Internal(private.Access{}).ChoosesDisks(admission) {
 		if err := t.bindFor(volumesOf(request), node.Node()); err != nil {
 			return err
 		}
-		admission = admission.On(node)
+		admission = structs.Internal(private.Access{}).On(admission, node)
 	}
 	next := &allocationRow{allocation: &structs.Allocation{Owner: owner, Node: node.Node().ID, Index: t.entry.Index, Version: t.newVersion()}}
 	if placed != nil {

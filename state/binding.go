@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -256,7 +257,7 @@ type boundFacts struct {
 func (f boundFacts) Volume(k structs.VolumeKey) structs.VolumeFacts {
 	if at := slices.IndexFunc(f.volumes, func(v *structs.Volume) bool { return v.Key() == k }); at >= 0 {
 		found := f.s.factsOfVolume(f.volumes[at])
-		found.Request = &f.s.Volume(k).Spec
+		structs.Internal(private.Access{}).SetRequest(&found, &f.s.Volume(k).Spec)
 		return found
 	}
 	return f.factsWithHolds.Volume(k)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -40,7 +41,7 @@ func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 	switch {
 	case a.State == structs.AttachmentAttached && t.onFormerMachine(p.node, a):
 		return structs.Errorf(structs.ErrStale, "%s", describeReplacement(p.node, a))
-	case c.AgentLevel(a) > 0 && (p.node.Level < c.AgentLevel(a) || cmd.Agent != p.node.Agent):
+	case structs.Internal(private.Access{}).AgentLevel(c, a) > 0 && (p.node.Level < structs.Internal(private.Access{}).AgentLevel(c, a) || cmd.Agent != p.node.Agent):
 		// The agent has gone back to an older build, which gives no ID, even before it reports.
 		return structs.Errorf(structs.ErrStale, "node %q runs an agent that is too old for claim %q of %q; upgrade it", c.Node, c.Name, c.Owner)
 	case c.State != structs.ClaimReserved:

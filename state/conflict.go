@@ -45,7 +45,7 @@ func (s *Snapshot) usersOf(plugin structs.PluginID, id structs.CSINodeID) (users
 		if e.plugin != plugin || e.id != id {
 			break
 		}
-		users = append(users, s.NodeAt(e.node).Node())
+		users = append(users, s.nodeAt(e.node).Node())
 	}
 	return users
 }

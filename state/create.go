@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -107,7 +108,7 @@ func (t *txn) canBeMadeFor(v *structs.Volume, node *structs.Node) bool {
 	report, localNode := node.Plugin(v.Spec.Plugin), t.sourceOf(v).node
 	places, _ := t.reachOf(v)
 	return mayBeCreated(v) && report != nil && reaches(report, places) && (localNode == "" || localNode == node.ID) &&
-		t.waitsForQuota(v) == nil && (!t.reservesRoom() || t.factsOf(node).HasRoomFor(t.factsOfVolume(v)))
+		t.waitsForQuota(v) == nil && (!t.reservesRoom() || structs.Internal(private.Access{}).HasRoomFor(t.factsOf(node), t.factsOfVolume(v)))
 }
 
 // bindToNode has a pending volume made where the node can reach it.
@@ -127,7 +128,7 @@ func (t *txn) bindToNode(v *structs.Volume, node *structs.Node) *structs.Volume 
 func (t *txn) beginCreate(c *structs.BeginCreate) error {
 	v := t.volumeByRef(c.Volume)
 	switch {
-	case v != nil && (c.NewCall || v.Status.Calls.AllRefused()) && v.Status.State != structs.VolumePending && v.Status.ExternalID == "":
+	case v != nil && (c.NewCall || allRefused(v.Status.Calls)) && v.Status.State != structs.VolumePending && v.Status.ExternalID == "":
 		t.beginCreateAgain(v)
 		return nil
 	case v != nil && v.Status.State == structs.VolumeCreating:
@@ -161,7 +162,7 @@ func (t *txn) setSource(v *structs.Volume, from source) {
 func (t *txn) finishCreate(c *structs.FinishCreate) {
 	v := t.volumeByRef(c.Volume)
 	if v == nil || v.Status.State == structs.VolumePending || v.Status.ExternalID != "" || v.Status.Node != c.Node ||
-		v.Status.State == structs.VolumeCreating && v.LacksContent() {
+		v.Status.State == structs.VolumeCreating && structs.Internal(private.Access{}).LacksContent(v) {
 		return
 	}
 	v = changed(v, func(v *structs.Volume) { t.endCreation(v, c.Unsure) })

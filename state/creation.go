@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -12,7 +13,7 @@ import (
 // that, because each retry must be the same call, whichever build or leader makes it.
 func (t *txn) fixCreation(v *structs.Volume) {
 	if t.completesCreations() {
-		v.Status.Creation = &structs.Creation{Metadata: v.Spec.WantsMetadata(), Offered: t.offeredPlaces(v)}
+		v.Status.Creation = &structs.Creation{Metadata: structs.Internal(private.Access{}).WantsMetadata(&v.Spec), Offered: t.offeredPlaces(v)}
 	}
 }
 
@@ -21,7 +22,7 @@ func (t *txn) fixCreation(v *structs.Volume) {
 func (t *txn) beginCreateAgain(v *structs.Volume) {
 	next := changed(v, func(v *structs.Volume) { v.Status.Calls.Begun = max(v.Status.Calls.Begun, 1) }) // Level 1 counted none.
 	calls := &next.Status.Calls
-	if calls.AllRefused() {
+	if allRefused(*calls) {
 		t.fixCreation(next)
 	} else if calls.Answered != calls.Begun {
 		calls.LostAt = t.entry.Time
@@ -43,7 +44,7 @@ func countAnswer(calls *structs.CreateCalls, answer structs.CreateAnswer) {
 // endRefusedCreation drops a volume that was deleted during a call, if that too was refused.
 func (t *txn) endRefusedCreation(v *structs.Volume, answer structs.CreateAnswer) bool {
 	calls := v.Status.Calls
-	if countAnswer(&calls, answer); v.Status.State != structs.VolumeDeleting || !calls.AllRefused() {
+	if countAnswer(&calls, answer); v.Status.State != structs.VolumeDeleting || !allRefused(calls) {
 		return false
 	}
 	t.dropVolume(v)
@@ -113,3 +114,6 @@ func (t *txn) checkOwnDirectory(v *structs.Volume, destroy bool) error {
 	}
 	return nil
 }
+
+// allRefused reports whether calls were made, and there is surely no disk and none to come.
+func allRefused(c structs.CreateCalls) bool { return c.Begun > 0 && c.Refused == c.Begun }

@@ -4,13 +4,14 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/volclaim/volclaim/internal/cursor"
 	"github.com/volclaim/volclaim/structs"
 )
 
 // failingEntry is a row that an operator may have to look at. Few are, so with an index of them
 // a list of problems costs what it returns, and a commit that touches none pays only a check for nil.
 type failingEntry struct {
-	position Position
+	position cursor.Position
 	row      Row
 }
 
@@ -38,7 +39,7 @@ func indexFailing[R any](t *txn, old, next *R, entryOf func(*R) (failingEntry, b
 }
 
 func newFailingEntry(row Row, parts ...string) (failingEntry, bool) {
-	return failingEntry{Position(keyOf(parts...)), row}, true
+	return failingEntry{cursor.Position(keyOf(parts...)), row}, true
 }
 
 func volumeIfFailing(v *structs.Volume) (failingEntry, bool) {
@@ -86,12 +87,10 @@ func (t *txn) indexUnhealthy(node *structs.Node, keep bool) {
 	}
 }
 
-// Failing yields the volumes, volume snapshots, attachments and claims that have a failure, and
+// failingRows yields the volumes, volume snapshots, attachments and claims that have a failure, and
 // then the allocations that are being updated, beginning after a position.
-//
-// Hosts don't need this. They ask package query for the problems.
-func (s *Snapshot) Failing(after Position) iter.Seq2[Position, Row] {
-	return func(yield func(Position, Row) bool) {
+func (s *Snapshot) failingRows(after cursor.Position) iter.Seq2[cursor.Position, Row] {
+	return func(yield func(cursor.Position, Row) bool) {
 		for e := range itemsFrom(&s.failing, failingEntry{position: after}) {
 			if e.row.Node != nil || e.position != after && !yield(e.position, e.row) {
 				return
@@ -100,11 +99,11 @@ func (s *Snapshot) Failing(after Position) iter.Seq2[Position, Row] {
 	}
 }
 
-// UnhealthyNodes yields the nodes that report a plugin as unhealthy, by ID.
-func (s *Snapshot) UnhealthyNodes(plugin structs.PluginID) iter.Seq[*structs.Node] {
+// unhealthyNodes yields the nodes that report a plugin as unhealthy, by ID.
+func (s *Snapshot) unhealthyNodes(plugin structs.PluginID) iter.Seq[*structs.Node] {
 	prefix := string(keyOf(failingPlugin, string(plugin)))
 	return func(yield func(*structs.Node) bool) {
-		for e := range itemsFrom(&s.failing, failingEntry{position: Position(prefix)}) {
+		for e := range itemsFrom(&s.failing, failingEntry{position: cursor.Position(prefix)}) {
 			if !strings.HasPrefix(string(e.position), prefix) || !yield(e.row.Node) {
 				return
 			}
@@ -112,15 +111,13 @@ func (s *Snapshot) UnhealthyNodes(plugin structs.PluginID) iter.Seq[*structs.Nod
 	}
 }
 
-// UnhealthyController returns a node on which a plugin is unhealthy and may be its controller, or
+// unhealthyController returns a node on which a plugin is unhealthy and may be its controller, or
 // nil. An instance that has never answered has told no features, so it may be one.
-//
-// Hosts don't need this.
-func (s *Snapshot) UnhealthyController(plugin structs.PluginID) *structs.Node {
+func (s *Snapshot) unhealthyController(plugin structs.PluginID) *structs.Node {
 	// If all of a large cluster's node plugins are down, the search gives up.
 	const mostTried = 64
 	tried := 0
-	for node := range s.UnhealthyNodes(plugin) {
+	for node := range s.unhealthyNodes(plugin) {
 		if features := node.Plugin(plugin).Features; node.Fence == "" && (features == 0 || features.Has(structs.FeatureController)) {
 			return node
 		}

@@ -3,6 +3,7 @@ package state_test
 import (
 	"testing"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -150,11 +151,11 @@ func TestWhatCannotBeMountedAlreadyIsNotReservedForAdoption(t *testing.T) {
 func TestForeignOwnerIsNoVictim(t *testing.T) {
 	c := newAdoptingCluster(t, disk("data"))
 	finish, urgent := c.beginAdoption("db"), request("urgent", "n1", "data")
-	if victims, err := c.Snapshot().Victims(&urgent, false, nil); err == nil {
+	if victims, err := c.Snapshot().Internal(private.Access{}).Victims(&urgent, false, nil); err == nil {
 		t.Errorf("the victims are %v", victims)
 	}
 	c.do(finish)
-	victims, _ := c.Snapshot().Victims(&urgent, false, nil)
+	victims, _ := c.Snapshot().Internal(private.Access{}).Victims(&urgent, false, nil)
 	equal(t, victims, []structs.OwnerID{"db"})
 }
 

@@ -158,10 +158,10 @@ func (t *txn) indexDisk(old, next *structs.Disk) {
 	}
 }
 
-// FreeDiskTopics lists the changes that may give a first-use volume of a class a disk that
+// freeDiskTopics lists the changes that may give a first-use volume of a class a disk that
 // it can use: one to the class's free disks, an opening for one of their plugins, or a
 // node's loss of the disk that it was judged by.
-func (s *Snapshot) FreeDiskTopics(class structs.ClassID) []Topic {
+func (s *Snapshot) freeDiskTopics(class structs.ClassID) []Topic {
 	topics := []Topic{freeDiskTopic(class)}
 	for from := pluginTrait(""); ; {
 		e, ok := firstFrom(&s.freeDisks, freeDiskEntry{list: diskList{class: class, trait: from}})

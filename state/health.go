@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -82,7 +83,7 @@ func (t *txn) setConditions(subject structs.Condition, symptoms []structs.Sympto
 	}
 	for _, symptom := range symptoms {
 		next := subject
-		next.Kind, next.Message, next.Since = symptom.Kind, symptom.Printable().Message, t.entry.Time
+		next.Kind, next.Message, next.Since = symptom.Kind, structs.Internal(private.Access{}).PrintableSymptom(symptom).Message, t.entry.Time
 		if conditions.get(t.tx, conditionKey(&next)) == nil {
 			conditions.put(t.tx, &next)
 			t.conditionCount++

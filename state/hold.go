@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -46,7 +47,7 @@ func (s *Snapshot) mustWait(request *structs.Request, early bool) bool {
 	if err == nil && placed != nil && admission.Empty() {
 		return false
 	}
-	return err != nil || !admission.Check(node).Fits() || !early && len(admission.On(node).AwaitingNode()) > 0
+	return err != nil || !admission.Check(node).Fits() || !early && len(structs.Internal(private.Access{}).On(admission, node).AwaitingNode()) > 0
 }
 
 // hold stores a hold for a request that fits once the claims that are being released are
@@ -58,7 +59,7 @@ func (t *txn) hold(request *structs.Request, early bool, holdFor time.Duration) 
 	if err != nil {
 		return err
 	}
-	if waiting := admission.AwaitingNode(); len(waiting) > 0 || admission.ChoosesDisks() {
+	if waiting := admission.AwaitingNode(); len(waiting) > 0 || structs.Internal(private.Access{}).ChoosesDisks(admission) {
 		if err := t.selectNode(&structs.SelectNode{Node: node.ID, Volumes: waiting}); err != nil {
 			return err
 		}
@@ -66,7 +67,7 @@ func (t *txn) hold(request *structs.Request, early bool, holdFor time.Duration) 
 			return err
 		}
 	}
-	h := admission.Hold(node.ID)
+	h := structs.Internal(private.Access{}).Hold(admission, node.ID)
 	if h.Index = t.entry.Index; t.entry.Time != 0 {
 		h.Until = t.entry.Time + structs.Timestamp(holdFor.Milliseconds())
 	}

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -60,7 +61,7 @@ func (s *Snapshot) claimsInSlots(node *structs.NodeFacts, plugin structs.PluginI
 		if node == nil {
 			return
 		}
-		for volume := range node.Slots(plugin) {
+		for volume := range structs.Internal(private.Access{}).Slots(node, plugin) {
 			for c := range s.claimsOn(volume, node.Node().Generation) {
 				if !yield(c) {
 					return

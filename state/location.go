@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -126,7 +127,7 @@ func nearSource(allowed, source []structs.Topology) (near []structs.Topology) {
 	}
 	for _, a := range allowed {
 		for _, b := range source {
-			if both, ok := a.Intersect(b); ok {
+			if both, ok := structs.Internal(private.Access{}).Intersect(a, b); ok {
 				near = append(near, both)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -111,7 +112,7 @@ func TestNothingIsMountedThroughAPluginInConflict(t *testing.T) {
 func TestRenamedMachineStillControlsTheDetachThatItWaitsFor(t *testing.T) {
 	c := newCluster(t, disk("data"))
 	worker := diskOn("i-2")
-	worker.Features = worker.Features.WithoutController()
+	worker.Features = structs.Internal(private.Access{}).WithoutController(worker.Features)
 	c.do(report("n1", diskOn("i-1")), report("n2", worker), reserve("db", "n1", "data"))
 	c.settle()
 	c.do(&structs.FenceNode{Node: "n1", Reason: structs.FenceOff}, report("renamed", diskOn("i-1")))

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -37,7 +38,7 @@ func (t *txn) offeredPlaces(v *structs.Volume) []structs.Topology {
 		// A plugin may ignore what is preferred, and then make a copy where it can't.
 		allowed = near
 	}
-	offer := offer{allowed: structs.NewTopologySet(allowed), seen: map[string]bool{}}
+	offer := offer{allowed: structs.Internal(private.Access{}).NewTopologySet(allowed), seen: map[string]bool{}}
 	offer.add(chosen)
 	for a := range t.AttachmentsOfVolume(v.Key()) {
 		offer.add(locationOf(t.node(a.Node).Plugin(spec.Plugin)))
@@ -69,7 +70,7 @@ func (s *Snapshot) oldestLocation(plugin structs.PluginID) structs.Topology {
 
 // offer is a list of places that is being put together.
 type offer struct {
-	allowed *structs.TopologySet
+	allowed interface{ First(structs.Topology) int }
 	places  []structs.Topology
 	seen    map[string]bool
 }
@@ -91,7 +92,7 @@ func (o *offer) addEach(s *Snapshot, plugin structs.PluginID, liked []structs.To
 	if len(liked) == 0 {
 		return
 	}
-	set, byRank := structs.NewTopologySet(liked), make([][]structs.Topology, len(liked))
+	set, byRank := structs.Internal(private.Access{}).NewTopologySet(liked), make([][]structs.Topology, len(liked))
 	for location := range s.locationsOf(plugin) {
 		if rank := set.First(location); rank >= 0 && o.allowed.First(location) >= 0 {
 			if byRank[rank] = append(byRank[rank], location); len(byRank[0]) == maxOffered {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -233,7 +234,7 @@ func (s *Snapshot) slotsLater(node *structs.NodeFacts, plugin structs.PluginID) 
 	for e := range s.heldSlotsOn(at, plugin) {
 		taken[e.volume] = true
 	}
-	for volume := range node.Slots(plugin) {
+	for volume := range structs.Internal(private.Access{}).Slots(node, plugin) {
 		if s.staysOn(volume, at) {
 			taken[volume] = true
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/volclaim/volclaim/internal/change"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -83,7 +84,7 @@ func (t *txn) withinQuota(k structs.VolumeKey, change func() error) error {
 		return err
 	}
 	next := t.Volume(k)
-	reason := quota.Check(k, used, growth(old, next))
+	reason := structs.Internal(private.Access{}).CheckQuota(quota, k, used, growth(old, next))
 	if reason == nil && quota.Bytes.Bounded && lacksSize(next) && !lacksSize(old) {
 		reason = &structs.Reason{
 			Code: structs.CodeQuotaExceeded, Volume: k, Fix: "give it a minimum capacity",
@@ -125,7 +126,7 @@ func (s *Snapshot) waitsForQuota(v *structs.Volume) *structs.Reason {
 			}
 		}
 	}
-	return quota.Check(v.Key(), s.QuotaUsage(quota.Namespace), growth(v, next))
+	return structs.Internal(private.Access{}).CheckQuota(quota, v.Key(), s.QuotaUsage(quota.Namespace), growth(v, next))
 }
 
 // largestDiskFor returns the size of the largest free disk that the quota lets a volume take, after

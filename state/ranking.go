@@ -185,9 +185,8 @@ func (s *Snapshot) GroupAllocations(owner structs.Owner, node *structs.NodeFacts
 	return s.ranking.inGroup(groupOf(owner), node.Node().Generation)
 }
 
-// GroupIsPlaced reports whether any node has an allocation of the owner's group.
-// Hosts don't need this.
-func (s *Snapshot) GroupIsPlaced(owner structs.Owner) bool {
+// groupIsPlaced reports whether any node has an allocation of the owner's group.
+func (s *Snapshot) groupIsPlaced(owner structs.Owner) bool {
 	g := groupOf(owner)
 	lowest, _ := readTree(s.ranking.kinds).Min()
 	level, found := firstFrom(&s.ranking.levels, levelEntry{group: g, kind: lowest.kind})

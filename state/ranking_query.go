@@ -7,18 +7,17 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/volclaim/volclaim/internal/cursor"
 	"github.com/volclaim/volclaim/structs"
 )
 
 // fewNodes is how many nodes are sooner judged one by one than searched for.
 const fewNodes = 8
 
-// Candidates returns every node that may fit, without judging each: some singly,
+// candidates returns every node that may fit, without judging each: some singly,
 // and the others as whole kinds. A node may come more than once. The admission must
 // come from this snapshot.
-//
-// Hosts don't need this.
-func (s *Snapshot) Candidates(admission *structs.Admission) (nodes []structs.Generation, kinds []*LoadOrder) {
+func (s *Snapshot) candidates(admission *structs.Admission) (nodes []structs.Generation, kinds []cursor.LoadOrder) {
 	if admission.Hopeless() {
 		return nil, nil
 	}
@@ -81,11 +80,8 @@ func (r *ranking) attachedIn(kind structs.NodeKind, verdict structs.KindVerdict,
 	return nodes, true
 }
 
-// LoadOrder is a cursor over the nodes of one kind, from the fewest allocations up,
-// and among equals from the lowest generation up.
-//
-// Hosts don't need this.
-type LoadOrder struct {
+// loadCursor is a [cursor.LoadOrder].
+type loadCursor struct {
 	ranking *ranking
 	group   group
 	loads   btree.IterG[loadEntry]
@@ -93,19 +89,8 @@ type LoadOrder struct {
 	ahead []levelEntry
 }
 
-// Load is a node's entry in a [LoadOrder].
-//
-// Hosts don't need this.
-type Load struct {
-	Node structs.Generation
-	// Allocations counts all on the node, and InGroup those of the request's group.
-	Allocations, InGroup int
-	// FewestInGroup is the lowest InGroup of this node and all that follow it.
-	FewestInGroup int
-}
-
-func (r *ranking) loadOrder(g group, k kindEntry) *LoadOrder {
-	o := &LoadOrder{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: k.nodes})}
+func (r *ranking) loadOrder(g group, k kindEntry) *loadCursor {
+	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: k.nodes})}
 	o.loads.Seek(loadEntry{kind: k.kind})
 	for level := range itemsFrom(&r.levels, levelEntry{group: g, kind: k.kind}) {
 		if level.group != g || level.kind != k.kind {
@@ -118,23 +103,23 @@ func (r *ranking) loadOrder(g group, k kindEntry) *LoadOrder {
 }
 
 // Next returns the next node, or false after the last.
-func (o *LoadOrder) Next() (Load, bool) {
+func (o *loadCursor) Next() (cursor.Load, bool) {
 	for o.ahead[0].nodes == 0 {
 		if len(o.ahead) == 1 {
-			return Load{}, false
+			return cursor.Load{}, false
 		}
 		o.ahead = o.ahead[1:]
 	}
 	e := o.loads.Item()
 	o.loads.Next()
-	load := Load{e.node, e.allocations, o.ranking.inGroup(o.group, e.node), o.ahead[0].count}
+	load := cursor.Load{Node: e.node, Allocations: e.allocations, InGroup: o.ranking.inGroup(o.group, e.node), FewestInGroup: o.ahead[0].count}
 	at, _ := slices.BinarySearchFunc(o.ahead, load.InGroup, func(l levelEntry, count int) int { return cmp.Compare(l.count, count) })
 	o.ahead[at].nodes--
 	return load, true
 }
 
-// NodeAt returns the node that has a generation, or nil. Hosts don't need this.
-func (s *Snapshot) NodeAt(node structs.Generation) *structs.NodeFacts {
+// nodeAt returns the node that has a generation, or nil.
+func (s *Snapshot) nodeAt(node structs.Generation) *structs.NodeFacts {
 	entry, _ := readTree(s.nodeFacts).Get(nodeEntry{node: node})
 	return entry.facts
 }
@@ -195,7 +180,7 @@ func (s *Snapshot) Census(admission *structs.Admission) iter.Seq2[*structs.NodeF
 					break
 				}
 				if !counted[e.node] {
-					if left -= each; !yield(s.NodeAt(e.node), each) {
+					if left -= each; !yield(s.nodeAt(e.node), each) {
 						return false
 					}
 				}

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -15,18 +16,26 @@ import (
 
 // poolEntry exists for each pool of which something is reserved.
 type poolEntry struct {
-	pool  structs.Pool
+	pool  roomPool
 	bytes byteSum
 }
 
 // reservationEntry orders the volumes that reserve room by pool.
 type reservationEntry struct {
-	pool       structs.Pool
+	pool       roomPool
 	generation structs.Generation
 	volume     structs.VolumeKey
 }
 
-func comparePools(a, b *structs.Pool) int {
+// roomPool is the type of that name in package structs: the space that a class's volumes share.
+type roomPool = struct {
+	Plugin   structs.PluginID
+	Class    structs.ClassID
+	Node     structs.NodeID
+	Topology string
+}
+
+func comparePools(a, b *roomPool) int {
 	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Topology, b.Topology), cmp.Compare(a.Class, b.Class), cmp.Compare(a.Plugin, b.Plugin))
 }
 
@@ -54,7 +63,7 @@ func (s byteSum) value() int64 {
 }
 
 // Reserved lets admission subtract from a pool's report what that doesn't show yet.
-func (f facts) Reserved(pool structs.Pool) int64 {
+func (f facts) Reserved(pool roomPool) int64 {
 	entry, _ := readTree(f.s.pools).Get(poolEntry{pool: pool})
 	return entry.bytes.value()
 }
@@ -63,7 +72,7 @@ func reservationOf(v *structs.Volume) (reservationEntry, int64) {
 	if v == nil {
 		return reservationEntry{}, 0
 	}
-	pool, bytes := v.Reservation()
+	pool, bytes := structs.Internal(private.Access{}).Reservation(v)
 	return reservationEntry{pool, v.Status.Generation, v.Key()}, bytes
 }
 
@@ -89,7 +98,7 @@ func (t *txn) reserveRoom(r reservationEntry, bytes int64) {
 	keepIf(sum.bytes != byteSum{}, &t.pools, t.txnID, sum)
 }
 
-func (s *Snapshot) volumesReserving(pool structs.Pool) (found []*structs.Volume) {
+func (s *Snapshot) volumesReserving(pool roomPool) (found []*structs.Volume) {
 	for r := range itemsFrom(&s.reservations, reservationEntry{pool: pool}) {
 		if r.pool != pool {
 			break
@@ -128,11 +137,9 @@ func (t *txn) awaitRoomReport(v *structs.Volume) {
 	}
 }
 
-// NodesLacking returns those of one pool's nodes that a [structs.ReportRoom] has to name: each
+// nodesLacking returns those of one pool's nodes that a [structs.ReportRoom] has to name: each
 // that has another figure, or else one if a volume awaits the report.
-//
-// Hosts don't need this.
-func (s *Snapshot) NodesLacking(room structs.Room, ids []structs.NodeID) (lacking []structs.NodeID) {
+func (s *Snapshot) nodesLacking(room structs.Room, ids []structs.NodeID) (lacking []structs.NodeID) {
 	var current *structs.NodeFacts
 	for _, id := range ids {
 		if node := s.Node(id); node != nil && slices.Contains(node.Node().Room, room) {
@@ -142,14 +149,14 @@ func (s *Snapshot) NodesLacking(room structs.Room, ids []structs.NodeID) (lackin
 		}
 	}
 	isMade := func(v *structs.Volume) bool { return v.Status.MadeAt != 0 }
-	if lacking == nil && current != nil && slices.ContainsFunc(s.volumesReserving(current.Pool(s.Plugin(room.Plugin), room.Class)), isMade) {
+	if lacking == nil && current != nil && slices.ContainsFunc(s.volumesReserving(structs.Internal(private.Access{}).PoolOf(current, s.Plugin(room.Plugin), room.Class)), isMade) {
 		return []structs.NodeID{current.Node().ID}
 	}
 	return lacking
 }
 
 func (t *txn) reportRoom(c *structs.ReportRoom) {
-	settled := make(map[structs.Pool]settledPool)
+	settled := make(map[roomPool]settledPool)
 	for _, id := range c.Nodes {
 		old := t.node(id)
 		if old == nil {
@@ -159,7 +166,7 @@ func (t *txn) reportRoom(c *structs.ReportRoom) {
 		if at < 0 {
 			t.putNode(old, changed(old, func(n *structs.Node) { n.Room = append(slices.Clip(n.Room), c.Room) }))
 		}
-		pool := t.Node(id).Pool(t.Plugin(c.Room.Plugin), c.Room.Class)
+		pool := structs.Internal(private.Access{}).PoolOf(t.Node(id), t.Plugin(c.Room.Plugin), c.Room.Class)
 		if _, done := settled[pool]; !done && t.reservesRoom() {
 			settled[pool] = t.settlePool(pool, cmp.Or(c.AsOf, t.entry.Index))
 		}
@@ -187,9 +194,9 @@ type settledPool struct {
 }
 
 // settlePool ends the reservations that a report has counted.
-func (t *txn) settlePool(pool structs.Pool, askedAt structs.Index) (settled settledPool) {
+func (t *txn) settlePool(pool roomPool, askedAt structs.Index) (settled settledPool) {
 	for _, v := range t.volumesReserving(pool) {
-		switch _, bytes := v.Reservation(); {
+		switch _, bytes := structs.Internal(private.Access{}).Reservation(v); {
 		case v.Status.MadeAt != 0 && v.Status.MadeAt <= askedAt:
 			settled.counted.add(bytes)
 			t.putVolumeQuietly(changed(v, func(v *structs.Volume) { v.Status.MadeAt, v.Status.RoomIn = 0, nil }))

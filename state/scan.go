@@ -4,27 +4,17 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/volclaim/volclaim/internal/cursor"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
-
-// Position is a place in the order of some rows. It needn't be that of a row, and the zero
-// value comes before all. That of an allocation or a node is its ID, and so is that of a volume
-// within a namespace.
-//
-// Hosts don't need this. They read pages with package query.
-type Position string
-
-// Listed is a type of row that [Scan] takes.
-type Listed interface {
-	structs.Volume | structs.VolumeSnapshot | structs.Disk | structs.Class | structs.Quota | structs.Node | structs.Allocation | structs.Hold
-}
 
 // Scan yields the rows of one type that come after a position, in the order of their keys. It
 // seeks there, so a page costs the same wherever it begins. A namespace, unless it is empty,
 // narrows volumes and volume snapshots to its own.
 //
-// Hosts don't need this.
-func Scan[R Listed](s *Snapshot, ns structs.Namespace, after Position) iter.Seq2[Position, *R] {
+// A host can't call it, and reads pages with package query.
+func Scan[R cursor.Listed](_ private.Access, s *Snapshot, ns structs.Namespace, after cursor.Position) iter.Seq2[cursor.Position, *R] {
 	var name string
 	var prefix, ofNamespace key
 	if ns != "" {
@@ -49,7 +39,7 @@ func Scan[R Listed](s *Snapshot, ns structs.Namespace, after Position) iter.Seq2
 		name = string(holds)
 	}
 	keyOfRow := s.db.DBSchema().Tables[name].Indexes[byID].Indexer.(keyFunc)
-	return func(yield func(Position, *R) bool) {
+	return func(yield func(cursor.Position, *R) bool) {
 		rows, err := s.tx.LowerBound(name, byID, key(string(prefix)+string(after)))
 		mustMatchSchema(err)
 		for row := rows.Next(); row != nil; row = rows.Next() {
@@ -57,7 +47,7 @@ func Scan[R Listed](s *Snapshot, ns structs.Namespace, after Position) iter.Seq2
 			if h, ok := row.(*allocationRow); ok {
 				row = h.allocation
 			}
-			position := Position(strings.TrimSuffix(rest, "\x00"))
+			position := cursor.Position(strings.TrimSuffix(rest, "\x00"))
 			if !within || position > after && !yield(position, row.(*R)) {
 				return
 			}

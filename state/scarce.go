@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -17,7 +18,7 @@ const fewDisks = 32
 // scarceDisks returns all disks that one of the request's volumes could get, if they are few
 // and it can't do without one. Otherwise it returns nil.
 func (s *Snapshot) scarceDisks(admission *structs.Admission) []*structs.Disk {
-	if !admission.ChoosesDisks() {
+	if !structs.Internal(private.Access{}).ChoosesDisks(admission) {
 		return nil
 	}
 	for _, k := range admission.AwaitingNode() {

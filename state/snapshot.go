@@ -99,11 +99,9 @@ func (s *Snapshot) Volume(k structs.VolumeKey) *structs.Volume {
 // Volumes yields all volumes, by namespace and ID.
 func (s *Snapshot) Volumes() iter.Seq[*structs.Volume] { return volumes.all(s.tx) }
 
-// LastIndex returns the highest i for which the volume "source[i]" exists or has a disk meant
+// lastIndex returns the highest i for which the volume "source[i]" exists or has a disk meant
 // for it, or -1.
-//
-// Hosts don't need this.
-func (s *Snapshot) LastIndex(ns structs.Namespace, source structs.VolumeID) int {
+func (s *Snapshot) lastIndex(ns structs.Namespace, source structs.VolumeID) int {
 	last, prefix := -1, append(keyOf(string(ns.OrDefault())), source+"["...)
 	note := func(k structs.VolumeKey) {
 		index, _, _ := strings.Cut(string(k.ID[len(source)+1:]), "]") // A host volume's node may follow.

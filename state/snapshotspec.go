@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
 func (t *txn) registerSnapshots(c *structs.RegisterSnapshots) error {
 	for i := range c.Snapshots {
-		spec := c.Snapshots[i].Normalized()
+		spec := structs.Internal(private.Access{}).NormalizedSnapshot(&c.Snapshots[i])
 		var err error
 		if old := t.VolumeSnapshot(spec.Key()); old != nil {
 			err = t.updateSnapshot(old, &spec)

@@ -1,6 +1,9 @@
 package state
 
-import "github.com/volclaim/volclaim/structs"
+import (
+	"github.com/volclaim/volclaim/internal/private"
+	"github.com/volclaim/volclaim/structs"
+)
 
 // A trial is a copy of a snapshot whose counts and orders are changed while its rows aren't.
 // Admission reads claims, attachments and holds only through those, so a trial answers
@@ -56,7 +59,7 @@ func (s *Snapshot) afterReleases(request *structs.Request, node *structs.Node) *
 		keepIf(*e.usage != structs.Usage{}, &t.usage, t.txnID, e)
 	}
 	for _, plugin := range plugins {
-		for volume := range s.factsOf(node).Slots(plugin) {
+		for volume := range structs.Internal(private.Access{}).Slots(s.factsOf(node), plugin) {
 			detach(volume)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -46,7 +47,7 @@ func (s *Snapshot) keeps(held *structs.Claim, owner structs.Owner, v *structs.Vo
 		return false
 	}
 	spec := &s.factsOfVolume(s.Volume(held.Source())).Volume.Spec
-	return held.MountsAs(v, spec, s.Attachment(structs.AttachmentKey{Volume: held.Volume, Node: held.Node}))
+	return structs.Internal(private.Access{}).MountsAs(held, v, spec, s.Attachment(structs.AttachmentKey{Volume: held.Volume, Node: held.Node}))
 }
 
 // admitUpdate judges the new claims in a trial that lacks the dropped ones.
@@ -70,7 +71,7 @@ func (s *Snapshot) admitUpdate(request *structs.Request, placed *structs.Allocat
 	}
 	options := structs.AdmitOptions{Early: early}
 	if len(d.dropped) > 0 {
-		options.AfterDrops = t.Node(placed.Node)
+		structs.Internal(private.Access{}).SetAfterDrops(&options, t.Node(placed.Node))
 	}
 	return structs.Admit(facts{t.Snapshot}, added, options), nil
 }
@@ -104,13 +105,15 @@ func (t *txn) update(request *structs.Request, placed *structs.Allocation, early
 	d, earlier := t.differenceTo(request), t.Hold(placed.Owner.ID)
 	if holdFor != 0 && len(d.dropped) > 0 {
 		// Claims that may wait for others are judged when they are held. That leaves the drops.
-		admission = structs.Admit(facts{t.Snapshot}, &structs.Request{Owner: request.Owner}, structs.AdmitOptions{AfterDrops: node})
+		var options structs.AdmitOptions
+		structs.Internal(private.Access{}).SetAfterDrops(&options, node)
+		admission = structs.Admit(facts{t.Snapshot}, &structs.Request{Owner: request.Owner}, options)
 	}
 	if !admission.Empty() && (holdFor == 0 || len(d.dropped) > 0) {
 		if !admission.Check(node).Fits() {
 			return admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) { yield(node, 1) })
 		}
-		if waiting := admission.On(node).AwaitingNode(); len(waiting) > 0 && !early {
+		if waiting := structs.Internal(private.Access{}).On(admission, node).AwaitingNode(); len(waiting) > 0 && !early {
 			return refuseUnselected(admission.Owner(), waiting[0])
 		}
 	}
@@ -132,7 +135,7 @@ func (t *txn) update(request *structs.Request, placed *structs.Allocation, early
 	waits := t.mustWait(now, early)
 	if waits {
 		err = t.holdUpdate(now, &d.added, early, holdFor)
-		differs = differs || err == nil && !t.Hold(placed.Owner.ID).SameClaims(earlier)
+		differs = differs || err == nil && !structs.Internal(private.Access{}).SameClaims(t.Hold(placed.Owner.ID), earlier)
 	} else {
 		if earlier != nil {
 			t.emit(structs.Event{Kind: structs.EventHoldEnded, Node: earlier.Node, Owner: earlier.Owner.ID, Detail: holdCancelled})
@@ -170,7 +173,7 @@ func (t *txn) holdUpdate(now, added *structs.Request, early bool, holdFor time.D
 	h := t.Hold(added.Owner.ID)
 	t.indexHold(h, -1)
 	h = changed(h, func(h *structs.Hold) {
-		h.Update = &structs.Reserve{Requests: []structs.Request{added.Stored()}, Early: early}
+		h.Update = &structs.Reserve{Requests: []structs.Request{structs.Internal(private.Access{}).Stored(added)}, Early: early}
 	})
 	holds.put(t.tx, h)
 	t.indexHold(h, 1)

@@ -8,10 +8,8 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// Victims returns who must be released for a valid request to fit on its node.
-//
-// Hosts don't need this. They call the scheduler's Prepared.Victims, which says more.
-func (s *Snapshot) Victims(request *structs.Request, early bool, cost func(structs.Owner) (float64, bool)) ([]structs.OwnerID, error) {
+// victims returns who must be released for a valid request to fit on its node.
+func (s *Snapshot) victims(request *structs.Request, early bool, cost func(structs.Owner) (float64, bool)) ([]structs.OwnerID, error) {
 	node := s.node(request.Node)
 	if node == nil {
 		return nil, refuse(request.Owner, structs.CodePluginMissing, "node "+quote(request.Node)+" has not reported", "start its agent")

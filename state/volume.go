@@ -73,7 +73,7 @@ func (t *txn) deregisterVolume(c *structs.DeregisterVolume) error {
 	// A plugin that fails each create never tells the ID to delete, so an operator may give that up.
 	calls := v.Status.Calls
 	givenUp := calls.Begun > 0 && calls.Answered == calls.Begun
-	if state := v.Status.State; state == structs.VolumeCreating && !calls.AllRefused() || state == structs.VolumeDeleting && !givenUp {
+	if state := v.Status.State; state == structs.VolumeCreating && !allRefused(calls) || state == structs.VolumeDeleting && !givenUp {
 		return structs.Errorf(structs.ErrInUse, "volume %s is %s, and its disk would be lost track of", c.Volume, state)
 	}
 	t.dropVolume(v)
@@ -105,7 +105,7 @@ func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
 // holds no data, so retain doesn't keep it.
 func destroys(v *structs.Volume, destroy bool) bool {
 	if v.Status.State != structs.VolumeReady {
-		return v.Status.State != structs.VolumePending && !v.Status.Calls.AllRefused()
+		return v.Status.State != structs.VolumePending && !allRefused(v.Status.Calls)
 	}
 	return destroy && !v.Spec.Inline || v.Status.CreateName != "" && v.Spec.Reclaim != structs.ReclaimRetain
 }

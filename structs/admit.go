@@ -12,11 +12,11 @@ type AdmitOptions struct {
 	// Releasing says that an earlier allocation with the owner's ID has yet to
 	// let go, so the request must wait.
 	Releasing bool
-	// ForHold says that the request is judged for a [Hold], which can wait for a volume
+	// forHold says that the request is judged for a [Hold], which can wait for a volume
 	// that is being created.
-	ForHold bool
-	// AfterDrops is set for an update that drops claims. It is the owner's node without them.
-	AfterDrops *NodeFacts
+	forHold bool
+	// afterDrops is set for an update that drops claims. It is the owner's node without them.
+	afterDrops *NodeFacts
 }
 
 // Admission is a request that has been judged as far as its volumes decide.
@@ -32,12 +32,12 @@ type Admission struct {
 	nodeLevel, agentLevel Level
 	// onAllNodes is an objection that no node can overcome.
 	onAllNodes Verdict
-	// choice is set if the node decides which disk a volume gets. See [Admission.On].
+	// choice is set if the node decides which disk a volume gets. See [Admission.on].
 	choice *diskChoice
 	// holds is set if others have holds, and ownsHold if the owner has one.
 	holds             holdFacts
 	forHold, ownsHold bool
-	// updatedNode is [AdmitOptions.AfterDrops].
+	// updatedNode is [AdmitOptions.afterDrops].
 	updatedNode *NodeFacts
 }
 
@@ -104,7 +104,7 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	if request.NodeLevel > 1 {
 		a.nodeLevel = request.NodeLevel
 	}
-	a.afterDrops(options.AfterDrops)
+	a.afterDrops(options.afterDrops)
 	disks, choosesDisks := facts.(diskFacts)
 	var unbound []VolumeKey
 	var hosts *hostChoice
@@ -121,7 +121,7 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 			a.volumes = append(a.volumes, requestedVolume{key: key, VolumeFacts: facts.Volume(key)})
 		}
 		d := &a.volumes[at]
-		if d.DiskFree && choosesDisks {
+		if d.diskFree && choosesDisks {
 			unbound = append(unbound, key)
 			continue
 		}
@@ -141,7 +141,7 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 			d.prepare(a.volumes[:i])
 			for j := range d.claims {
 				d.claims[j].Foreign = request.Adopt
-				a.agentLevel = max(a.agentLevel, d.claims[j].AgentLevel(&d.attachment))
+				a.agentLevel = max(a.agentLevel, d.claims[j].agentLevel(&d.attachment))
 			}
 		}
 		if len(unbound) > 0 || hosts != nil {
@@ -160,11 +160,11 @@ func (d *requestedVolume) checkReady(owner OwnerID, options AdmitOptions) cause 
 	switch {
 	case status.State == VolumeDeleting || status.Unnamed:
 		return beingDeleted
-	case d.OverQuota != nil:
+	case d.overQuota != nil:
 		return overQuota
 	case spec.Unavailable != "":
 		return unavailable
-	case d.DiskFree && (!spec.Match.OrCreate || spec.Plugin == ""):
+	case d.diskFree && (!spec.Match.OrCreate || spec.Plugin == ""):
 		// Admit comes here only for a node that got none of the free disks.
 		return diskOutOfReach
 	case spec.Match != nil && !spec.Match.OrCreate && status.State == VolumePending:
@@ -191,7 +191,7 @@ func (d *requestedVolume) checkReady(owner OwnerID, options AdmitOptions) cause 
 		return fits
 	case d.Plugin.HealthyControllers == 0:
 		return noCreator
-	case options.ForHold:
+	case options.forHold:
 		return fits
 	}
 	return beingCreated
@@ -263,7 +263,7 @@ func (d *requestedVolume) prepare(earlier []requestedVolume) {
 		d.onlyNode = status.Node
 	}
 	if d.uncreated = d.Volume.AwaitsNode(d.Plugin); d.uncreated {
-		d.onlyNode, d.createsBesideFreeDisk = d.SourceNode, d.DiskFree
+		d.onlyNode, d.createsBesideFreeDisk = d.SourceNode, d.diskFree
 		for _, place := range status.NoRoom {
 			d.fullTopologies = append(d.fullTopologies, place.Topology.segments())
 		}

@@ -52,12 +52,12 @@ func preference(c Capability, intent Intent) int {
 // may have more, but a volume for one writer must not get a second through them.
 func (d *requestedVolume) chooseCapability(v *VolumeRequest) (Capability, cause) {
 	spec := &d.Volume.Spec
-	if d.Request != nil && v.Widest && v.Capability.AccessMode == "" {
+	if d.request != nil && v.Widest && v.Capability.AccessMode == "" {
 		wish := *v
 		if spec.ReadOnly && v.Intent == "" {
 			wish.Intent = IntentRead
 		}
-		if c, objection := chooseCapability(d.Request.Capabilities, &wish); objection == fits && slices.Contains(spec.Capabilities, c) {
+		if c, objection := chooseCapability(d.request.Capabilities, &wish); objection == fits && slices.Contains(spec.Capabilities, c) {
 			return c, fits
 		}
 	}

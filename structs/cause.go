@@ -293,7 +293,7 @@ func (e *explanation) noSlot(noun string, intent Intent, used int, limit Limit) 
 
 // noDisk words the wait for a registered disk.
 func (e *explanation) noDisk() string {
-	name, disk := e.spec.Match.Disk, e.requested.NamedDisk
+	name, disk := e.spec.Match.Disk, e.requested.namedDisk
 	switch {
 	case name == "" && len(e.spec.Match.Selector) > 0:
 		return e.volumef("waits for a free disk that matches its selector")

@@ -13,7 +13,7 @@ func (a *Admission) Check(node *NodeFacts) Verdict {
 		return Verdict{cause: pluginMissing}
 	}
 	if a.choice != nil {
-		return a.On(node).Check(node)
+		return a.on(node).Check(node)
 	}
 	node = a.asUpdated(node)
 	var verdict Verdict

@@ -31,27 +31,25 @@ type copyCounter struct {
 	// placed counts the copies on the nodes so far, which have taken shares of volumes and bytes of pools.
 	placed int
 	shares map[Generation]copyShare
-	taken  map[Pool]int64
+	taken  map[roomPool]int64
 	// unplaced counts the copies that are being tried on a node, and takes is what each of
 	// them takes there.
 	unplaced int
-	takes    map[Pool]int64
+	takes    map[roomPool]int64
 	pools    roomFacts
 }
 
 // copyShare is what copies have added to a volume that they share.
 type copyShare struct{ copies, nodes int }
 
-// CountCopies returns how many copies of the admitted request fit on the nodes, itself included,
+// countCopies returns how many copies of the admitted request fit on the nodes, itself included,
 // and what the next is told on the last node that took one. Each copy has the next index. The
 // request must fit on each node, its per-allocation volumes must be new and take no free disk there,
 // and its others must await no node. The quota may be nil, and used includes the request's own volumes.
-//
-// Hosts don't need this. They call the scheduler's Prepared.Headroom.
-func (a *Admission) CountCopies(request *Request, nodes []*NodeFacts, quota *Quota, used QuotaUsage) (Limit, Reason) {
+func (a *Admission) countCopies(request *Request, nodes []*NodeFacts, quota *Quota, used QuotaUsage) (Limit, Reason) {
 	c := &copyCounter{
 		request: request, asks: map[VolumeKey]*VolumeRequest{}, quota: quota, used: used,
-		shares: map[Generation]copyShare{}, taken: map[Pool]int64{}, takes: map[Pool]int64{},
+		shares: map[Generation]copyShare{}, taken: map[roomPool]int64{}, takes: map[roomPool]int64{},
 	}
 	for i := range request.Volumes {
 		if v := &request.Volumes[i]; v.PerAlloc {
@@ -61,19 +59,19 @@ func (a *Admission) CountCopies(request *Request, nodes []*NodeFacts, quota *Quo
 	var last *NodeFacts
 	var onLast int
 	for _, node := range nodes {
-		c.use(a.On(node))
+		c.use(a.on(node))
 		if verdict, _ := c.judge(node, 0, 0); verdict.Fits() {
 			if last, onLast = c.fill(node); c.placed == maxCopies {
 				return Limit{}, Reason{}
 			}
 		}
 	}
-	c.use(a.On(last))
+	c.use(a.on(last))
 	verdict, node := c.judge(last, onLast, 0)
 	for i := range c.next.volumes {
 		d := &c.next.volumes[i]
 		if d.key = c.keyOf(i); c.perAlloc[i] != nil {
-			d.OverQuota = c.overQuota(i, c.placed, d.key)
+			d.overQuota = c.overQuota(i, c.placed, d.key)
 		}
 	}
 	return AtMost(c.placed), c.next.explain(verdict, node)
@@ -111,9 +109,9 @@ func (c *copyCounter) fill(node *NodeFacts) (*NodeFacts, int) {
 			node = node.WithAttachment(&d.attachment, d.generation, 1)
 			c.addShare(d, 0, 1)
 		case c.perAlloc[i] != nil:
-			pool, bytes := d.Volume.Reservation()
+			pool, bytes := d.Volume.reservation()
 			if d.uncreated {
-				pool, bytes = node.Pool(d.Plugin, d.Volume.Spec.Class), d.bytes()
+				pool, bytes = node.poolOf(d.Plugin, d.Volume.Spec.Class), d.bytes()
 			}
 			c.takes[pool] = addBytes(c.takes[pool], bytes)
 		}
@@ -160,8 +158,8 @@ func (c *copyCounter) judge(node *NodeFacts, onNode, unplaced int) (Verdict, *No
 		if !d.inline {
 			with.countAttached(d.plugin, onNode)
 		}
-		if d.Pools != nil {
-			c.pools, d.Pools = d.Pools, c
+		if d.pools != nil {
+			c.pools, d.pools = d.pools, c
 		}
 		if c.overQuota(i, earlier, d.key) != nil {
 			c.next.onAllNodes.addObjection(overQuota, i)
@@ -227,11 +225,11 @@ func (c *copyCounter) overQuota(i, earlier int, key VolumeKey) *Reason {
 			used.Volumes, used.Bytes = used.Volumes+times*each.Volumes, addBytes(used.Bytes, timesBytes(times, each.Bytes))
 		}
 	}
-	return c.quota.Check(key, used, c.first.volumes[i].Volume.QuotaUsage())
+	return c.quota.check(key, used, c.first.volumes[i].Volume.QuotaUsage())
 }
 
 // Reserved adds the copies so far to what the state has reserved.
-func (c *copyCounter) Reserved(pool Pool) int64 {
+func (c *copyCounter) Reserved(pool roomPool) int64 {
 	return addBytes(addBytes(c.pools.Reserved(pool), c.taken[pool]), timesBytes(c.unplaced, c.takes[pool]))
 }
 

@@ -24,12 +24,9 @@ type CreateCalls struct {
 	Empty bool `json:"empty,omitempty"`
 }
 
-// LacksContent reports whether the volume is to be a copy, and its plugin has made a disk that
+// lacksContent reports whether the volume is to be a copy, and its plugin has made a disk that
 // may be empty. No later reply can be trusted, since a repeated call finds that disk by its name.
-func (v *Volume) LacksContent() bool { return v.Status.Calls.Empty && v.Spec.Source != ContentSource{} }
-
-// AllRefused reports whether calls were made, and there is surely no disk and none to come.
-func (c CreateCalls) AllRefused() bool { return c.Begun > 0 && c.Refused == c.Begun }
+func (v *Volume) lacksContent() bool { return v.Status.Calls.Empty && v.Spec.Source != ContentSource{} }
 
 // CreateAnswer says how a CreateVolume call has failed, if it has surely ended.
 type CreateAnswer struct {

@@ -29,8 +29,8 @@
 // # Invariants
 //
 // Nothing here reads a clock, starts a goroutine or does I/O, and the package
-// imports only the standard library. A row that the state hands out is shared
-// and must not be changed, which makes it safe to read from any goroutine.
+// links nothing beyond the standard library. A row that the state hands out is
+// shared and must not be changed, which makes it safe to read from any goroutine.
 //
 // The json tags name the fields in stored data too, so they never change. JSON
 // is for display, since a [Secret] redacts itself there; msgpack is lossless.

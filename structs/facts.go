@@ -28,16 +28,16 @@ type VolumeFacts struct {
 	SourceMissing, SourceBusy bool
 	// SourceNode is where that source lives, if it is node-local.
 	SourceNode NodeID
-	// DiskFree says that the volume binds on first use, and that a disk for it is free
-	// somewhere. NamedDisk is the one that a volume without a disk names, if it exists.
-	DiskFree  bool
-	NamedDisk *Disk
-	// Request is what a volume that is bound to a disk has asked for.
-	Request *VolumeSpec
-	// OverQuota is set if the source or the disk of a pending volume is too large for its quota.
-	OverQuota *Reason
-	// Pools is set for a pending volume, at a level that reserves room.
-	Pools roomFacts
+	// diskFree says that the volume binds on first use, and that a disk for it is free
+	// somewhere. namedDisk is the one that a volume without a disk names, if it exists.
+	diskFree  bool
+	namedDisk *Disk
+	// request is what a volume that is bound to a disk has asked for.
+	request *VolumeSpec
+	// overQuota is set if the source or the disk of a pending volume is too large for its quota.
+	overQuota *Reason
+	// pools is set for a pending volume, at a level that reserves room.
+	pools roomFacts
 }
 
 // diskFacts are facts that can tell what binding on first use would come to.

@@ -13,13 +13,13 @@ type diskChoice struct {
 	hosts *hostChoice
 }
 
-// ChoosesDisks reports whether the node decides which disk one of the volumes gets, or which
+// choosesDisks reports whether the node decides which disk one of the volumes gets, or which
 // host volume a name means.
-func (a *Admission) ChoosesDisks() bool { return a.choice != nil }
+func (a *Admission) choosesDisks() bool { return a.choice != nil }
 
-// On returns the admission as it is once each volume that binds on first use has the disk
+// on returns the admission as it is once each volume that binds on first use has the disk
 // that it would get for the node. That is a itself if there is no such volume.
-func (a *Admission) On(node *NodeFacts) *Admission {
+func (a *Admission) on(node *NodeFacts) *Admission {
 	if a.choice == nil || node == nil {
 		return a
 	}
@@ -46,7 +46,7 @@ func (a *Admission) choosesAlike(other *Admission) bool {
 	}
 	for i := range a.volumes {
 		d, e := &a.volumes[i], &other.volumes[i]
-		if d.DiskFree != e.DiskFree || d.DiskFree && !reflect.DeepEqual(x.wish(i, d.Volume), y.wish(i, e.Volume)) {
+		if d.diskFree != e.diskFree || d.diskFree && !reflect.DeepEqual(x.wish(i, d.Volume), y.wish(i, e.Volume)) {
 			return false
 		}
 	}

@@ -32,7 +32,7 @@ func (a *Admission) AwaitingNode() []VolumeKey {
 
 // Grants returns what the request adds on a node, or nil if it doesn't fit there.
 func (a *Admission) Grants(node *NodeFacts) []Grant {
-	if a = a.On(node); !a.Check(node).Fits() {
+	if a = a.on(node); !a.Check(node).Fits() {
 		return nil
 	}
 	grants := make([]Grant, len(a.volumes))

@@ -129,9 +129,9 @@ type Symptom struct {
 // A whole plugin's volumes may fall sick at once, so this is less than for a failure.
 const maxSymptomBytes = 256
 
-// Printable returns a copy whose message is bounded and safe to show, whatever a plugin
+// printable returns a copy whose message is bounded and safe to show, whatever a plugin
 // has put in it.
-func (s Symptom) Printable() Symptom {
+func (s Symptom) printable() Symptom {
 	if len(s.Message) > maxSymptomBytes {
 		s.Message = strings.ToValidUTF8(s.Message[:maxSymptomBytes-len("…")], "") + "…"
 	}

@@ -36,9 +36,9 @@ func validateHoldFor(d time.Duration) error {
 	return nil
 }
 
-// Hold returns the hold that keeps the request's place on a node, less its index and
+// hold returns the hold that keeps the request's place on a node, less its index and
 // deadline. The request must fit there, and have no disk left to choose.
-func (a *Admission) Hold(node NodeID) *Hold {
+func (a *Admission) hold(node NodeID) *Hold {
 	hold := &Hold{Owner: a.owner, Node: node}
 	hold.Owner.Namespace = hold.Owner.Namespace.OrDefault()
 	for i := range a.volumes {

@@ -38,7 +38,7 @@ func (a *Admission) countHolds(options AdmitOptions) {
 	if !ok {
 		return
 	}
-	a.holds, a.forHold = holds, options.ForHold
+	a.holds, a.forHold = holds, options.forHold
 	for i := 0; i < len(a.volumes) && a.onAllNodes.Fits(); i++ {
 		a.onAllNodes.addObjection(a.volumes[i].addClaimsLater(holds), i)
 	}
@@ -131,10 +131,8 @@ func (c cause) liftedByRelease() bool {
 	return c == writersExhausted || c == readersExhausted || causes[c].scope == ofAttachment
 }
 
-// Slots yields the generations of the volumes that take a plugin's attach slots.
-//
-// Hosts don't need this.
-func (n *NodeFacts) Slots(plugin PluginID) iter.Seq[Generation] {
+// slots yields the generations of the volumes that take a plugin's attach slots.
+func (n *NodeFacts) slots(plugin PluginID) iter.Seq[Generation] {
 	return func(yield func(Generation) bool) {
 		id := unique.Make(plugin)
 		for a := range n.attached.all {

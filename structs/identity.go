@@ -21,9 +21,9 @@ func (id ClusterID) String() string {
 	return id.Random
 }
 
-// Continues reports whether a state that has this ID and the given epoch carries on
+// continues reports whether a state that has this ID and the given epoch carries on
 // from the one that a node knew. A backup from before a cluster had its ID gets a new
 // ID when it is restored, so one that was given after a later restore counts too.
-func (id ClusterID) Continues(epoch Epoch, known ClusterID, knownEpoch Epoch) bool {
+func (id ClusterID) continues(epoch Epoch, known ClusterID, knownEpoch Epoch) bool {
 	return known.Random == "" || id == known || epoch > knownEpoch && (id.Random == "" || id.Epoch > knownEpoch)
 }

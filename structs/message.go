@@ -24,7 +24,7 @@ type explanation struct {
 
 // explain words a verdict that doesn't fit.
 func (a *Admission) explain(verdict Verdict, node *NodeFacts) Reason {
-	row, a := &causes[verdict.cause], a.On(node)
+	row, a := &causes[verdict.cause], a.on(node)
 	e := explanation{Reason: Reason{Code: row.code, Fix: row.fix}, Admission: a}
 	if node != nil {
 		e.node, e.nodeFacts = node.node, node

@@ -37,10 +37,8 @@ func (s *VolumeSpec) spellsOut(key string) bool {
 	return s.Parameters[key] != "" && !anyTemplate.MatchString(s.Parameters[key])
 }
 
-// WantsMetadata reports whether a creation that begins now is to name the volume.
-//
-// Hosts don't need this.
-func (s *VolumeSpec) WantsMetadata() bool {
+// wantsMetadata reports whether a creation that begins now is to name the volume.
+func (s *VolumeSpec) wantsMetadata() bool {
 	_, templated := s.parameterWith(anyTemplate)
 	return s.SendMetadata || templated
 }
@@ -86,10 +84,8 @@ func (v *Volume) MayShareDirectory() bool {
 	return templated
 }
 
-// CreateParameters returns the parameters of the volume's CreateVolume call.
-//
-// Hosts don't need this.
-func (v *Volume) CreateParameters() map[string]string {
+// createParameters returns the parameters of the volume's CreateVolume call.
+func (v *Volume) createParameters() map[string]string {
 	if v.Status.Creation == nil || !v.Status.Creation.Metadata {
 		return v.Spec.Parameters
 	}

@@ -19,11 +19,9 @@ func (n *NodeFacts) Owners() iter.Seq[Owner] {
 	return n.owners.OwnersOn(n)
 }
 
-// WithOwners returns the facts with [NodeFacts.Owners] read from a snapshot. Facts are shared
+// withOwners returns the facts with [NodeFacts.Owners] read from a snapshot. Facts are shared
 // by many snapshots, and so don't point to one otherwise.
-//
-// Hosts don't need this.
-func (n *NodeFacts) WithOwners(snapshot ownerIndex) *NodeFacts {
+func (n *NodeFacts) withOwners(snapshot ownerIndex) *NodeFacts {
 	next := *n
 	next.owners = snapshot
 	return &next

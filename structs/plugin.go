@@ -59,9 +59,9 @@ const controllerFeatures = FeatureCreate | FeatureAttach | FeatureAttachReadOnly
 // Has reports whether f holds all of want.
 func (f Features) Has(want Features) bool { return f&want == want }
 
-// WithoutController returns the features of an instance that may not serve controller
+// withoutController returns the features of an instance that may not serve controller
 // calls. If its volumes must be attached, another instance has to do that.
-func (f Features) WithoutController() Features {
+func (f Features) withoutController() Features {
 	if f.Has(FeatureAttach) {
 		f |= FeatureNeedsController
 	}

@@ -2,11 +2,8 @@ package structs
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"maps"
 	"math"
-	"strconv"
 )
 
 // PublishOptions are what one claim adds to its mount. They need level 2, and all but Pod
@@ -15,8 +12,8 @@ type PublishOptions struct {
 	// Context is added to the volume's context in NodePublishVolume. A key that the volume
 	// has with another value fails the mount, since it could lead to another's data.
 	Context map[string]string `json:"context,omitempty" level:"2"`
-	// PodInfo also adds the keys of [Pod.Info] that Context lacks, as Kubernetes does
-	// for a driver with podInfoOnMount.
+	// PodInfo also adds the pod's name, namespace, UID and service account, unless Context has
+	// their keys, as Kubernetes does for a driver with podInfoOnMount.
 	PodInfo bool `json:"pod_info,omitempty" level:"2"`
 	// Pod is what the plugin is told if PodInfo, its [Driver] or its node asks for that.
 	Pod Pod `json:"pod,omitempty" level:"2"`
@@ -67,28 +64,6 @@ type Pod struct {
 	ServiceAccount string `json:"service_account,omitempty" level:"2"`
 }
 
-// Info returns the pod and its owner's namespace under Kubernetes' keys.
-//
-// Hosts don't need this.
-func (p Pod) Info(o Owner) map[string]string {
-	name := string(o.ID)
-	if o.Job != "" {
-		if name = o.Job; o.Group != "" && o.Group != o.Job {
-			name += "-" + o.Group
-		}
-		name += "-" + strconv.Itoa(o.Index)
-	}
-	// Drivers put the UID in paths and labels, where an owner's ID may not fit.
-	sum := sha256.Sum256([]byte(o.ID))
-	uid := fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
-	return map[string]string{
-		"csi.storage.k8s.io/pod.name":            cmp.Or(p.Name, name),
-		"csi.storage.k8s.io/pod.namespace":       string(o.Namespace.OrDefault()),
-		"csi.storage.k8s.io/serviceAccount.name": cmp.Or(p.ServiceAccount, "default"),
-		"csi.storage.k8s.io/pod.uid":             cmp.Or(p.UID, uid),
-	}
-}
-
 // FSGroup is Kubernetes' fsGroup: a group that may read and write all of a volume's files.
 // A plugin with [FeatureMountGroup] is told the group. For another, the node changes the
 // files, if the policy allows that and the claim writes to a file system.
@@ -127,10 +102,8 @@ func (p FSGroupPolicy) Validate() error {
 	return checkOneOf("the file system group policy", p, FSGroupSingleNode, FSGroupAlways, FSGroupNever)
 }
 
-// Allows reports whether the policy lets the node change a volume's files.
-//
-// Hosts don't need this.
-func (p FSGroupPolicy) Allows(mode AccessMode, fsType string) bool {
+// allows reports whether the policy lets the node change a volume's files.
+func (p FSGroupPolicy) allows(mode AccessMode, fsType string) bool {
 	if p == FSGroupAlways || p == FSGroupNever {
 		return p == FSGroupAlways
 	}
@@ -138,11 +111,9 @@ func (p FSGroupPolicy) Allows(mode AccessMode, fsType string) bool {
 	return fsType != "" && row >= 0 && modeRules[row].nodes.Bounded
 }
 
-// AgentLevel returns the lowest level of an agent that mounts the claim on a as it is
+// agentLevel returns the lowest level of an agent that mounts the claim on a as it is
 // meant, or 0 if any does.
-//
-// Hosts don't need this.
-func (c *Claim) AgentLevel(a *Attachment) Level {
+func (c *Claim) agentLevel(a *Attachment) Level {
 	if !c.Publish.asksNothing() || a.Inline || c.Foreign {
 		return 2
 	}

@@ -60,11 +60,9 @@ func (v *Volume) QuotaUsage() (usage QuotaUsage) {
 	return usage
 }
 
-// Check says why a volume can't add more to what is used, or returns nil. A limit that is
+// check says why a volume can't add more to what is used, or returns nil. A limit that is
 // passed already objects only to more of what it limits. A nil quota allows everything.
-//
-// Hosts don't need this.
-func (q *Quota) Check(volume VolumeKey, used, more QuotaUsage) *Reason {
+func (q *Quota) check(volume VolumeKey, used, more QuotaUsage) *Reason {
 	var asks string
 	reason := Reason{Code: CodeQuotaExceeded, Volume: volume, Fix: "raise the quota, or delete a volume"}
 	switch {
@@ -83,22 +81,20 @@ func (q *Quota) Check(volume VolumeKey, used, more QuotaUsage) *Reason {
 	return new(reason)
 }
 
-// OverQuota returns the admission of a request whose template a quota has refused.
-//
-// Hosts don't need this.
-func (a *Admission) OverQuota(reason Reason) *Admission {
+// refusedByQuota returns the admission of a request whose template a quota has refused.
+func (a *Admission) refusedByQuota(reason Reason) *Admission {
 	at := slices.IndexFunc(a.volumes, func(d requestedVolume) bool { return d.key == reason.Volume })
 	if at < 0 {
 		return a
 	}
 	refused := *a
 	refused.volumes, refused.choice, refused.onAllNodes = slices.Clone(a.volumes), nil, Verdict{cause: overQuota, volume: uint16(at)}
-	refused.volumes[at].OverQuota = &reason
+	refused.volumes[at].overQuota = &reason
 	return &refused
 }
 
 func (e *explanation) overQuota() string {
-	reason := e.requested.OverQuota
+	reason := e.requested.overQuota
 	e.Limit, e.Used, e.Fix = reason.Limit, reason.Used, reason.Fix
 	return reason.Message
 }

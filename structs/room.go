@@ -23,11 +23,11 @@ type Room struct {
 
 func (r *Room) total() int64 { return max(r.Bytes, r.Total) }
 
-// Pool is the space that a class's volumes share: that of one node if the plugin is
+// roomPool is the space that a class's volumes share: that of one node if the plugin is
 // node-local, and otherwise that of all nodes for which it reports one topology.
 //
-// Hosts don't need this.
-type Pool struct {
+// It is an alias, so that package state can declare the same type.
+type roomPool = struct {
 	Plugin PluginID
 	Class  ClassID
 	Node   NodeID
@@ -36,43 +36,37 @@ type Pool struct {
 }
 
 // roomFacts knows how much of each pool is reserved.
-type roomFacts interface{ Reserved(Pool) int64 }
+type roomFacts interface{ Reserved(roomPool) int64 }
 
-// Reservation returns the bytes that the volume takes of a pool, unless the pool's last
+// reservation returns the bytes that the volume takes of a pool, unless the pool's last
 // report has counted them. A volume of no stated size takes one, as it needs one to fit.
-//
-// Hosts don't need this.
-func (v *Volume) Reservation() (Pool, int64) {
+func (v *Volume) reservation() (roomPool, int64) {
 	spec, status := &v.Spec, &v.Status
 	underWay := status.ExternalID == "" && (status.Failure == nil || !status.Failure.Final) &&
 		spec.Unavailable == "" && (spec.Match == nil || spec.Match.OrCreate)
 	if status.Node == "" || !underWay && status.MadeAt == 0 {
-		return Pool{}, 0
+		return roomPool{}, 0
 	}
-	pool := Pool{Plugin: spec.Plugin, Class: spec.Class, Node: status.Node}
+	pool := roomPool{Plugin: spec.Plugin, Class: spec.Class, Node: status.Node}
 	if !status.NodeLocal {
 		pool.Node, pool.Topology = "", status.RoomIn.String()
 	}
 	return pool, max(spec.Capacity.MinBytes, status.CapacityBytes, 1)
 }
 
-// Pool returns the pool that the node's new volumes of a class are made in.
-//
-// Hosts don't need this.
-func (n *NodeFacts) Pool(plugin Plugin, class ClassID) Pool {
+// poolOf returns the pool that the node's new volumes of a class are made in.
+func (n *NodeFacts) poolOf(plugin Plugin, class ClassID) roomPool {
 	if plugin.Features.Has(FeatureNodeLocal) {
-		return Pool{Plugin: plugin.ID, Class: class, Node: n.node.ID}
+		return roomPool{Plugin: plugin.ID, Class: class, Node: n.node.ID}
 	}
 	if at := n.roomFor(plugin.ID, class); at >= 0 {
-		return Pool{Plugin: plugin.ID, Class: class, Topology: n.roomIn[at]}
+		return roomPool{Plugin: plugin.ID, Class: class, Topology: n.roomIn[at]}
 	}
-	return Pool{Plugin: plugin.ID, Class: class, Topology: topologyOf(n.node, plugin.ID)}
+	return roomPool{Plugin: plugin.ID, Class: class, Topology: topologyOf(n.node, plugin.ID)}
 }
 
-// HasRoomFor reports whether one volume that awaits a node could be made for this one.
-//
-// Hosts don't need this.
-func (n *NodeFacts) HasRoomFor(v VolumeFacts) bool {
+// hasRoomFor reports whether one volume that awaits a node could be made for this one.
+func (n *NodeFacts) hasRoomFor(v VolumeFacts) bool {
 	return (&requestedVolume{VolumeFacts: v}).checkRoom(n) == fits
 }
 
@@ -112,14 +106,14 @@ func (d *requestedVolume) checkRoom(node *NodeFacts) cause {
 	switch room := &node.node.Room[at]; {
 	case room.Bytes < d.bytes():
 		return noRoom
-	case d.sumsRoom(room) && room.total()-d.bytes() < addBytes(d.earlierBytes, d.Pools.Reserved(node.Pool(d.Plugin, spec.Class))):
+	case d.sumsRoom(room) && room.total()-d.bytes() < addBytes(d.earlierBytes, d.pools.Reserved(node.poolOf(d.Plugin, spec.Class))):
 		return roomTaken
 	}
 	return fits
 }
 
 func (d *requestedVolume) sumsRoom(room *Room) bool {
-	return d.Pools != nil && room.Total != math.MaxInt64
+	return d.pools != nil && room.Total != math.MaxInt64
 }
 
 // mayLackRoom reports whether the request's volumes are together larger than the largest that
@@ -133,7 +127,7 @@ func (d *requestedVolume) mayLackRoom(node *NodeFacts) bool {
 func (e *explanation) roomTaken() string {
 	d, node := e.requested, e.nodeFacts
 	total := node.node.Room[node.roomFor(e.spec.Plugin, e.spec.Class)].total()
-	taken := addBytes(d.earlierBytes, d.Pools.Reserved(node.Pool(d.Plugin, e.spec.Class)))
+	taken := addBytes(d.earlierBytes, d.pools.Reserved(node.poolOf(d.Plugin, e.spec.Class)))
 	e.Limit, e.Used = AtMost(asInt(total)), asInt(taken)
 	return e.volumef("needs %d bytes, and other new volumes take %d of the %d that plugin %q has free for node %q",
 		d.bytes(), taken, total, e.spec.Plugin, e.node.ID)

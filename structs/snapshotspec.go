@@ -69,11 +69,9 @@ func (s *SnapshotSpec) Validate() error {
 		s.Secrets.validate(), s.Reclaim.validate())
 }
 
-// Normalized returns a deep copy with its namespace filled in, and each volume of a group
+// normalized returns a deep copy with its namespace filled in, and each volume of a group
 // listed once, by name.
-//
-// Hosts don't need this.
-func (s *SnapshotSpec) Normalized() SnapshotSpec {
+func (s *SnapshotSpec) normalized() SnapshotSpec {
 	n := *s
 	n.Namespace, n.Volumes = s.Namespace.OrDefault(), slices.Compact(slices.Sorted(slices.Values(s.Volumes)))
 	n.Parameters, n.Secrets = maps.Clone(s.Parameters), s.Secrets.clone()

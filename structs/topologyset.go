@@ -5,20 +5,18 @@ import (
 	"slices"
 )
 
-// TopologySet finds the topology of a long list in which a place lies. Each is filed under
+// topologySet finds the topology of a long list in which a place lies. Each is filed under
 // its rarest segment, so a place is compared only with those filed under one of its own.
-//
-// Hosts don't need this.
-type TopologySet struct {
+type topologySet struct {
 	list      []Topology
 	bySegment map[segment][]int
 	// everywhere is the position of the first topology without segments, or -1.
 	everywhere int
 }
 
-// NewTopologySet indexes a list. An empty one stands for everywhere.
-func NewTopologySet(list []Topology) *TopologySet {
-	s := &TopologySet{list: list, bySegment: map[segment][]int{}}
+// newTopologySet indexes a list. An empty one stands for everywhere.
+func newTopologySet(list []Topology) *topologySet {
+	s := &topologySet{list: list, bySegment: map[segment][]int{}}
 	if len(list) == 0 {
 		return s
 	}
@@ -42,7 +40,7 @@ func NewTopologySet(list []Topology) *TopologySet {
 }
 
 // First returns the position of the first topology that is [Topology.Within] place, or -1.
-func (s *TopologySet) First(place Topology) int {
+func (s *topologySet) First(place Topology) int {
 	first := s.everywhere
 	for key, value := range place {
 		for _, i := range s.bySegment[segment{toLower(key), value}] {
@@ -54,8 +52,8 @@ func (s *TopologySet) First(place Topology) int {
 	return first
 }
 
-// Intersect returns the place that lies in both, if there is one.
-func (t Topology) Intersect(other Topology) (Topology, bool) {
+// intersect returns the place that lies in both, if there is one.
+func (t Topology) intersect(other Topology) (Topology, bool) {
 	both, values := Topology{}, map[string]string{}
 	for _, part := range []Topology{t, other} {
 		for _, key := range slices.Sorted(maps.Keys(part)) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -22,10 +23,10 @@ func TestTopologySetAndIntersectAgreeWithWithin(t *testing.T) {
 	for range 2000 {
 		list, place := []structs.Topology{draw(), draw(), draw()}, draw()
 		want := slices.IndexFunc(list, func(allowed structs.Topology) bool { return allowed.Within(place) })
-		if got := structs.NewTopologySet(list).First(place); got != want {
+		if got := structs.Internal(private.Access{}).NewTopologySet(list).First(place); got != want {
 			t.Fatalf("%v is first in %d of %v, want %d", place, got, list, want)
 		}
-		if both, ok := list[0].Intersect(list[1]); (ok && both.Within(place)) != (list[0].Within(place) && list[1].Within(place)) {
+		if both, ok := structs.Internal(private.Access{}).Intersect(list[0], list[1]); (ok && both.Within(place)) != (list[0].Within(place) && list[1].Within(place)) {
 			t.Fatalf("%v and %v meet in %v (%v), which misjudges %v", list[0], list[1], both, ok, place)
 		}
 	}

@@ -5,12 +5,10 @@ import (
 	"slices"
 )
 
-// MountsAs reports whether a claim that satisfies v is also mounted as v asks, given its
+// mountsAs reports whether a claim that satisfies v is also mounted as v asks, given its
 // volume and its attachment. New mount options of the volume itself don't count against a
 // claim that has none of its own, so repeating a request never remounts anything.
-//
-// Hosts don't need this.
-func (c *Claim) MountsAs(v *VolumeRequest, spec *VolumeSpec, a *Attachment) bool {
+func (c *Claim) mountsAs(v *VolumeRequest, spec *VolumeSpec, a *Attachment) bool {
 	cannotWrite := spec.ReadOnly || c.Capability.AccessMode.ReaderOnly() || v.Capability.AccessMode.ReaderOnly()
 	// A claim from level 1 has no description of its pod, and its mount is none the worse.
 	samePublish := c.Publish.Equal(v.Publish) || c.Publish == nil && v.Publish.asksNothing()
@@ -24,21 +22,17 @@ func (r *RootAccess) equal(other *RootAccess) bool {
 	return unset(r) && unset(other) || reflect.DeepEqual(r, other)
 }
 
-// SameClaims reports whether two holds keep the same claims. The other may be nil.
-//
-// Hosts don't need this.
-func (h *Hold) SameClaims(other *Hold) bool {
+// sameClaims reports whether two holds keep the same claims. The other may be nil.
+func (h *Hold) sameClaims(other *Hold) bool {
 	return other != nil && slices.EqualFunc(h.Claims, other.Claims, func(a, b Claim) bool {
 		return a.Name == b.Name && a.Source() == b.Source() && a.Capability == b.Capability && a.ReadOnly == b.ReadOnly &&
 			a.Root.equal(b.Root) && a.Publish.Equal(b.Publish)
 	}) && slices.EqualFunc(h.Attachments, other.Attachments, func(a, b Attachment) bool { return a.Mount.Equal(b.Mount) })
 }
 
-// Stored returns a deep copy for [Hold.Update]. Of the templates it keeps only the inline
+// stored returns a deep copy for [Hold.Update]. Of the templates it keeps only the inline
 // ones, since all other volumes exist by then.
-//
-// Hosts don't need this.
-func (r *Request) Stored() Request {
+func (r *Request) stored() Request {
 	stored := *r
 	stored.Volumes, stored.IfVersion = slices.Clone(r.Volumes), nil
 	for i := range stored.Volumes {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -100,7 +101,7 @@ func (c *Client) noteReport(s *session, command structs.Command) {
 func (c *Client) checkCluster(answer pong) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if answer.Cluster.Continues(answer.Epoch, c.home.Cluster, c.home.Epoch) {
+	if structs.Internal(private.Access{}).Continues(answer.Cluster, answer.Epoch, c.home.Cluster, c.home.Epoch) {
 		return nil
 	}
 	return structs.Errorf(structs.ErrDenied, "it leads another cluster (%s) than the node's (%s)", answer.Cluster, c.home.Cluster)

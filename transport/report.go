@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/internal/retry"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -21,7 +22,7 @@ func (s *Server) dropControllers(node *structs.NodeReport) (changed bool) {
 	for i := 0; i < len(node.Plugins) && !s.mayControl(node.ID); i++ {
 		plugin := &node.Plugins[i]
 		before := plugin.Features
-		if plugin.Features = before.WithoutController(); before.Has(structs.FeatureNodeLocal) {
+		if plugin.Features = structs.Internal(private.Access{}).WithoutController(before); before.Has(structs.FeatureNodeLocal) {
 			*plugin = structs.PluginReport{ID: plugin.ID, Message: "the plugin is node-local, and the node isn't among the controller nodes"}
 		}
 		changed = changed || plugin.Features != before

@@ -1,5 +1,5 @@
-// Package placed turns the outcome of a batch of one into the results of a single
-// placement, so that the placer, the cluster and the client all fail alike.
+// Package placed describes what became of a request, for the packages around the placer. With
+// [Result], the placer, the cluster and the client all fail alike.
 package placed
 
 import (

@@ -8,6 +8,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -70,7 +71,7 @@ func (q *capacityQuery) poll(c *Core, deadline time.Time, done func()) {
 			report.AsOf = askedAt
 			report.Room.Bytes, report.Room.Total = roomOf(reply)
 		}
-		report.Nodes = c.state.NodesLacking(report.Room, q.nodes)
+		report.Nodes = c.state.Internal(private.Access{}).NodesLacking(report.Room, q.nodes)
 		if reply.Outcome != Done || len(report.Nodes) == 0 {
 			done()
 			return

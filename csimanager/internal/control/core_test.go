@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -100,7 +101,7 @@ func TestReservationEndsWithTheFirstQuestionAfterTheCreation(t *testing.T) {
 	r.answer(OpCreate, Reply{Outcome: Done, ExternalID: "made"})
 	for _, want := range []int64{40, 0} {
 		r.answer(OpCapacity, free)
-		if _, reserved := r.store.Snapshot().Volume(key).Reservation(); reserved != want {
+		if _, reserved := structs.Internal(private.Access{}).Reservation(r.store.Snapshot().Volume(key)); reserved != want {
 			t.Fatalf("%d bytes are reserved, want %d", reserved, want)
 		}
 		r.pass(time.Minute)

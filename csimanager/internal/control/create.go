@@ -8,6 +8,7 @@ import (
 
 	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -69,7 +70,7 @@ func (v createVolume) plan(c *Core, to route) (structs.Command, bool) {
 	case to.wait != "" && v.Status.State == structs.VolumePending:
 		return nil, false // A volume may well be registered before its plugin starts.
 	case v.deleting():
-	case v.LacksContent():
+	case structs.Internal(private.Access{}).LacksContent(v.Volume):
 		return c.refuse(v, "the plugin has made a disk that may be empty, since it named no content source; delete the volume")
 	case len(v.Spec.MutableParameters) > 0 && !to.features.Has(structs.FeatureModify):
 		return c.requireFeatures(v, to, structs.FeatureModify, "take mutable parameters or an attributes class")
@@ -92,7 +93,7 @@ func (v createVolume) intent(c *Core) structs.Command {
 func (v createVolume) call(c *Core) *Call {
 	call := &Call{
 		Name: v.Status.CreateName, Secrets: v.Spec.Secrets, Capabilities: v.Spec.Capabilities, Mount: v.Spec.Mount,
-		Parameters: v.CreateParameters(), Capacity: v.Spec.Capacity, Source: v.Status.Source, MutableParameters: v.Spec.MutableParameters,
+		Parameters: structs.Internal(private.Access{}).CreateParameters(v.Volume), Capacity: v.Spec.Capacity, Source: v.Status.Source, MutableParameters: v.Spec.MutableParameters,
 		Topologies: v.Status.Topologies, Preferred: v.Spec.PreferredTopologies,
 	}
 	if creation := v.Status.Creation; creation != nil && len(creation.Offered) > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -124,7 +125,7 @@ func (r *router) search(plugin structs.Plugin) route {
 			}
 		}
 	}
-	if node := r.state.UnhealthyController(plugin.ID); node != nil {
+	if node := r.state.Internal(private.Access{}).UnhealthyController(plugin.ID); node != nil {
 		return route{wait: waitForUnhealthy(node.ID, node.Plugin(plugin.ID))}
 	}
 	return route{wait: waitForController}

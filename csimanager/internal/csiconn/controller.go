@@ -9,6 +9,7 @@ import (
 	"github.com/container-storage-interface/spec/lib/go/csi"
 
 	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -39,7 +40,7 @@ func (c *Conn) Control(ctx context.Context, info Info, call *control.Call, secre
 		return control.Reply{Outcome: OutcomeOf(err), Message: safe(err.Error()), Refused: isRefusal(err)}
 	}
 	for i, s := range reply.Symptoms {
-		reply.Symptoms[i] = structs.Symptom{Kind: s.Kind, Message: safe(s.Message)}.Printable()
+		reply.Symptoms[i] = structs.Internal(private.Access{}).PrintableSymptom(structs.Symptom{Kind: s.Kind, Message: safe(s.Message)})
 	}
 	reply.Outcome = cmp.Or(reply.Outcome, control.Done)
 	return storable(reply)

@@ -2,6 +2,7 @@ package mounter
 
 import (
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -24,7 +25,7 @@ func (m *Mounter) Home() Home { return m.self.Home }
 // Foreign reports whether a view is from another cluster than the node's. Acting on it
 // would stop every workload, or mount a disk that the node's own cluster has given away.
 func (m *Mounter) Foreign(view *structs.NodeView) bool {
-	return !view.Cluster.Continues(view.Epoch, m.self.Home.Cluster, m.self.Home.Epoch)
+	return !structs.Internal(private.Access{}).Continues(view.Cluster, view.Epoch, m.self.Home.Cluster, m.self.Home.Epoch)
 }
 
 // agentID returns the ID for commands, which is empty until the servers can read one.

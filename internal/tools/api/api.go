@@ -27,8 +27,11 @@ type lister struct {
 	lines []string
 }
 
+// add leaves out what takes a private.Access, since no host can call it.
 func (l *lister) add(format string, args ...any) {
-	l.lines = append(l.lines, l.pkg.Name()+": "+fmt.Sprintf(format, args...))
+	if line := fmt.Sprintf(format, args...); !strings.Contains(line, "(private.Access") {
+		l.lines = append(l.lines, l.pkg.Name()+": "+line)
+	}
 }
 
 func (l *lister) object(object types.Object) {

@@ -3,6 +3,7 @@ package admin
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -76,7 +77,9 @@ func newSnapshotGroup() *cobra.Command {
 					return nil, fmt.Errorf("volume %s doesn't exist, or isn't ready; `volclaim volume list` shows which are", key)
 				}
 			}
-			return registerSnapshot(spec.Normalized()), nil
+			slices.Sort(spec.Volumes)
+			spec.Volumes = slices.Compact(spec.Volumes)
+			return registerSnapshot(spec), nil
 		})
 	cmd.Args = cobra.MinimumNArgs(1)
 	cmd.Flags().StringVar(&job, "job", "", "take all volumes that the `job` or Kubernetes workload claims")
