@@ -48,9 +48,17 @@ func (s attachedSet) with(a attachmentFacts) attachedSet {
 	return s
 }
 
+// without summarises a short list anew. To do that for a long one would make the release of all
+// its volumes quadratic, and its filter is nearly full anyway. A stale bit only costs a search.
 func (s attachedSet) without(volume Generation) attachedSet {
-	next := attachedSet{list: s.list.without(volume)}
-	for a := range next.all {
+	if s.list = s.list.without(volume); s.list.parts != nil {
+		if s.shared.volume == volume {
+			s.shared = attachmentFacts{}
+		}
+		return s
+	}
+	next := attachedSet{list: s.list}
+	for _, a := range s.list.items {
 		next.summarise(a)
 	}
 	return next
@@ -63,63 +71,97 @@ func (s *attachedSet) summarise(a attachmentFacts) {
 	}
 }
 
-func (s *attachedSet) all(yield func(attachmentFacts) bool) {
-	for _, chunk := range s.list {
-		for _, a := range chunk {
-			if !yield(a) {
-				return
-			}
-		}
-	}
+func (s *attachedSet) all(yield func(attachmentFacts) bool) { s.list.each(yield) }
+
+// attachedList is an immutable B-tree, sorted by volume, so that a change copies little even on a
+// node with thousands of attachments. A usual node's is one slice. A part that shrinks isn't merged
+// with its neighbour, and goes when it is empty.
+type attachedList struct {
+	items []attachmentFacts
+	// parts is set instead of items in a long list. It has two or more, and none is empty.
+	parts *[]attachedList
 }
 
-// attachedList is immutable, and sorted by volume. It is cut into chunks, none of them
-// empty, so that a change copies little even on a node with thousands of attachments.
-type attachedList [][]attachmentFacts
-
+// maxChunk bounds the items or parts of one list.
 const maxChunk = 32
 
-// locate returns the chunk and the position in it where the volume is, or belongs. The
-// list must not be empty.
-func (s attachedList) locate(volume Generation) (chunk, at int) {
-	chunk = sort.Search(len(s)-1, func(i int) bool { return s[i+1][0].volume > volume })
-	items := s[chunk]
-	return chunk, sort.Search(len(items), func(i int) bool { return items[i].volume >= volume })
+func (s attachedList) each(yield func(attachmentFacts) bool) bool {
+	if s.parts != nil {
+		return !slices.ContainsFunc(*s.parts, func(part attachedList) bool { return !part.each(yield) })
+	}
+	return !slices.ContainsFunc(s.items, func(a attachmentFacts) bool { return !yield(a) })
+}
+
+func (s attachedList) lowest() Generation {
+	for s.parts != nil {
+		s = (*s.parts)[0]
+	}
+	return s.items[0].volume
+}
+
+// partFor returns the position of the part in which the volume is, or belongs.
+func (s attachedList) partFor(volume Generation) int {
+	parts := *s.parts
+	return sort.Search(len(parts)-1, func(i int) bool { return parts[i+1].lowest() > volume })
+}
+
+// locate is partFor for a list of items.
+func (s attachedList) locate(volume Generation) (at int, found bool) {
+	at = sort.Search(len(s.items), func(i int) bool { return s.items[i].volume >= volume })
+	return at, at < len(s.items) && s.items[at].volume == volume
 }
 
 func (s attachedList) find(volume Generation) *attachmentFacts {
-	if len(s) == 0 {
-		return nil
+	for s.parts != nil {
+		s = (*s.parts)[s.partFor(volume)]
 	}
-	if chunk, at := s.locate(volume); at < len(s[chunk]) && s[chunk][at].volume == volume {
-		return &s[chunk][at]
+	if at, found := s.locate(volume); found {
+		return &s.items[at]
 	}
 	return nil
 }
 
 func (s attachedList) with(a attachmentFacts) attachedList {
-	if len(s) == 0 {
-		return attachedList{{a}}
+	left, right, split := s.insert(a)
+	if split {
+		return attachedList{parts: &[]attachedList{left, right}}
 	}
-	chunk, at := s.locate(a.volume)
-	items := slices.Concat(s[chunk][:at], []attachmentFacts{a}, s[chunk][at:])
-	if len(items) > maxChunk {
-		return s.replace(chunk, items[:maxChunk/2], items[maxChunk/2:])
+	return left
+}
+
+// insert returns the list with a in it, as two halves if it has become too long.
+func (s attachedList) insert(a attachmentFacts) (left, right attachedList, split bool) {
+	if s.parts == nil {
+		at, _ := s.locate(a.volume)
+		items := slices.Concat(s.items[:at], []attachmentFacts{a}, s.items[at:])
+		if len(items) > maxChunk {
+			return attachedList{items: items[:maxChunk/2]}, attachedList{items: items[maxChunk/2:]}, true
+		}
+		return attachedList{items: items}, attachedList{}, false
 	}
-	return s.replace(chunk, items)
+	at, parts := s.partFor(a.volume), slices.Clone(*s.parts)
+	if parts[at], right, split = parts[at].insert(a); split {
+		parts = slices.Insert(parts, at+1, right)
+	}
+	if len(parts) > maxChunk {
+		return attachedList{parts: new(parts[:maxChunk/2])}, attachedList{parts: new(parts[maxChunk/2:])}, true
+	}
+	return attachedList{parts: &parts}, attachedList{}, false
 }
 
 func (s attachedList) without(volume Generation) attachedList {
-	if s.find(volume) == nil {
+	if s.parts == nil {
+		if at, found := s.locate(volume); found {
+			s.items = slices.Concat(s.items[:at], s.items[at+1:])
+		}
 		return s
 	}
-	chunk, at := s.locate(volume)
-	if len(s[chunk]) == 1 {
-		return s.replace(chunk)
+	at, parts := s.partFor(volume), slices.Clone(*s.parts)
+	if parts[at] = parts[at].without(volume); parts[at].parts == nil && len(parts[at].items) == 0 {
+		parts = slices.Delete(parts, at, at+1)
 	}
-	return s.replace(chunk, slices.Concat(s[chunk][:at], s[chunk][at+1:]))
-}
-
-func (s attachedList) replace(chunk int, chunks ...[]attachmentFacts) attachedList {
-	return slices.Concat(s[:chunk], chunks, s[chunk+1:])
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	return attachedList{parts: &parts}
 }
