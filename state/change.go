@@ -222,8 +222,8 @@ func (t *txn) rotateWhileDeleting(old *structs.Volume, spec structs.VolumeSpec) 
 
 // passOnSecrets gives a volume's new secrets to its detaches that are yet to be repeated.
 func (t *txn) passOnSecrets(v *structs.Volume) {
-	for repeat := range t.Sweeps() {
-		if repeat.Volume == v.Key() && repeat.Plugin == v.Spec.Plugin && repeat.ExternalID == v.Status.ExternalID {
+	for repeat := range t.sweepsOfVolume(v.Key()) {
+		if repeat.Plugin == v.Spec.Plugin && repeat.ExternalID == v.Status.ExternalID {
 			t.putSweep(changed(repeat, func(a *structs.Attachment) { a.Secrets, a.Failure = v.Spec.Secrets, nil }))
 		}
 	}

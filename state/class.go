@@ -24,14 +24,20 @@ func (t *txn) classFor(spec *structs.VolumeSpec) *structs.Class {
 	return t.defaultClass()
 }
 
-func (t *txn) defaultClass() *structs.Class {
-	for class := range t.Classes() {
-		if class.Default {
-			return class
-		}
+// byDefault has the default classes, by kind and plugin.
+const byDefault = "default"
+
+func defaultClassKey(c *structs.Class) key {
+	switch {
+	case !c.Default:
+		return nil
+	case c.Kind == "":
+		return keyOf("", "") // Volumes have one default for all plugins.
 	}
-	return nil
+	return keyOf(string(c.Kind), string(c.Plugin))
 }
+
+func (t *txn) defaultClass() *structs.Class { return classes.firstWith(t.tx, byDefault, keyOf("", "")) }
 
 // applyClass keeps the class with the volume, so that a later change to the class, or
 // its removal, can't alter a volume that exists.

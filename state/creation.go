@@ -93,9 +93,8 @@ func (t *txn) directorySharer(v *structs.Volume) *structs.Volume {
 	if !t.completesCreations() || v.Status.State == structs.VolumeDeleting || !v.MayShareDirectory() {
 		return nil
 	}
-	for other := range t.VolumesOfPlugin(v.Spec.Plugin) {
-		if other.Key() != v.Key() && other.Status.State != structs.VolumeDeleting && localNodeOf(other) == localNodeOf(v) &&
-			maps.Equal(other.Spec.Parameters, v.Spec.Parameters) && other.MayShareDirectory() {
+	for other := range t.volumesIn(madeFromTemplateOf(v)) {
+		if other.Key() != v.Key() && maps.Equal(other.Spec.Parameters, v.Spec.Parameters) {
 			return other
 		}
 	}

@@ -23,6 +23,7 @@ type derived struct {
 	reservations         tree[reservationEntry]
 	namespaces           tree[namespaceEntry]
 	failing              tree[failingEntry]
+	special              tree[specialEntry]
 	ranking              ranking
 	holdIndexes
 }
@@ -88,6 +89,7 @@ func newDerived() derived {
 		reservations:         newTree(reservationLess),
 		namespaces:           newTree(namespaceLess),
 		failing:              newTree(func(a, b failingEntry) bool { return a.position < b.position }),
+		special:              newTree(specialLess),
 		ranking:              newRanking(),
 		holdIndexes:          newHoldIndexes(),
 	}
@@ -124,6 +126,8 @@ func (d *derived) difference(other *derived) string {
 		return "usage of namespaces"
 	case !equalTrees(d.failing, other.failing, identical):
 		return "failing rows"
+	case !equalTrees(d.special, other.special, identical):
+		return "lists of special rows"
 	case !d.ranking.equal(&other.ranking):
 		return "ranking of nodes"
 	case !d.sameHolds(&other.holdIndexes):
@@ -150,6 +154,7 @@ func (p volumeNodePair) claimEntry(c *structs.Claim) claimEntry {
 
 func (t *txn) indexVolume(old, next *structs.Volume) {
 	t.indexDiskOf(old, next)
+	t.indexSpecialVolume(old, next)
 	t.indexQuotaUsage(old, next)
 	indexFailing(t, old, next, volumeIfFailing)
 	if old != nil && old.Spec.Match != nil && old.Spec.Binding == structs.BindOnFirstUse && old.Status.State == structs.VolumePending &&
@@ -169,11 +174,13 @@ func (t *txn) indexClaim(p volumeNodePair, old, next *structs.Claim) {
 	}
 	t.foreseeClaim(p, old, next)
 	indexFailing(t, old, next, claimIfFailing)
+	t.indexSpecialClaim(p, old, next)
 }
 
 func (t *txn) indexAttachment(p volumeNodePair, old, next *structs.Attachment) {
 	t.foreseeAttachment(p, next)
 	indexFailing(t, old, next, attachmentIfFailing)
+	t.indexSpecialAttachment(p, old, next)
 	if next != nil && next.State != structs.AttachmentAttached {
 		editTree(&t.unsettledAttachments, t.txnID).Set(next)
 	} else if old != nil && old.State != structs.AttachmentAttached {

@@ -79,12 +79,13 @@ func (t *txn) registerDisk(spec structs.DiskSpec) error {
 
 // inheritState keeps a new ID for old storage from making it look empty.
 func (s *Snapshot) inheritState(d *structs.Disk) error {
-	for v := range s.volumesOnDisk(storageKey(&d.Spec.Volume)) {
+	storage := storageKey(&d.Spec.Volume)
+	for _, v := range s.twinsIn(storage, twinsMadeOrDeleting(storage)) {
 		if v.Status.State == structs.VolumeDeleting {
 			return structs.Errorf(structs.ErrInUse, "disk %s is the storage of volume %s, which is being deleted", d.Spec.ID, v.Key())
 		}
 	}
-	for twin := range disks.scan(s.tx, byDisk, storageKey(&d.Spec.Volume)) {
+	for _, twin := range s.disksAlike(storage, d.Spec.Volume.Context) {
 		if twin.State == structs.DiskReleased && holdsDataOf(d, &twin.Spec.Volume, twin.Spec.Volume.Context) {
 			d.State, d.Volume, d.Request = structs.DiskReleased, twin.Volume, twin.Request
 		}
@@ -124,7 +125,7 @@ func checkReservation(d *structs.Disk, v *structs.Volume) error {
 // volumeOn returns the volume that uses a disk's storage without being bound to a
 // registered disk, as one does that was registered or created before the disk was.
 func (s *Snapshot) volumeOn(d *structs.Disk) *structs.Volume {
-	for v := range s.volumesOnDisk(storageKey(&d.Spec.Volume)) {
+	for _, v := range s.volumesAlike(&d.Spec.Volume) {
 		if v.Status.Disk == "" && s.mayAdopt(v, d) {
 			return v
 		}
@@ -136,7 +137,7 @@ func (s *Snapshot) volumeOn(d *structs.Disk) *structs.Volume {
 // it names, which could otherwise go to another volume with the data on it.
 func (t *txn) adoptDisk(v *structs.Volume) error {
 	var found *structs.Disk
-	for d := range disks.scan(t.tx, byDisk, diskKey(v)) {
+	for _, d := range t.disksAlike(diskKey(v), v.Status.Context) {
 		if d.State != structs.DiskBound && t.mayAdopt(v, d) && (found == nil || d.Spec.ReservedFor == v.Key()) {
 			found = d
 		}
@@ -178,9 +179,11 @@ func (s *Snapshot) otherDiskOn(v *structs.Volume) *structs.Disk {
 
 // checkNotRegistered refuses a disk that a plugin gives out as new, and that is an operator's.
 func (s *Snapshot) checkNotRegistered(v *structs.Volume) error {
-	if d := s.otherDiskOn(v); d != nil && sameContext(v.Status.Context, d.Spec.Volume.Context) {
-		return structs.Errorf(structs.ErrConflict, "volume %s is the same disk as disk %s: both are %q of plugin %q",
-			v.Key(), d.Spec.ID, v.Status.ExternalID, v.Spec.Plugin)
+	for _, d := range s.disksAlike(diskKey(v), v.Status.Context) {
+		if d.Spec.ID != v.Status.Disk && sameContext(v.Status.Context, d.Spec.Volume.Context) {
+			return structs.Errorf(structs.ErrConflict, "volume %s is the same disk as disk %s: both are %q of plugin %q",
+				v.Key(), d.Spec.ID, v.Status.ExternalID, v.Spec.Plugin)
+		}
 	}
 	return nil
 }
@@ -215,7 +218,11 @@ func (t *txn) releaseDisks(v *structs.Volume) {
 	if v.Status.ExternalID == "" {
 		return
 	}
-	for d := range disks.scan(t.tx, byDisk, diskKey(v)) {
+	affected := t.disksAlike(diskKey(v), v.Status.Context)
+	if own := t.Disk(v.Status.Disk); own != nil && !slices.Contains(affected, own) {
+		affected = append(affected, own)
+	}
+	for _, d := range affected {
 		own := d.Spec.ID == v.Status.Disk
 		switch {
 		case own && v.Status.State == structs.VolumeDeleting:

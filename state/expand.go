@@ -78,10 +78,8 @@ func (t *txn) finishNodeExpand(c *structs.FinishNodeExpand) {
 		return
 	}
 	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.ExpandBytes, a.Failure = 0, nil }))
-	for other := range t.AttachmentsOfVolume(a.Volume) {
-		if other.ExpandBytes > 0 {
-			return
-		}
+	if t.anyIn(expandingAttachmentsOf(p.volume)) {
+		return
 	}
 	t.putVolumeQuietly(changed(p.volume, func(v *structs.Volume) { v.Status.NodeExpandBytes = 0 }))
 	t.emit(attachmentEvent(structs.EventExpanded, a))

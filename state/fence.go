@@ -106,7 +106,7 @@ func (t *txn) markRestored(c *structs.MarkRestored) error {
 	t.epoch, t.generation = c.Epoch, max(t.generation, structs.Generation(c.Epoch))
 	t.distrustFreeDisks()
 	// What an audit found before the backup may no longer be so.
-	t.dropRepeatDetaches(func(repeat *structs.Attachment) bool { return repeat.Mend != "" })
+	t.dropSweeps(t.Sweeps(), isMend)
 	// A node that was fenced at the time of the backup may have rejoined since.
 	for node := range nodes.all(t.tx) {
 		t.putNode(node, changed(node, func(n *structs.Node) { n.Awaited, n.Challenge = true, t.nextGeneration() }))

@@ -74,10 +74,8 @@ func (s *Snapshot) checkAdoptable(v *structs.Volume, id structs.NodeID) error {
 // checkNoLateDetach keeps a mount from becoming foreign while an earlier detach may still take its
 // disk away. Only a mount of the product's own would be mended afterwards.
 func (s *Snapshot) checkNoLateDetach(v *structs.Volume, node *structs.Node) error {
-	for repeat := range s.Sweeps() {
-		if repeat.Plugin == v.Spec.Plugin && repeat.ExternalID == v.Status.ExternalID && repeat.CSINode == csiNodeOf(node, repeat.Plugin) {
-			return detachPendingError(v, node)
-		}
+	if firstOf(s.sweepsOnMachine(v.Spec.Plugin, v.Status.ExternalID, csiNodeOf(node, v.Spec.Plugin))) != nil {
+		return detachPendingError(v, node)
 	}
 	return nil
 }
@@ -106,16 +104,14 @@ func (t *txn) markForeign(p volumeNodePair) {
 
 // endIfForeignAndIdle stands in for the detach of a marked attachment.
 func (t *txn) endIfForeignAndIdle(p volumeNodePair) {
-	if a := t.Attachment(p.key()); a.Foreign != 0 && a.Staging == 0 && !slices.ContainsFunc(t.claimsAt(p, 0), isForeign) {
+	if a := t.Attachment(p.key()); a.Foreign != 0 && a.Staging == 0 && !t.anyIn(foreignClaimsAt(p)) {
 		t.endAttachment(p, a)
 	}
 }
 
 // cancelRepeatDetaches keeps the leftovers of earlier attachments from cutting a foreign mount off.
 func (t *txn) cancelRepeatDetaches(a *structs.Attachment) {
-	t.dropRepeatDetaches(func(repeat *structs.Attachment) bool {
-		return repeat.Plugin == a.Plugin && repeat.ExternalID == a.ExternalID && repeat.CSINode == a.CSINode
-	})
+	t.dropSweeps(t.sweepsOnMachine(a.Plugin, a.ExternalID, a.CSINode), nil)
 }
 
 // claimsNamed returns the claims, if they are all that their owner has and the sender may speak for them.
@@ -192,7 +188,7 @@ func (t *txn) finishAdopt(cmd *structs.FinishAdopt) error {
 			t.putClaim(p, c, adopted)
 			t.emit(claimEvent(structs.EventAdopted, c))
 		}
-		if slices.Contains(cmd.Alone, a.Foreign) && !slices.ContainsFunc(t.claimsAt(p, 0), isForeign) {
+		if slices.Contains(cmd.Alone, a.Foreign) && !t.anyIn(foreignClaimsAt(p)) {
 			next.Foreign = 0
 		}
 		t.putAttachment(p, a, next)

@@ -30,7 +30,7 @@ func (t *txn) dropClaimOrAttachment(c *structs.Claim) {
 func (t *txn) forgetAttachment(cmd *structs.ForgetAttachment) error {
 	k := cmd.Attachment
 	k.Volume.Namespace = k.Volume.Namespace.OrDefault()
-	a, hadRepeat := t.Attachment(k), t.dropRepeatDetaches(func(a *structs.Attachment) bool { return a.Key() == k })
+	a, hadRepeat := t.Attachment(k), t.dropSweeps(t.sweepsAt(k), nil)
 	if a == nil && !hadRepeat {
 		return structs.Errorf(structs.ErrNotFound, "volume %s has no attachment on node %q", k.Volume, k.Node)
 	}
@@ -47,7 +47,7 @@ func (t *txn) forgetVolume(cmd *structs.ForgetVolume) error {
 		return err
 	}
 	t.emit(structs.Event{Kind: structs.EventForgotten, Volume: v.Key()})
-	if len(t.secondNames(t.firstName(v))) > 0 {
+	if t.hasSecondNames(t.firstName(v)) {
 		// The claims under the share's other names stay, and so does what they need.
 		for _, c := range slices.Collect(t.claimsByName(v)) {
 			t.dropClaimOrAttachment(c)
@@ -58,7 +58,7 @@ func (t *txn) forgetVolume(cmd *structs.ForgetVolume) error {
 	for a := range t.AttachmentsOfVolume(v.Key()) {
 		t.dropWithClaims(a)
 	}
-	t.dropRepeatDetaches(func(a *structs.Attachment) bool { return a.Volume == v.Key() })
+	t.dropSweeps(t.sweepsOfVolume(v.Key()), nil)
 	t.dropVolume(v)
 	return nil
 }
@@ -80,15 +80,5 @@ func (t *txn) dropWithClaims(a *structs.Attachment) {
 	}
 	t.dropAttachment(p, a)
 	// Without its attachment, a sweep that was to attach again would detach.
-	t.dropRepeatDetaches(func(repeat *structs.Attachment) bool { return repeat.Mend != "" && repeat.Key() == a.Key() })
-}
-
-func (t *txn) dropRepeatDetaches(matches func(*structs.Attachment) bool) (found bool) {
-	for repeat := range t.Sweeps() {
-		if matches(repeat) {
-			t.dropSweep(repeat)
-			found = true
-		}
-	}
-	return found
+	t.dropSweeps(t.sweepsAt(a.Key()), isMend)
 }

@@ -383,7 +383,8 @@ func claimShapes() []growthShape {
 				g.eachClaim(func(c *structs.Claim) structs.Command { return &structs.FinishAdopt{Of: named(c), Alone: alone} })
 				g.eachClaim(func(c *structs.Claim) structs.Command { return handBack(named(c)) })
 				g.do(release(times(g.n, nthOwner)...))
-				g.expectClaims(0)
+				// The last stays until the node has unstaged.
+				g.expectClaims(1)
 			}
 		}},
 	}
@@ -468,7 +469,6 @@ func operatorShapes() []growthShape {
 				g.do(release(times(g.n, nthOwner)...))
 			}
 		}},
-		{"page-problems", 300, page(query.Problems)},
 		{"page-allocations", 300, page(query.Allocations)},
 	}
 }

@@ -75,16 +75,16 @@ func (s *Snapshot) Events(after structs.Index) ([]structs.Event, error) {
 
 // eventsSince is [Snapshot.Events] for a rule. A batch adds its events to the history only at its end,
 // and replicas cut the log into different batches, so this counts those that are still to be added.
-func (t *txn) eventsSince(after structs.Index) (events []structs.Event, complete bool) {
+func (t *txn) eventsSince(after structs.Index) (committed, pending []structs.Event, complete bool) {
 	// This is the last event that adding them would drop.
 	dropped := len(t.events) + len(t.newEvents) - eventsKept - 1
 	switch {
 	case after < t.eventsAfter,
 		dropped >= len(t.events) && after < t.newEvents[dropped-len(t.events)].Index,
 		dropped >= 0 && dropped < len(t.events) && after < t.events[dropped].Index:
-		return nil, false
+		return nil, nil, false
 	}
-	return slices.Concat(eventsAfter(t.events, after), eventsAfter(t.newEvents, after)), true
+	return eventsAfter(t.events, after), eventsAfter(t.newEvents, after), true
 }
 
 func eventsAfter(events []structs.Event, after structs.Index) []structs.Event {

@@ -136,7 +136,7 @@ func (s *Snapshot) volumeProblem(v *structs.Volume) string {
 	switch {
 	case !oneOf(status.State, structs.VolumePending, structs.VolumeCreating, structs.VolumeReady, structs.VolumeDeleting):
 		return "is in an unknown state"
-	case status.Validation != structs.ValidationRejected && slices.ContainsFunc(s.Twins(v), func(twin *structs.Volume) bool {
+	case status.Validation != structs.ValidationRejected && s.hasSpecialRows() && slices.ContainsFunc(s.rivalsOf(v), func(twin *structs.Volume) bool {
 		return twin.Status.Validation != structs.ValidationRejected && sameShare(v, twin) && !namesOfOneShare(v, twin)
 	}):
 		return "is the same disk as another"

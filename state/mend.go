@@ -25,10 +25,8 @@ func (t *txn) beginSweep(cmd *structs.BeginSweep) error {
 	if err != nil {
 		return err
 	}
-	for other := range t.Sweeps() {
-		if other.Plugin == sweep.Plugin && other.ExternalID == sweep.ExternalID && other.CSINode == sweep.CSINode {
-			return nil
-		}
+	if firstOf(t.sweepsOnMachine(sweep.Plugin, sweep.ExternalID, sweep.CSINode)) != nil {
+		return nil
 	}
 	sweep.Generation, sweep.Since, sweep.Term = t.nextGeneration(), t.entry.Time, t.entry.Term
 	sweep.State, sweep.Mend = structs.AttachmentDetaching, cmd.Action
@@ -58,9 +56,8 @@ func (t *txn) checkMendable(p volumeNodePair, cmd *structs.BeginSweep) error {
 // changedSince reports whether the audit's evidence may be out of date. The rows can't tell: a
 // claim may have come since, and been forgotten with its mount in place.
 func (t *txn) changedSince(index structs.Index, p volumeNodePair) bool {
-	events, complete := t.eventsSince(index)
-	names := append(t.Twins(p.volume), p.volume)
-	return !complete || slices.ContainsFunc(events, func(e structs.Event) bool {
+	disk := diskKey(p.volume)
+	concerns := func(e structs.Event) bool {
 		switch e.Kind {
 		case structs.EventClaimed, structs.EventAttached:
 			if e.Node != p.node.ID {
@@ -70,8 +67,11 @@ func (t *txn) changedSince(index structs.Index, p volumeNodePair) bool {
 		default:
 			return false
 		}
-		return slices.ContainsFunc(names, func(v *structs.Volume) bool { return v.Key() == e.Volume })
-	})
+		v := t.Volume(e.Volume)
+		return hasDisk(v) && slices.Equal(diskKey(v), disk)
+	}
+	committed, pending, complete := t.eventsSince(index)
+	return !complete || slices.ContainsFunc(committed, concerns) || slices.ContainsFunc(pending, concerns)
 }
 
 func (s *Snapshot) sweepToAttach(p volumeNodePair, cmd *structs.BeginSweep) (*structs.Attachment, error) {
@@ -99,7 +99,7 @@ func (s *Snapshot) sweepToDetach(p volumeNodePair, cmd *structs.BeginSweep) (*st
 		}
 	}
 	switch {
-	case slices.ContainsFunc(s.NodeView(p.node.ID).Attachments, func(a *structs.Attachment) bool { return a.Foreign != 0 }):
+	case s.anyIn(foreignAttachmentsOn(p.node)):
 		return nil, structs.Errorf(structs.ErrConflict, "node %q has mounts that another system manages; adopt them first", p.node.ID)
 	case otherSystem && !cmd.NoOtherSystem:
 		return nil, structs.Errorf(structs.ErrConflict,

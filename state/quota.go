@@ -150,13 +150,12 @@ func (t *txn) followEasedQuotas() {
 		t.wake(QuotaTopic(ns))
 		t.wakeWork(change.OfQuota(ns))
 		var waiting []*structs.Volume
-		for v := range volumes.scan(t.tx, byUnsettled, append(key{0}, keyOf(string(ns))...)) {
+		for v := range t.volumesIn(awaitingDiskIn(ns)) {
 			if t.mayBind(v) {
 				waiting = append(waiting, v)
 				t.wake(VolumeOpenedTopic(v.Key()))
 			}
 		}
-		slices.SortFunc(waiting, func(a, b *structs.Volume) int { return cmp.Compare(a.Status.Generation, b.Status.Generation) })
 		for _, v := range waiting {
 			// A volume that can't have its own disk goes on waiting.
 			_ = t.bindVolumes([]structs.VolumeKey{v.Key()})

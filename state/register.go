@@ -91,7 +91,7 @@ func (s *Snapshot) markExisting(v *structs.Volume) {
 // checkOneDisk refuses a second volume for one disk, which would double its writers,
 // unless it is a second name in another namespace.
 func (s *Snapshot) checkOneDisk(v *structs.Volume) (err error) {
-	for _, twin := range s.Twins(v) {
+	for _, twin := range s.rivalsOf(v) {
 		if namesOfOneShare(v, twin) {
 			err = s.checkName(v, twin)
 		} else if sameShare(v, twin) {

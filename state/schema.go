@@ -48,7 +48,7 @@ const (
 	byDisk = "disk"
 	// byOwner finds the ephemeral volumes that end with an allocation.
 	byOwner = "owner"
-	// byClass has only the volumes that wait for their class to be registered.
+	// byClass has the snapshots that name a class, and only those volumes that wait for theirs to be registered.
 	byClass = "class"
 	// byAttributes has the volumes that name an attributes class.
 	byAttributes = "attributes"
@@ -180,9 +180,9 @@ func (t table[Row]) schema(id indexer[Row], others map[string]indexer[Row]) *mem
 func newDB() *memdb.MemDB {
 	schema := &memdb.DBSchema{Tables: map[string]*memdb.TableSchema{}}
 	for _, t := range []*memdb.TableSchema{
-		classes.schema(func(c *structs.Class) key { return keyOf(string(c.Kind), string(c.ID)) }, nil),
+		classes.schema(func(c *structs.Class) key { return keyOf(string(c.Kind), string(c.ID)) }, map[string]indexer[structs.Class]{byDefault: defaultClassKey}),
 		disks.schema(func(d *structs.Disk) key { return keyOf(string(d.Spec.ID)) }, map[string]indexer[structs.Disk]{
-			byDisk: func(d *structs.Disk) key { return storageKey(&d.Spec.Volume) }, byMeantFor: meantForKey,
+			byDisk: storageAndContextKey, byMeantFor: meantForKey,
 		}),
 		drivers.schema(func(d *structs.Driver) key { return keyOf(string(d.Plugin)) }, nil),
 		quotas.schema(func(q *structs.Quota) key { return keyOf(string(q.Namespace)) }, nil),
@@ -190,11 +190,11 @@ func newDB() *memdb.MemDB {
 		nodes.schema(func(n *structs.Node) key { return keyOf(string(n.ID)) }, nil),
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
 		volumeSnapshots.schema(func(s *structs.VolumeSnapshot) key { return volumeSnapshotKey(s.Key) },
-			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledVolumeSnapshotKey, bySource: snapshotOriginalKey, byDisk: snapshotDataKey}),
+			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledVolumeSnapshotKey, bySource: snapshotOriginalKey, byDisk: snapshotDataKey, byClass: snapshotClassKey}),
 		{Name: sharedTable, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: keyFunc(sharedTableKey)}}},
 		holds.schema(func(h *structs.Hold) key { return keyOf(string(h.Owner.ID)) }, nil),
 		conditions.schema(conditionKey, map[string]indexer[structs.Condition]{byObserver: observerKey}),
-		repeatDetaches.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) }, nil),
+		repeatDetaches.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) }, sweepIndexers()),
 	} {
 		schema.Tables[t.Name] = t
 	}

@@ -25,19 +25,21 @@ func (s *Snapshot) secondNames(v *structs.Volume) []*structs.Volume {
 	if !v.Status.Shared {
 		return nil
 	}
-	return slices.DeleteFunc(s.Twins(v), func(twin *structs.Volume) bool {
-		return twin.Status.SameAs == nil || *twin.Status.SameAs != v.Key()
-	})
+	return slices.Collect(s.volumesIn(secondNamesOf(v.Key())))
+}
+
+func (s *Snapshot) hasSecondNames(v *structs.Volume) bool {
+	return v.Status.Shared && s.anyIn(secondNamesOf(v.Key()))
 }
 
 // firstNameFor returns the key of the volume of which a new one is a second name, or nil.
 // The contexts must be equal, since the plugin gets the first's for both.
 func (s *Snapshot) firstNameFor(v *structs.Volume) *structs.VolumeKey {
-	if !s.sharesAcrossNamespaces() {
+	if !s.sharesAcrossNamespaces() || len(s.twoTwinsOf(v)) == 0 {
 		return nil
 	}
-	for _, twin := range s.Twins(v) {
-		if status := &twin.Status; maps.Equal(v.Status.Context, status.Context) && status.SameAs == nil &&
+	for _, twin := range s.twinsIn(diskKey(v), twinsByContext(diskKey(v), digestOf(v.Status.Context))) {
+		if status := &twin.Status; twin.Key() != v.Key() && maps.Equal(v.Status.Context, status.Context) && status.SameAs == nil &&
 			status.State == structs.VolumeReady && status.Validation != structs.ValidationRejected && mayShare(&v.Spec, &twin.Spec) {
 			return new(twin.Key())
 		}
@@ -96,8 +98,10 @@ func (s *Snapshot) asAdmitted(name *structs.Volume) *structs.Volume {
 	if len(v.Status.Topologies) == 0 {
 		v.Status.Topologies = first.Status.Topologies
 	}
-	for _, other := range append(s.secondNames(first), first) {
-		v.Spec.MaxWriters, v.Spec.MaxReaders = stricter(v.Spec.MaxWriters, other.Spec.MaxWriters), stricter(v.Spec.MaxReaders, other.Spec.MaxReaders)
+	for _, other := range [...]*structs.Volume{first, firstOf(s.volumesIn(writerLimitsOf(first.Key()))), firstOf(s.volumesIn(readerLimitsOf(first.Key())))} {
+		if other != nil {
+			v.Spec.MaxWriters, v.Spec.MaxReaders = stricter(v.Spec.MaxWriters, other.Spec.MaxWriters), stricter(v.Spec.MaxReaders, other.Spec.MaxReaders)
+		}
 	}
 	return v
 }
@@ -107,7 +111,11 @@ func (s *Snapshot) claimedByName(v *structs.Volume) bool { return firstOf(s.clai
 
 func (s *Snapshot) claimsByName(v *structs.Volume) iter.Seq[*structs.Claim] {
 	return func(yield func(*structs.Claim) bool) {
-		for c := range s.claimsFrom(s.firstName(v), false) {
+		if v.Status.SameAs != nil {
+			s.entriesIn(claimsUnder(v.Key()))(func(e specialEntry) bool { return yield(e.claim) })
+			return
+		}
+		for c := range s.claimsFrom(v, false) {
 			if c.Source() == v.Key() && !yield(c) {
 				return
 			}
@@ -226,11 +234,13 @@ func (t *txn) leaveShare(v *structs.Volume) {
 // shareProblem says which rule between the names of a share is broken, or returns "".
 func (s *Snapshot) shareProblem(v *structs.Volume) string {
 	switch first := s.firstName(v); {
-	case v.Status.Unnamed && (s.usageOf(v) == structs.Usage{} || len(s.secondNames(v)) == 0):
+	case v.Status.Unnamed && (s.usageOf(v) == structs.Usage{} || !s.hasSecondNames(v)):
 		return "outlives its name and the claims of its other names"
 	case v.Status.SameAs == nil:
 	case first == nil || first.Status.SameAs != nil || !first.Status.Shared || !slices.Equal(diskKey(first), diskKey(v)):
 		return "is a second name for what is no first name of its disk"
+	case !maps.Equal(first.Status.Context, v.Status.Context):
+		return "is a second name, with another context than the first"
 	case s.usageOf(v) != structs.Usage{}:
 		return "is a second name, and holds claims of its own"
 	case !s.usageOf(first).Valid(&v.Spec):

@@ -26,12 +26,14 @@ func (t *txn) snapshotClassFor(s *structs.VolumeSnapshot, plugin structs.PluginI
 }
 
 func (t *txn) defaultSnapshotClass(kind structs.ClassKind, plugin structs.PluginID) *structs.Class {
-	for class := range t.ClassesOfKind(kind) {
-		if class.Default && class.Plugin == plugin {
-			return class
-		}
+	return classes.firstWith(t.tx, byDefault, keyOf(string(kind), string(plugin)))
+}
+
+func snapshotClassKey(s *structs.VolumeSnapshot) key {
+	if s.Class == "" {
+		return nil
 	}
-	return nil
+	return keyOf(string(classKindOf(s)), string(s.Class))
 }
 
 func applySnapshotClass(s *structs.VolumeSnapshot, class *structs.Class) {
@@ -67,8 +69,7 @@ func classSecretsFor(s *structs.VolumeSnapshot, class *structs.Class) structs.Se
 }
 
 // registerSnapshotClass also starts the snapshots that wait for the class, and gives its new
-// secrets to those that have taken it. It reads all snapshots if the class has changed,
-// which is rare enough not to deserve an index.
+// secrets to those that have taken it.
 func (t *txn) registerSnapshotClass(class *structs.Class) {
 	old := t.ClassOfKind(class.Kind, class.ID)
 	if former := t.defaultSnapshotClass(class.Kind, class.Plugin); former != nil && class.Default && former.ID != class.ID {
@@ -78,9 +79,8 @@ func (t *txn) registerSnapshotClass(class *structs.Class) {
 	if old != nil && old.Plugin == class.Plugin && sameSecrets(old.Secrets, class.Secrets) {
 		return
 	}
-	for s := range t.VolumeSnapshots() {
+	for s := range volumeSnapshots.scan(t.tx, byClass, keyOf(string(class.Kind), string(class.ID))) {
 		switch {
-		case s.Class != class.ID || classKindOf(s) != class.Kind:
 		case s.State == structs.SnapshotPending:
 			t.resumeSnapshot(s)
 		case s.SecretOrigin != structs.SecretsFromSpec && s.Plugin == class.Plugin && hasSecrets(class.Secrets) && (old == nil || sameStorage(old, class)):

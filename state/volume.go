@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/structs"
@@ -86,10 +85,13 @@ func (t *txn) deleteVolume(c *structs.DeleteVolume) error {
 	if err != nil {
 		return err
 	}
-	// One name of a share can go without its disk.
-	twins := slices.DeleteFunc(t.Twins(v), func(twin *structs.Volume) bool { return !c.Destroy && namesOfOneShare(v, twin) })
-	if len(twins) > 0 && destroys(v, c.Destroy) {
-		return structs.Errorf(structs.ErrInUse, "volume %s has the same disk as volume %s", c.Volume, twins[0].Key())
+	if hasDisk(v) && destroys(v, c.Destroy) {
+		for twin := range t.volumesOnDisk(diskKey(v)) {
+			// One name of a share can go without its disk.
+			if twin.Key() != v.Key() && (c.Destroy || !namesOfOneShare(v, twin)) {
+				return structs.Errorf(structs.ErrInUse, "volume %s has the same disk as volume %s", c.Volume, twin.Key())
+			}
+		}
 	}
 	if d := t.otherDiskOn(v); d != nil && c.Destroy {
 		return structs.Errorf(structs.ErrInUse, "volume %s has the same storage as disk %s; deregister that first", c.Volume, d.Spec.ID)
@@ -113,7 +115,7 @@ func destroys(v *structs.Volume, destroy bool) bool {
 // endVolume ends an unclaimed volume. Repeating it retries a delete that failed for good.
 func (t *txn) endVolume(v *structs.Volume, destroy bool) {
 	switch {
-	case !destroys(v, destroy) || len(t.Twins(v)) > 0 || t.otherDiskOn(v) != nil || !destroy && t.directorySharer(v) != nil:
+	case !destroys(v, destroy) || len(t.twoTwinsOf(v)) > 0 || t.otherDiskOn(v) != nil || !destroy && t.directorySharer(v) != nil:
 		t.dropVolume(v)
 	case v.Status.State != structs.VolumeDeleting || v.Status.Failure != nil && v.Status.Failure.Final:
 		next := t.volumeInState(v, structs.VolumeDeleting)
@@ -127,7 +129,7 @@ func (t *txn) finishDelete(c *structs.FinishDelete) {
 	if v == nil || v.Status.State != structs.VolumeDeleting {
 		return
 	}
-	t.dropRepeatDetaches(func(a *structs.Attachment) bool { return a.Volume == v.Key() && a.ExternalID == v.Status.ExternalID })
+	t.dropSweeps(t.sweepsOfVolume(v.Key()), func(a *structs.Attachment) bool { return a.ExternalID == v.Status.ExternalID })
 	t.dropVolume(v)
 	t.emit(structs.Event{Kind: structs.EventDeleted, Volume: v.Key()})
 }
