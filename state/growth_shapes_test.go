@@ -3,6 +3,7 @@ package state_test
 import (
 	"slices"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/query"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -344,7 +345,7 @@ func claimShapes() []growthShape {
 			g.do(report("n1", diskPlugin()), register(writers(g.n, "data")))
 			g.each(func(i int) structs.Command { return reserve(nthOwner(i), "n1", "data") })
 			return func() {
-				victims, err := g.Snapshot().Victims(new(request("urgent", "n1", "data")), false, nil)
+				victims, err := g.Snapshot().Internal(private.Access{}).Victims(new(request("urgent", "n1", "data")), false, nil)
 				if err != nil {
 					g.tb.Fatal(err)
 				}
