@@ -100,6 +100,10 @@ func (w *twins) placeBatch(t *rapid.T) {
 			requests[i].Owner.Job = oneOf(t, "job", string(requests[i].Owner.ID), string(requests[i].Owner.ID), "web")
 		}
 	}
+	w.placeAsTheModel(t, requests)
+}
+
+func (w *twins) placeAsTheModel(t *rapid.T, requests []structs.Request) {
 	// A plan keeps places for requests whose volumes are being made, which the model
 	// doesn't know. So while some are, only a lone request may wait for them.
 	early := w.mayCreate() && rarely(t, "early")

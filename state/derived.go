@@ -26,6 +26,7 @@ type derived struct {
 	special              tree[specialEntry]
 	ranking              ranking
 	holdIndexes
+	segmentIndex
 }
 
 // usageEntry exists for each volume that is in use.
@@ -92,6 +93,7 @@ func newDerived() derived {
 		special:              newTree(specialLess),
 		ranking:              newRanking(),
 		holdIndexes:          newHoldIndexes(),
+		segmentIndex:         newSegmentIndex(),
 	}
 }
 
@@ -128,6 +130,8 @@ func (d *derived) difference(other *derived) string {
 		return "failing rows"
 	case !equalTrees(d.special, other.special, identical):
 		return "lists of special rows"
+	case !equalTrees(d.segments, other.segments, identical):
+		return "segments of topologies"
 	case !d.ranking.equal(&other.ranking):
 		return "ranking of nodes"
 	case !d.sameHolds(&other.holdIndexes):
@@ -205,6 +209,7 @@ func (t *txn) indexAllocation(node *structs.Node, old, next *structs.Allocation)
 
 func (t *txn) indexNode(old, next *structs.Node) {
 	var before, after *structs.NodeFacts
+	t.indexSegments(old, next)
 	if old != nil {
 		before = t.factsOf(old)
 		t.countPlugins(old, -1)
@@ -212,7 +217,7 @@ func (t *txn) indexNode(old, next *structs.Node) {
 		t.indexUnhealthy(old, false)
 	}
 	if next != nil {
-		after = before.WithNode(next)
+		after = t.factsFor(next, before)
 		t.countPlugins(next, 1)
 		t.indexCSINodes(next, true)
 		t.indexUnhealthy(next, true)

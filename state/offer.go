@@ -70,7 +70,7 @@ func (s *Snapshot) oldestLocation(plugin structs.PluginID) structs.Topology {
 
 // offer is a list of places that is being put together.
 type offer struct {
-	allowed interface{ First(structs.Topology) int }
+	allowed topologySet
 	places  []structs.Topology
 	seen    map[string]bool
 }

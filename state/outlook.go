@@ -201,6 +201,7 @@ func (d *derived) staysOn(volume, node structs.Generation) bool {
 // factsWithHolds show outlooks to admission. Package structs says what each method is for.
 type factsWithHolds interface {
 	structs.Facts
+	placeFacts
 	HasHolds() (others, own bool)
 	UsageLater(volume structs.Generation) *structs.Usage
 	AttachmentsLater(volume, node structs.Generation) (staying, held *structs.Attachment)

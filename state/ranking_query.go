@@ -23,10 +23,10 @@ func (s *Snapshot) candidates(admission *structs.Admission) (nodes []structs.Gen
 	}
 	inUse, named := admission.Exceptions()
 	scarce := s.scarceDisks(admission)
-	named = append(named, nodesNamedBy(scarce)...)
+	named = append(named, s.nodesNamedBy(scarce)...)
 	attachmentsHelp := false
 	readTree(s.ranking.kinds).Scan(func(k kindEntry) bool {
-		if scarce != nil && !kindReaches(k.sample.Node(), scarce) {
+		if scarce != nil && !s.kindReaches(k.sample.Node(), scarce) {
 			return true
 		}
 		verdict := admission.CheckKind(k.sample)

@@ -44,25 +44,24 @@ func (s *Snapshot) listFreeDisks(v *structs.Volume, limit int) (found []*structs
 }
 
 // nodesNamedBy returns the nodes that may reach one of the disks although their kind doesn't,
-// since a kind leaves out a node's name and the segments that hold it.
-func nodesNamedBy(disks []*structs.Disk) (named []structs.NodeID) {
+// since a kind leaves out a node's name and its rare segments.
+func (s *Snapshot) nodesNamedBy(disks []*structs.Disk) (named []structs.NodeID) {
 	for _, d := range disks {
 		named = append(named, d.Spec.Volume.Node)
 		for _, topology := range d.Spec.Volume.Topologies {
-			for _, value := range topology {
-				named = append(named, structs.NodeID(value))
-			}
+			named = append(named, s.rareNodesIn(d.Spec.Volume.Plugin, topology)...)
 		}
 	}
 	return named
 }
 
-// kindReaches reports whether the nodes of the sample's kind reach one of the disks, whatever their names.
-func kindReaches(sample *structs.Node, disks []*structs.Disk) bool {
+// kindReaches reports whether the nodes of the sample's kind may reach one of the disks
+// without their names and rare segments.
+func (s *Snapshot) kindReaches(sample *structs.Node, disks []*structs.Disk) bool {
 	nameless := &structs.Node{}
 	for _, report := range sample.Plugins {
 		report.Topology = maps.Clone(report.Topology)
-		maps.DeleteFunc(report.Topology, func(_, value string) bool { return value == string(sample.ID) })
+		maps.DeleteFunc(report.Topology, func(key, value string) bool { return s.isRare(report.ID, key, value) })
 		nameless.Plugins = append(nameless.Plugins, report)
 	}
 	return slices.ContainsFunc(disks, func(d *structs.Disk) bool { return inReach(&d.Spec.Volume, nameless) })

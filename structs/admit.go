@@ -47,9 +47,9 @@ type requestedVolume struct {
 	// Check reads these first fields for each node, so they lie together in memory.
 	generation Generation
 	comparablePart
-	// A node must be in one of topologies, if there are any, and in none of
-	// fullTopologies, where creating the volume has failed for lack of room.
-	topologies, fullTopologies []segments
+	places places
+	// A node must be in none of fullTopologies, where creating the volume has failed for lack of room.
+	fullTopologies []segments
 
 	key VolumeKey
 	VolumeFacts
@@ -138,7 +138,7 @@ func Admit(facts Facts, request *Request, options AdmitOptions) *Admission {
 	if a.onAllNodes.Fits() {
 		for i := range a.volumes {
 			d := &a.volumes[i]
-			d.prepare(a.volumes[:i])
+			d.prepare(facts, a.volumes[:i])
 			for j := range d.claims {
 				d.claims[j].Foreign = request.Adopt
 				a.agentLevel = max(a.agentLevel, d.claims[j].agentLevel(&d.attachment))
@@ -239,7 +239,7 @@ func (d *requestedVolume) addClaim(owner OwnerID, v *VolumeRequest) cause {
 }
 
 // prepare works out all that Check needs and the node doesn't change.
-func (d *requestedVolume) prepare(earlier []requestedVolume) {
+func (d *requestedVolume) prepare(facts Facts, earlier []requestedVolume) {
 	status := &d.Volume.Status
 	if d.inline = d.attachment.Inline; !d.inline {
 		d.attachment.Features = d.Plugin.Features & controllerFeatures
@@ -256,9 +256,7 @@ func (d *requestedVolume) prepare(earlier []requestedVolume) {
 	case d.Plugin.HealthyControllers == 0:
 		d.controller = controllerUnhealthy
 	}
-	for _, topology := range status.Topologies {
-		d.topologies = append(d.topologies, topology.segments())
-	}
+	d.places = placesOf(facts, status.Topologies)
 	if status.NodeLocal {
 		d.onlyNode = status.Node
 	}

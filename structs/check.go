@@ -1,7 +1,5 @@
 package structs
 
-import "slices"
-
 // Check judges one node. It allocates nothing unless it must choose a disk or count the
 // attach slots that holds keep there, and ignores [Request.Node].
 // A nil node is one that has not reported, and never fits.
@@ -60,7 +58,7 @@ func (a *Admission) checkPlugin(i int, node *NodeFacts, attached bool) cause {
 	switch {
 	case objection != fits:
 		return objection
-	case !p.reaches(d.topologies):
+	case len(d.places.list) > 0 && !p.reachesAll && !d.places.include(p.topology):
 		return outOfReach
 	case d.onlyNode != "" && d.onlyNode != node.node.ID:
 		return livesElsewhere
@@ -74,10 +72,6 @@ func (a *Admission) checkPlugin(i int, node *NodeFacts, attached bool) cause {
 		return attachLimit
 	}
 	return fits
-}
-
-func (p *pluginFacts) reaches(topologies []segments) bool {
-	return len(topologies) == 0 || p.reachesAll || slices.ContainsFunc(topologies, func(t segments) bool { return t.within(p.topology) })
 }
 
 // foundFull reports whether creating the volume for the node has failed for lack of room.

@@ -140,7 +140,10 @@ func (n *NodeFacts) plugin(id unique.Handle[PluginID]) *pluginFacts {
 // WithNode returns the facts for a new row of the node. n may be nil.
 //
 // Hosts don't need this.
-func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
+func (n *NodeFacts) WithNode(node *Node) *NodeFacts { return n.withRareSegments(node, nil) }
+
+// withRareSegments is like [NodeFacts.WithNode], and leaves the rare segments out of the node's kind.
+func (n *NodeFacts) withRareSegments(node *Node, rare rareSegments) *NodeFacts {
 	next := &NodeFacts{node: node, closed: !node.Open(), onlyDescribed: node.onlyDescribed(), level: node.Level, roomIn: topologiesOfRoom(node)}
 	for _, r := range node.Plugins {
 		next.plugins = append(next.plugins, pluginFacts{
@@ -156,7 +159,7 @@ func (n *NodeFacts) WithNode(node *Node) *NodeFacts {
 			}
 		}
 	}
-	next.classify()
+	next.classify(next.commonSegments(rare))
 	return next.packed()
 }
 
@@ -188,7 +191,7 @@ func (n *NodeFacts) WithAttachment(a *Attachment, volume Generation, delta int) 
 		next.attached = n.attached.with(attachmentFacts{volume, settingsOf(a), a.ReadOnly, a.countsAsWritable(), multiNode, a.Inline})
 	}
 	if p := n.plugin(plugin); p != nil && (p.nearLimit() || next.plugin(plugin).nearLimit()) {
-		next.classify()
+		next.classify(n.segmentsOfKind)
 	}
 	return next.packed()
 }

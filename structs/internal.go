@@ -47,6 +47,12 @@ func (internalRules) WithOwners(n *NodeFacts, owners ownerIndex) *NodeFacts {
 	return n.withOwners(owners)
 }
 
+func (internalRules) SegmentKey(key string) string { return toLower(key) }
+
+func (internalRules) WithRareSegments(n *NodeFacts, node *Node, rare rareSegments) *NodeFacts {
+	return n.withRareSegments(node, rare)
+}
+
 // Room and quotas.
 
 func (internalRules) PoolOf(n *NodeFacts, plugin Plugin, class ClassID) roomPool {

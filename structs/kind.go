@@ -9,7 +9,7 @@ import (
 )
 
 // NodeKind is a class of nodes that are the same to admission: they have the same plugins,
-// health, topology and so on. A large cluster has few kinds, so the search for a node can
+// health, widely shared topology segments and so on. A large cluster has few kinds, so the search for a node can
 // rule out thousands with one check. [Admission.Exceptions] lists the nodes that a request
 // treats differently from their kind.
 //
@@ -43,8 +43,8 @@ const representativeID NodeID = "\x00"
 // classify gives a node its kind, and a representative to check in place of the whole
 // kind: an imaginary node that has no name, no attachment and room for anything. Whatever
 // Check reads of a node must be in the kind's name, or be covered by Exceptions or
-// CheckKind.
-func (n *NodeFacts) classify() {
+// CheckKind. common gives the segments of each report that aren't rare.
+func (n *NodeFacts) classify(common func(report int) segments) {
 	representative := &NodeFacts{node: &Node{ID: representativeID}, closed: n.closed, onlyDescribed: n.onlyDescribed, level: n.level}
 	name := fmt.Appendf(nil, "%t %t %t %d", n.closed, n.onlyDescribed, len(n.node.Room) > 0, n.level)
 	for i, report := range n.node.Plugins {
@@ -52,11 +52,7 @@ func (n *NodeFacts) classify() {
 		if !p.nearLimit() {
 			p.used, p.limit = 0, 0
 		}
-		// A segment that holds the machine's name would make each node a kind of its own.
-		// It is left out, and Exceptions lists the nodes that a volume's topology names.
-		p.topology = slices.DeleteFunc(slices.Clone(p.topology), func(s unique.Handle[segment]) bool {
-			return s.Value().value == string(n.node.ID)
-		})
+		p.topology = common(i)
 		representative.plugins = append(representative.plugins, p)
 		name = fmt.Appendf(name, " %q %t %t %t %t %t %d %q", report.ID, p.reported, p.healthy, p.reachesAll,
 			p.features.Has(FeatureNeedsController), p.limit > 0, p.limit-p.used, p.topology.sorted())
@@ -104,10 +100,8 @@ func (a *Admission) Exceptions() (inUse []VolumeFacts, named []NodeID) {
 		if d.onlyNode != "" {
 			named = append(named, d.onlyNode)
 		}
-		for _, place := range slices.Concat(d.topologies, d.fullTopologies) {
-			for _, part := range place {
-				named = append(named, NodeID(part.Value().value))
-			}
+		if index, ok := a.facts.(placeFacts); ok {
+			named = d.addRareNodes(named, index)
 		}
 		for j := range d.fullTopologies {
 			named = append(named, d.Volume.Status.NoRoom[j].Node)
@@ -132,13 +126,18 @@ type KindVerdict struct {
 }
 
 // CheckKind judges the kind of a node. It is inexact where the verdict may depend on what
-// the kind leaves out: a node's free space, its free disks, its holds, or more than a few
-// free attach slots.
+// the kind leaves out: a node's free space, its free disks, its holds, more than a few
+// free attach slots, or its rare segments where a volume lists too many places to name their nodes.
 func (a *Admission) CheckKind(node *NodeFacts) KindVerdict {
 	if c := a.choice; c != nil && c.hosts != nil && c.hosts.few {
 		return KindVerdict{Verdict: a.Check(node.representative), Exact: len(c.hosts.names) == 1}
 	} else if c != nil {
 		return KindVerdict{}
+	}
+	for i := range a.volumes {
+		if a.volumes[i].places.manyNodes {
+			return KindVerdict{}
+		}
 	}
 	verdict := KindVerdict{Verdict: a.Check(node.representative), Exact: true}
 	if a.Hopeless() {
@@ -183,9 +182,8 @@ func (a *Admission) Alike(other *Admission) bool {
 }
 
 func (d *requestedVolume) alike(other *requestedVolume) bool {
-	sameSegments := func(x, y segments) bool { return x.within(y) && y.within(x) }
 	spec, otherSpec := &d.Volume.Spec, &other.Volume.Spec
 	return d.later == nil && other.later == nil && (d.generation == other.generation || d.Usage.Nodes+other.Usage.Nodes == 0) && d.comparablePart == other.comparablePart &&
-		slices.EqualFunc(d.topologies, other.topologies, sameSegments) && len(d.fullTopologies)+len(other.fullTopologies) == 0 &&
+		d.places.equal(&other.places) && len(d.fullTopologies)+len(other.fullTopologies) == 0 &&
 		(!d.uncreated || spec.Class == otherSpec.Class && spec.Capacity == otherSpec.Capacity)
 }
