@@ -3,7 +3,6 @@ package raftfsm
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -26,8 +26,8 @@ func (c *cluster) requireAgreement(members []*member, claims int) {
 		check(c.t, err)
 		check(c.t, snapshot.CheckInvariants())
 		// A late retry moves the index alone, so compare what follows the header.
-		rows := rowsOf(bytesOf(snapshot))
-		if rows = rows[wordBytes+binary.BigEndian.Uint32(rows):]; first == nil {
+		rows := must(wire.Marshal(slices.Collect(snapshot.Rows())[1:]))
+		if first == nil {
 			first = rows
 		}
 		if countClaims(snapshot) != claims || !bytes.Equal(rows, first) {

@@ -2,24 +2,27 @@ package raftfsm
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 	"testing/iotest"
 
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/state"
+	"github.com/volclaim/volclaim/structs"
 )
 
 // The format is spelled out again, so that these tests notice a change to it.
 const (
-	snapshotMagic   = "volclaim-snapshot"
-	snapshotVersion = 1
-	wordBytes       = 4
-	headerBytes     = len(snapshotMagic) + 1 + wordBytes
+	snapshotMagic = "volclaim-snapshot"
+	wordBytes     = 4
+	headerBytes   = len(snapshotMagic) + 1 + wordBytes
 )
 
 func storeWithClaims(t *testing.T, claims int) *state.Store {
@@ -27,6 +30,32 @@ func storeWithClaims(t *testing.T, claims int) *state.Store {
 	propose(t, store, setUp()...)
 	claimShared(t, store, 0, claims)
 	return store
+}
+
+// manyClaims take more than three frames.
+const manyClaims = 2000
+
+var stateOfManyClaims = sync.OnceValue(func() *state.Snapshot {
+	store, claims := state.NewStore(), &structs.Reserve{}
+	for i := range manyClaims {
+		claims.Requests = append(claims.Requests, request(fmt.Sprintf("%064d", i), i%3, "shared"))
+	}
+	for _, command := range append(setUp(), claims) {
+		must(store.Propose(context.Background(), command))
+	}
+	return store.Snapshot()
+})
+
+func versionOf(section []byte) byte { return section[len(snapshotMagic)] }
+
+// inFormat1 writes a state of any level as the first release would.
+func inFormat1(s *state.Snapshot) []byte {
+	var rows []byte
+	for row := range s.Rows() {
+		data := must(wire.Marshal(row))
+		rows = append(binary.BigEndian.AppendUint32(rows, uint32(len(data))), data...)
+	}
+	return sectionOf(1, rows)
 }
 
 // framesOf returns each frame with its length and checksum.
@@ -57,11 +86,11 @@ func sectionOf(version byte, rows []byte) []byte {
 }
 
 func TestRestoreReadsNoBytePastItsSection(t *testing.T) {
-	section := bytesOf(storeWithClaims(t, 400).Snapshot())
+	section := bytesOf(stateOfManyClaims())
 	r := bytes.NewReader(append(section, "the host's own section"...))
 	store := state.NewStore()
 	check(t, New(store).Restore(iotest.HalfReader(r)))
-	if rest := string(must(io.ReadAll(r))); rest != "the host's own section" || countClaims(store.Snapshot()) != 400 {
+	if rest := string(must(io.ReadAll(r))); rest != "the host's own section" || countClaims(store.Snapshot()) != manyClaims {
 		t.Errorf("%d claims are restored, and %q is left", countClaims(store.Snapshot()), rest)
 	}
 }
@@ -87,15 +116,16 @@ func TestDamagedSnapshotChangesNothing(t *testing.T) {
 	}
 	small := state.NewStore()
 	propose(t, small, reportNodes(1))
-	section := bytesOf(small.Snapshot())
-	for i := range section {
-		refuse("a cut", i, section[:i])
-		flipped := bytes.Clone(section)
-		flipped[i] ^= 1 << (i % 8)
-		refuse("a flipped bit", i, flipped)
+	for _, section := range [][]byte{inFormat1(small.Snapshot()), bytesOf(small.Snapshot())} {
+		for i := range section {
+			refuse("a cut", i, section[:i])
+			flipped := bytes.Clone(section)
+			flipped[i] ^= 1 << (i % 8)
+			refuse("a flipped bit", i, flipped)
+		}
 	}
 
-	section = bytesOf(storeWithClaims(t, 400).Snapshot())
+	section := bytesOf(stateOfManyClaims())
 	frames := framesOf(section)
 	if len(frames) < 4 {
 		t.Fatalf("only %d frames", len(frames))
@@ -103,14 +133,16 @@ func TestDamagedSnapshotChangesNothing(t *testing.T) {
 	for i := range frames {
 		refuse("a lost frame", i, slices.Concat(section[:headerBytes], slices.Concat(slices.Delete(slices.Clone(frames), i, i+1)...)))
 	}
-	refuse("a claim on no volume", 0, sectionOf(snapshotVersion, bytes.Replace(rowsOf(section), []byte("\xa6shared"), []byte("\xa6shaped"), 1)))
+	refuse("a claim on no volume", 0, sectionOf(1, bytes.Replace(rowsOf(inFormat1(before)), []byte("\xa6shared"), []byte("\xa6shaped"), 1)))
 }
 
 func TestNewerSnapshotStopsTheFSM(t *testing.T) {
-	rows := rowsOf(bytesOf(storeWithClaims(t, 1).Snapshot()))
+	_, snapshot := recordStory(t, story.tellLevel2)
+	rows := rowsOf(bytesOf(snapshot))
 	for name, section := range map[string][]byte{
-		"version":     sectionOf(snapshotVersion+1, rows),
-		"kind of row": sectionOf(snapshotVersion, bytes.Replace(rows, []byte("\xa7receipt"), []byte("\xa7invoice"), 1)),
+		"version":                 sectionOf(3, rows),
+		"kind of row":             sectionOf(2, bytes.Replace(rows, []byte("\x1ereceipt"), []byte("\x1einvoice"), 1)),
+		"kind of row in format 1": sectionOf(1, bytes.Replace(rowsOf(goldenSnapshot()), []byte("\xa7receipt"), []byte("\xa7invoice"), 1)),
 	} {
 		fsm := New(state.NewStore())
 		if err := fsm.Restore(bytes.NewReader(section)); !errors.Is(err, ErrUnknownFormat) || fsm.Err() == nil {
@@ -143,22 +175,23 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 func TestWritersDoNotWaitForASnapshotNorShowInIt(t *testing.T) {
-	store := storeWithClaims(t, 400)
+	store := state.NewStore()
+	store.Restore(stateOfManyClaims())
 	snapshot := must(New(store).Snapshot())
-	want, claims := bytesOf(snapshot), 400
+	want, claims := bytesOf(snapshot), 0
 	var got bytes.Buffer
 	check(t, WriteSnapshot(writerFunc(func(data []byte) (int, error) {
 		claimShared(t, store, claims, claims+1)
 		claims++
 		return got.Write(data)
 	}), snapshot))
-	if !bytes.Equal(got.Bytes(), want) || claims < 404 {
-		t.Errorf("the snapshot changed, or wasn't streamed: %d writes", claims-400)
+	if !bytes.Equal(got.Bytes(), want) || claims < 4 {
+		t.Errorf("the snapshot changed, or wasn't streamed: %d writes", claims)
 	}
 }
 
 func TestEachFailedWriteFailsTheSnapshot(t *testing.T) {
-	snapshot, failure := storeWithClaims(t, 400).Snapshot(), errors.New("disk full")
+	snapshot, failure := stateOfManyClaims(), errors.New("disk full")
 	for failing := range 1 + len(framesOf(bytesOf(snapshot))) {
 		writes := 0
 		err := WriteSnapshot(writerFunc(func(data []byte) (int, error) {
@@ -176,12 +209,12 @@ func TestEachFailedWriteFailsTheSnapshot(t *testing.T) {
 // FuzzReadSnapshot reads its input as a section, and as the rows of a section
 // whose checksums are right.
 func FuzzReadSnapshot(f *testing.F) {
-	for _, section := range [][]byte{goldenSnapshot(), bytesOf(state.NewStore().Snapshot())} {
+	for _, section := range [][]byte{goldenSnapshot(), compactGolden("snapshot.bin"), bytesOf(state.NewStore().Snapshot())} {
 		f.Add(section)
 		f.Add(rowsOf(section))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, section := range [][]byte{data, sectionOf(snapshotVersion, data)} {
+		for _, section := range [][]byte{data, sectionOf(1, data), sectionOf(2, data)} {
 			snapshot, err := ReadSnapshot(bytes.NewReader(section))
 			if errors.Is(err, ErrDamaged) || errors.Is(err, ErrUnknownFormat) {
 				continue

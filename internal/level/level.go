@@ -24,6 +24,8 @@ const (
 	Binding structs.Level = 2
 	// Health brought volumes' conditions.
 	Health structs.Level = 2
+	// CompactSnapshots brought format 2 of snapshots and backups.
+	CompactSnapshots structs.Level = 2
 )
 
 // Of returns the lowest level that has a command or request, and each field that it sets.

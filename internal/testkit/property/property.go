@@ -1,4 +1,4 @@
-// Package property makes the property tests repeatable.
+// Package property makes the property tests repeatable, and draws values for those of encodings.
 package property
 
 import (

@@ -16,28 +16,39 @@ import (
 // covers all frames so far, so one that is lost or moved shows too.
 const (
 	snapshotMagic = "volclaim-snapshot"
-	// Version 'S' is taken: it marks a sealed stream.
-	snapshotVersion = 1
-	wordBytes       = 4
-	frameBytes      = 64 << 10
+	wordBytes     = 4
+	frameBytes    = 64 << 10
 )
 
 // Write streams a state to w as one section. The state is immutable, so
-// writers go on meanwhile. Equal states give equal bytes.
+// writers go on meanwhile. Equal states give equal bytes, in the format of their level.
 func Write(w io.Writer, snapshot *state.Snapshot) error {
-	if _, err := w.Write(wire.AppendChecksum(append([]byte(snapshotMagic), snapshotVersion))); err != nil {
-		return fmt.Errorf("write snapshot: %w", err)
-	}
-	frames := frameWriter{w: w, frame: make([]byte, wordBytes, 2*frameBytes)}
-	for row := range snapshot.Rows() {
-		if err := frames.add(&row); err != nil {
-			return fmt.Errorf("write snapshot: %w", err)
-		}
-	}
-	if err := frames.end(); err != nil {
+	if err := write(w, snapshot); err != nil {
 		return fmt.Errorf("write snapshot: %w", err)
 	}
 	return nil
+}
+
+func write(w io.Writer, snapshot *state.Snapshot) error {
+	version := versionFor(snapshot)
+	appendRow, err := version.newAppender()
+	if err != nil {
+		return err
+	}
+	if _, err := w.Write(wire.AppendChecksum(append([]byte(snapshotMagic), byte(version)))); err != nil {
+		return err
+	}
+	frames := frameWriter{w: w, frame: make([]byte, wordBytes, 2*frameBytes)}
+	var row state.Row // One for all, since it escapes to the heap.
+	for row = range snapshot.Rows() {
+		if err := frames.add(appendRow, &row); err != nil {
+			return err
+		}
+	}
+	if err := frames.add(appendRow, nil); err != nil {
+		return err
+	}
+	return frames.end()
 }
 
 type frameWriter struct {
@@ -47,19 +58,11 @@ type frameWriter struct {
 	sum   uint32
 }
 
-func (f *frameWriter) add(row *state.Row) (err error) {
-	// A full frame waits for the next row, so that only the closing one is empty.
-	if len(f.frame) >= frameBytes {
-		if err := f.flush(); err != nil {
-			return err
-		}
-	}
-	start := len(f.frame)
-	if f.frame, err = wire.Append(binary.BigEndian.AppendUint32(f.frame, 0), row); err != nil {
+func (f *frameWriter) add(appendRow rowAppender, row *state.Row) (err error) {
+	if f.frame, err = appendRow(f.frame, row); err != nil || len(f.frame) < frameBytes {
 		return err
 	}
-	putLength(f.frame[start:])
-	return nil
+	return f.flush()
 }
 
 func (f *frameWriter) flush() error {
@@ -71,8 +74,11 @@ func (f *frameWriter) flush() error {
 }
 
 func (f *frameWriter) end() error {
-	if err := f.flush(); err != nil {
-		return err
+	// Only the closing frame is empty.
+	if len(f.frame) > wordBytes {
+		if err := f.flush(); err != nil {
+			return err
+		}
 	}
 	return f.flush()
 }
@@ -106,54 +112,45 @@ type frameReader struct {
 }
 
 func (f *frameReader) rows(yield func(state.Row) bool) error {
-	if err := f.header(); err != nil {
+	version, err := f.header()
+	if err != nil {
 		return err
 	}
+	cutRow, err := version.newCutter()
+	if err != nil {
+		return err
+	}
+	var row state.Row // One for all, since it escapes to the heap.
 	for {
 		frame, err := f.next()
 		if err != nil || len(frame) == 0 {
 			return err
 		}
 		for len(frame) > 0 {
-			var row state.Row
-			if frame, err = cutRow(frame, &row); err != nil || !yield(row) {
+			row = state.Row{}
+			if frame, err = cutRow(frame, &row); err == nil && row.Header != nil {
+				err = wire.CheckLevel(row.Header.Level)
+			}
+			if err != nil || !yield(row) {
 				return err
 			}
 		}
 	}
 }
 
-func cutRow(frame []byte, row *state.Row) (rest []byte, err error) {
-	if len(frame) < wordBytes || uint64(binary.BigEndian.Uint32(frame)) > uint64(len(frame)-wordBytes) {
-		return nil, fmt.Errorf("%w: a row reaches past the end of its frame", wire.ErrDamaged)
-	}
-	end := wordBytes + int(binary.BigEndian.Uint32(frame))
-	if err := wire.UnmarshalStrict(frame[wordBytes:end], row); err != nil {
-		// The checksum was right, so some release meant to write this.
-		return nil, fmt.Errorf("%w: %w", wire.ErrUnknownFormat, err)
-	}
-	if row.Header != nil {
-		err = wire.CheckLevel(row.Header.Level)
-	}
-	return frame[end:], err
-}
-
-func (f *frameReader) header() error {
+func (f *frameReader) header() (version, error) {
 	sealed, err := f.read(int64(len(snapshotMagic)) + 1 + wordBytes)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if !bytes.HasPrefix(sealed, []byte(snapshotMagic)) {
-		return fmt.Errorf("%w: it doesn't start as a volclaim snapshot does", wire.ErrDamaged)
+		return 0, fmt.Errorf("%w: it doesn't start as a volclaim snapshot does", wire.ErrDamaged)
 	}
 	header, err := wire.CutChecksum(sealed)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if version := header[len(snapshotMagic)]; version != snapshotVersion {
-		return fmt.Errorf("%w: it has version %d, and this release reads version %d", wire.ErrUnknownFormat, version, snapshotVersion)
-	}
-	return nil
+	return version(header[len(snapshotMagic)]), nil
 }
 
 // next returns the rows of the next frame.
