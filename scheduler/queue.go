@@ -43,6 +43,9 @@ type entry struct {
 	contested []state.Topic
 	// lostOn has a node for each request if a late turn chose those and lost them to another filter.
 	lostOn []structs.NodeID
+	// member is set while the entry sleeps in a class, and probeOf if it stands for one.
+	member  *membership
+	probeOf *waitClass
 	// keepsPlace says that the last plan kept a place for the entry, and committing
 	// that it reserved one.
 	keepsPlace, committing, closed bool
@@ -90,6 +93,9 @@ type queue struct {
 	// behindStandIns entries stay, whatever their wait mode, until a stand-in ends.
 	behindStandIns entries
 	late           map[*turn]struct{}
+	// classContests counts the members of classes under each of their [entry.contests].
+	classes       map[needKey][]*waitClass
+	classContests map[state.Topic]int
 	// open has the calls that haven't ended, and wakeable those of them that may wait and have a filter.
 	open     map[*call]struct{}
 	wakeable map[*call]struct{}
@@ -100,6 +106,7 @@ func startQueue(store *state.Store, proposer Proposer) *queue {
 		store: store, proposer: proposer, wakeUp: make(chan struct{}, 1), feed: store.Feed(),
 		due: make(entries), awaiting: make(entriesByTopic), contesting: make(entriesByTopic), blockedByKept: make(entries),
 		behindStandIns: make(entries), late: make(map[*turn]struct{}), open: make(map[*call]struct{}), wakeable: make(map[*call]struct{}),
+		classes: make(map[needKey][]*waitClass), classContests: make(map[state.Topic]int),
 	}
 	// A commit may serve many calls, so it ends with the last of them, not the first.
 	ctx, cancel := context.WithCancel(context.Background())
@@ -184,7 +191,9 @@ func (q *queue) fail(c *call, err error) {
 		return
 	}
 	c.err = err
+	var alike series
 	for i := range c.entries {
+		q.updateRefusal(&c.entries[i], &alike)
 		q.close(&c.entries[i])
 	}
 }
@@ -194,6 +203,7 @@ func (q *queue) close(e *entry) {
 		return
 	}
 	e.closed = true
+	q.leaveClass(e)
 	q.setAwaited(e, nil)
 	q.setContested(e, nil)
 	delete(q.due, e)

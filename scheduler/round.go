@@ -15,6 +15,10 @@ type round struct {
 	*queue
 	base *state.Snapshot
 	plan *Plan
+	// agenda has the entries that the round has yet to come to.
+	agenda agenda
+	// hasProbes says that the members of a [waitClass] may enter the round.
+	hasProbes bool
 	// pending lists the entries that the round has planned and has yet to settle, in that order.
 	pending []roundEntry
 
@@ -49,21 +53,21 @@ type roundEntry struct {
 }
 
 func (q *queue) runRound(ctx context.Context) {
-	r, due := q.beginRound()
-	if len(due) == 0 {
+	r := q.beginRound()
+	if r == nil {
 		return
 	}
-	for rest := due; len(rest) > 0; {
-		run := 1
-		for run < len(rest) && rest[run].call == rest[0].call {
-			run++
+	taken := make([]roundEntry, 0, len(r.agenda))
+	for len(r.agenda) > 0 {
+		from := len(taken)
+		for len(taken) == from || len(r.agenda) > 0 && r.agenda[0].call == taken[from].call {
+			taken = append(taken, r.agenda.takeFirst())
 		}
-		if !r.addRun(ctx, rest[:run]) {
-			r.pending = slices.DeleteFunc(due, func(e roundEntry) bool { return e.absent })
+		if !r.addRun(ctx, taken[from:]) {
+			r.pending = slices.DeleteFunc(append(taken, r.agenda...), func(e roundEntry) bool { return e.absent })
 			r.abort(nil)
 			return
 		}
-		rest = rest[run:]
 	}
 	if r.commit(ctx) {
 		r.finishRefused()
@@ -72,8 +76,8 @@ func (q *queue) runRound(ctx context.Context) {
 
 // beginRound takes the snapshot together with the topics that fired up to it, so a
 // newcomer can't see a free slot without those who waited for it being there too. It
-// returns the entries to plan, in order.
-func (q *queue) beginRound() (*round, []roundEntry) {
+// returns nil if no entry is due.
+func (q *queue) beginRound() *round {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	snapshot, fired := q.feed.Take()
@@ -87,39 +91,62 @@ func (q *queue) beginRound() (*round, []roundEntry) {
 	r := &round{queue: q, base: snapshot, keptEndsBefore: q.keptEnds}
 	choices := r.collectLate(due)
 	if len(due) == 0 {
-		return nil, nil
+		return nil
 	}
-	q.addContenders(due, snapshot)
+	for e := range due {
+		q.leaveClass(e)
+		r.hasProbes = r.hasProbes || e.probeOf != nil
+	}
+	r.addContenders(due)
 	q.addAbsentWaiters(due)
 
-	ordered := make([]roundEntry, 0, len(due))
+	r.agenda = make(agenda, 0, len(due))
 	for e := range due {
-		ordered = append(ordered, roundEntry{entry: e, succession: e.succession(snapshot), absent: e.call.late != nil, choice: choices[e]})
+		if e.probeOf != nil {
+			r.scheduleProbe(e.probeOf)
+		} else {
+			r.agenda.add(roundEntry{entry: e, succession: e.succession(snapshot), absent: e.call.late != nil, choice: choices[e]})
+		}
 	}
-	slices.SortFunc(ordered, func(a, b roundEntry) int { return a.compare(&b) })
 	r.plan, r.pending = NewPlan(snapshot, PlanOptions{}), make([]roundEntry, 0, len(due))
-	return r, ordered
+	return r
 }
 
-// addContenders adds the entries that have a place to keep from those that are due.
-func (q *queue) addContenders(due entries, snapshot *state.Snapshot) {
-	if len(q.contesting) == 0 {
+// addContenders adds the entries that have a place to keep from those that are due, or that
+// may come out of a class.
+func (r *round) addContenders(due entries) {
+	if len(r.contesting) == 0 {
 		return
 	}
 	contested := make(map[state.Topic]bool)
 	for e := range due {
-		for key := range e.volumes {
-			contested[state.VolumeOpenedTopic(key)] = true
-			if v := snapshot.Volume(key); v == nil || v.Status.State == structs.VolumePending && v.Status.Node == "" {
-				contested[state.NodeOpenedTopic()] = true
+		for _, topic := range e.contests(r.base) {
+			contested[topic] = true
+		}
+	}
+	if r.hasProbes {
+		for topic := range r.contesting {
+			if r.classContests[topic] > 0 {
+				contested[topic] = true
 			}
 		}
 	}
 	for topic := range contested {
-		for e := range q.contesting[topic] {
+		for e := range r.contesting[topic] {
 			due[e] = struct{}{}
 		}
 	}
+}
+
+// contests lists the topics under which others may have a place to keep from the entry.
+func (e *entry) contests(snapshot *state.Snapshot) (topics []state.Topic) {
+	for key := range e.volumes {
+		topics = append(topics, state.VolumeOpenedTopic(key))
+		if v := snapshot.Volume(key); v == nil || v.Status.State == structs.VolumePending && v.Status.Node == "" {
+			topics = append(topics, state.NodeOpenedTopic())
+		}
+	}
+	return topics
 }
 
 func (e *entry) volumes(yield func(structs.VolumeKey) bool) {
@@ -138,6 +165,8 @@ func (r *round) addRun(ctx context.Context, run []roundEntry) bool {
 	var needTurn []roundEntry
 	for _, e := range run {
 		switch {
+		case e.probeOf != nil:
+			r.probe(e)
 		case e.absent:
 			r.mu.Lock()
 			r.passOver(e.entry)
@@ -200,6 +229,9 @@ func (e *roundEntry) addTo(plan *Plan, h policy) error {
 func (r *round) addPending(e roundEntry) {
 	e.committing, e.lostOn, r.pending = e.refusal == nil, nil, append(r.pending, e)
 	r.noteTaken(&e)
+	if e.committing && r.hasProbes {
+		r.scheduleSharers(e.entry)
+	}
 }
 
 // waits reports whether a refused entry stays in the queue.

@@ -19,7 +19,7 @@ func (r *round) abort(err error) {
 	for _, e := range r.pending {
 		e.committing = false
 		// An entry that was only waiting had no part in the commit.
-		if again || e.refusal != nil && len(e.awaited) > 0 && onlyClaims {
+		if again || e.probeOf != nil || e.refusal != nil && len(e.awaited) > 0 && onlyClaims {
 			r.makeDue(e.entry)
 		} else if !e.closed {
 			r.fail(e.call, err)
@@ -53,9 +53,10 @@ func (r *round) finishPlaced(count int) {
 func (r *round) finishRefused() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.classifyWaiters()
 	// A kept place that ends here or has ended must find the entries that it blocked listed.
 	for _, e := range r.pending {
-		if delete(r.blockedByKept, e.entry); e.afterKept && !e.closed && e.refusal.Reasons[0].Code != structs.CodeVolumeNotReady {
+		if delete(r.blockedByKept, e.entry); e.afterKept && !e.closed && e.member == nil && e.refusal.Reasons[0].Code != structs.CodeVolumeNotReady {
 			r.blockedByKept[e.entry] = struct{}{}
 		}
 	}
@@ -73,20 +74,12 @@ func (r *round) finishRefused() {
 			r.close(e.entry)
 			continue
 		}
-		if delete(r.behindStandIns, e.entry); len(e.standIns) > 0 {
+		if delete(r.behindStandIns, e.entry); len(e.standIns) > 0 && e.member == nil {
 			r.behindStandIns[e.entry] = struct{}{}
 		}
 		r.setContested(e.entry, e.contestedTopics(keepsPlace))
-		// A later entry of this plan may have ended the allocation that this one was refused for.
-		var topics []state.Topic
-		if owner := e.refusal.Owner.ID; e.base.Allocation(owner) != nil {
-			topics = append(topics, state.OwnerTopic(owner))
-		}
-		if topics = addTopics(topics, r.plan, e.refusal); len(e.requests) > 1 && !awaitsVolume(e.refusal) {
-			topics = addSetTopics(topics, r.plan, e.entry)
-		}
 		// A commit between the snapshot and a new subscription would go unnoticed.
-		if r.setAwaited(e.entry, topics) && r.store.Snapshot() != e.base {
+		if r.setAwaited(e.entry, r.topicsToAwait(&e)) && r.store.Snapshot() != e.base {
 			r.makeDue(e.entry)
 		}
 	}
@@ -96,6 +89,21 @@ func (r *round) finishRefused() {
 			r.endStandIns()
 		}
 	}
+}
+
+// topicsToAwait lists the commits after which a refused entry is to be judged again.
+func (r *round) topicsToAwait(e *roundEntry) (topics []state.Topic) {
+	if e.member != nil {
+		return e.member.need.topics()
+	}
+	// A later entry of this plan may have ended the allocation that this one was refused for.
+	if owner := e.refusal.Owner.ID; e.base.Allocation(owner) != nil {
+		topics = append(topics, state.OwnerTopic(owner))
+	}
+	if topics = addTopics(topics, r.plan, e.refusal); len(e.requests) > 1 && !awaitsVolume(e.refusal) {
+		topics = addSetTopics(topics, r.plan, e.entry)
+	}
+	return topics
 }
 
 // contestedTopics lists what a waiting entry guards: a replacement its volumes, and an

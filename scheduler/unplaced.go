@@ -48,6 +48,7 @@ func (q *queue) waiter(c *call, position int) (_ placed.Unplaced, waits bool) {
 	defer q.mu.Unlock()
 	size := c.options.setSize(len(c.outcomes))
 	e := &c.entries[position/size]
+	q.updateRefusal(e, new(series))
 	return c.unplaced(&e.requests[position%size], position, true), !e.closed && c.outcomes[position].Refusal != nil
 }
 
