@@ -1,18 +1,25 @@
 GOLANGCI_LINT_VERSION := 2.12.2
 # Without an installed linter, the pinned one is built outside the module.
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION))
+BENCHSTAT ?= go run golang.org/x/perf/cmd/benchstat@v0.0.0-20260908200009-22c9c6c9d4da
+# Three runs a side give no p below 0.1, and no interval surer than 75%.
+BENCHSTAT_FLAGS ?= -alpha 0.11 -confidence 0.7
+BENCHREPORT = go run ./internal/tools/benchreport -build bin/bench/build -release bin/bench/release \
+	-recorded internal/tools/benchreport/recorded.json $(if $(RECORD),-record) $(if $(MARKDOWN),-markdown) $(if $(PLOT),-plot $(PLOT))
 
 SEEDS ?= 1000
 FIRST_SEED ?= 1
 DURATION ?= 10m
 COUNT ?= 3
+# The suite "large" runs only if it is named.
+SUITES ?= host cluster growth parts
 CHECKS ?= 1000
 # 0 draws a fresh seed.
 SEED ?= 1
 # The commit that an upgrade starts from.
 LAST_RELEASE ?= 5e7eb9b
 
-.PHONY: demo test race lint example api bench property sim mutate corpus chaos upgrade cluster bin/volclaim
+.PHONY: demo test race lint example api bench bench-compare bench-report property sim mutate corpus chaos upgrade cluster bin/volclaim
 
 # Two jobs write to one shared volume, and each lists what both wrote.
 demo: bin/volclaim
@@ -41,13 +48,22 @@ example:
 api:
 	go test ./internal/tools/api ./cmd/volclaim/internal/cli -run Recorded -update
 
-# Prints each ratio beside its target. PLOT=docs/performance.svg redraws the plot.
+# Shows each target as met or missed, and fails on a regression. See docs/performance.md.
 bench:
-	@mkdir -p bin
-	go test -p 1 -run '^$$' -benchmem -count $(COUNT) -timeout 1h \
-		-bench '^Benchmark(MemdbLookup|Feasible|Place|Wake|Claim|Commit|Snapshot|Restore|Mount|Command)$$' \
-		./scheduler ./state ./raftfsm ./csimanager ./cmd/volclaim/internal/cli | tee bin/bench.txt
-	@go run ./internal/tools/benchreport $(if $(PLOT),-plot $(PLOT)) <bin/bench.txt
+	COUNT=$(COUNT) RELEASE= scripts/bench.sh $(SUITES)
+	@$(BENCHREPORT)
+
+# Also runs the host's benchmarks on the last release, and sets the two side by side.
+bench-compare:
+	COUNT=$(COUNT) RELEASE=$(LAST_RELEASE) scripts/bench.sh $(SUITES)
+	@for old in bin/bench/release/*.txt; do \
+		[ ! -f "$$old" ] || $(BENCHSTAT) $(BENCHSTAT_FLAGS) release="$$old" build="bin/bench/build/$${old##*/}" || exit; \
+	done
+	@$(BENCHREPORT)
+
+# Reports again from the output that those two have saved.
+bench-report:
+	@$(BENCHREPORT)
 
 # Gives each property of the state and the scheduler many more histories than "go test" does.
 property:

@@ -71,36 +71,39 @@ func busyCluster(b *testing.B, count int, report func(i int) structs.NodeReport)
 
 func BenchmarkFeasible(b *testing.B) {
 	for _, count := range []int{1000, 10_000} {
-		for _, claims := range []int{0, 10_000} {
-			b.Run(fmt.Sprintf("nodes=%d/claims=%d", count, claims), func(b *testing.B) {
-				// A quarter of the nodes is in the wrong zone, and a quarter at its limit.
-				c := busyCluster(b, count, func(i int) structs.NodeReport {
-					return node(nodeID(i), []string{"a", "b", "a", "a"}[i%4], []int{25, 25, 25, otherVolumes}[i%4])
-				})
-				c.placeAll(replicas("holder", claims, "shared"), scheduler.Options{})
-				request := replica("web", 0, "shared")
-				runtime.GC()
-				b.ReportAllocs()
-				for b.Loop() {
-					plan := scheduler.NewPlan(c.Snapshot(), scheduler.PlanOptions{})
-					prepared, err := plan.Prepare(request)
-					if err != nil {
-						b.Fatal(err)
-					}
-					fitting := 0
-					for node := range plan.Snapshot().Nodes() {
-						if prepared.Check(node).Fits() {
-							fitting++
-						}
-					}
-					if fitting != count/2 {
-						b.Fatalf("%d of %d nodes fit", fitting, count)
-					}
-				}
-				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/node")
+		b.Run(fmt.Sprint("nodes=", count), func(b *testing.B) {
+			// A quarter of the nodes is in the wrong zone, and a quarter at its limit.
+			c := busyCluster(b, count, func(i int) structs.NodeReport {
+				return node(nodeID(i), []string{"a", "b", "a", "a"}[i%4], []int{25, 25, 25, otherVolumes}[i%4])
 			})
+			for _, claims := range []int{0, 10_000} {
+				c.placeAll(replicas("holder", claims, "shared"), scheduler.Options{})
+				b.Run(fmt.Sprint("claims=", claims), func(b *testing.B) { benchmarkFeasible(b, c, count) })
+			}
+		})
+	}
+}
+
+func benchmarkFeasible(b *testing.B, c *cluster, count int) {
+	request := replica("web", 0, "shared")
+	b.ReportAllocs()
+	for b.Loop() {
+		plan := scheduler.NewPlan(c.Snapshot(), scheduler.PlanOptions{})
+		prepared, err := plan.Prepare(request)
+		if err != nil {
+			b.Fatal(err)
+		}
+		fitting := 0
+		for node := range plan.Snapshot().Nodes() {
+			if prepared.Check(node).Fits() {
+				fitting++
+			}
+		}
+		if fitting != count/2 {
+			b.Fatalf("%d of %d nodes fit", fitting, count)
 		}
 	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/node")
 }
 
 // BenchmarkPlace grows one group on a shared volume, one call at a time. The group

@@ -67,6 +67,7 @@ func commitSteps(ctx context.Context, propose proposeFunc, store *state.Store, r
 
 // BenchmarkClaim takes and ends one claim, on a volume that has some others.
 func BenchmarkClaim(b *testing.B) {
+	collectSeldom(b)
 	b.Run("take-release", func(b *testing.B) { benchmarkSteps(b, takeAndRelease) })
 	b.Run("whole-life", func(b *testing.B) { benchmarkSteps(b, wholeLife) })
 }

@@ -27,6 +27,7 @@ func prepareOn(b *testing.B, snapshot *state.Snapshot, request structs.Request) 
 
 // BenchmarkPrepare is the work that a request costs once, before any node is checked.
 func BenchmarkPrepare(b *testing.B) {
+	collectSeldom(b)
 	for _, c := range newcomers {
 		b.Run(c.name, func(b *testing.B) {
 			snapshot := fleetOf(b, largeFleet).withSharers
@@ -38,6 +39,7 @@ func BenchmarkPrepare(b *testing.B) {
 // BenchmarkFeasible checks every node for one request. A host with its own list of nodes
 // asks by ID, in an order of its own; one without walks the state's records.
 func BenchmarkFeasible(b *testing.B) {
+	collectSeldom(b)
 	var hostList []structs.NodeID
 	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(largeFleet) {
 		hostList = append(hostList, nodeAt(i))

@@ -44,7 +44,6 @@ func fleetOf(b *testing.B, nodes int) *fleet {
 	publishAll(b, store, shareWriters(nodes))
 	f.withSharers = store.Snapshot()
 	fleets[nodes] = f
-	runtime.GC()
 	return f
 }
 

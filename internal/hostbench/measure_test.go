@@ -1,6 +1,7 @@
 package hostbench
 
 import (
+	"runtime/debug"
 	"testing"
 
 	"github.com/hashicorp/go-memdb"
@@ -12,6 +13,13 @@ func noError(b *testing.B, err error) {
 		b.Helper()
 		b.Fatal(err)
 	}
+}
+
+// collectSeldom keeps the garbage collector out of a short case. A cycle over the large
+// fleet takes longer than the whole case, whose time would depend on whether it met one.
+func collectSeldom(b *testing.B) {
+	usual := debug.SetGCPercent(400)
+	b.Cleanup(func() { debug.SetGCPercent(usual) })
 }
 
 // timeWarm times op from its second call. The first grows the buffers of a new store,

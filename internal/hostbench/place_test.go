@@ -3,7 +3,6 @@ package hostbench
 import (
 	"fmt"
 	"math"
-	"runtime"
 	"testing"
 
 	"github.com/volclaim/volclaim/scheduler"
@@ -34,7 +33,6 @@ func newGrowingGroup(b *testing.B, nodes, every int, first ...structs.Command) *
 		g.replicas++
 	}
 	feed(b, store, append(first, reserve)...)
-	runtime.GC()
 	return g
 }
 
@@ -75,6 +73,7 @@ func forEachFleet(b *testing.B, prefix string, run func(b *testing.B, nodes int)
 
 // BenchmarkPlace chooses a node for one more replica, and reserves its claim.
 func BenchmarkPlace(b *testing.B) {
+	collectSeldom(b)
 	forEachFleet(b, "zone/", func(b *testing.B, nodes int) {
 		g := newGrowingGroup(b, nodes, 2)
 		timeWarm(b, func() { g.place(b, g.next(), scheduler.Options{}) })

@@ -9,6 +9,7 @@ import (
 
 // BenchmarkScore has the placer choose by the host's score.
 func BenchmarkScore(b *testing.B) {
+	collectSeldom(b)
 	forEachFleet(b, "", func(b *testing.B, nodes int) {
 		g := newGrowingGroup(b, nodes, 2)
 		room := func(_ *structs.Request, node *structs.NodeFacts) float64 { return float64(g.room[node.Node().ID]) }
