@@ -13,10 +13,13 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// listProblems gives the steps that have failed, then what the state and the leader know
+// listProblems gives the steps that have failed, then what the leader and the state know
 // of, and then the nodes that can't be used.
 func (q *question) listProblems(result *Result) (err error) {
-	known := q.knownProblems()
+	known, knownOn := q.leaderProblems(), map[structs.NodeID][]structs.Problem{}
+	for _, p := range known {
+		knownOn[p.Node] = append(knownOn[p.Node], p)
+	}
 	allowed := func(problems []structs.Problem) []structs.Problem {
 		return slices.DeleteFunc(problems, func(p structs.Problem) bool {
 			return !q.Filter.allowsVolume(p.Volume) || !allows(q.Filter.Node, p.Node)
@@ -33,15 +36,16 @@ func (q *question) listProblems(result *Result) (err error) {
 	result.Problems, err = readPage(q, result,
 		sectionOf(q.state.Internal(private.Access{}).Failing, func(row state.Row) []structs.Problem { return allowed(q.failureOf(row)) }),
 		sectionOf(scanOf(known, positionOf), allowed),
-		sectionOf(nodes, func(n *structs.Node) []structs.Problem { return allowed(q.problemsOfNode(n, known)) }))
+		sectionOf(q.state.Internal(private.Access{}).ProblemsAfter, allowed),
+		sectionOf(nodes, func(n *structs.Node) []structs.Problem { return allowed(q.problemsOfNode(n, knownOn[n.ID])) }))
 	return err
 }
 
-func (q *question) knownProblems() []structs.Problem {
+func (q *question) leaderProblems() []structs.Problem {
 	if q.Problems == nil {
-		return q.state.Problems()
+		return nil
 	}
-	return append(q.state.Problems(), q.Problems()...)
+	return q.Problems()
 }
 
 // failureOf returns the problem of one of the state's failing rows, if it has one.

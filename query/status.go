@@ -101,7 +101,8 @@ func (q *question) nodeStatus(result *Result) error {
 		unsettled[c.Owner] = unsettled[c.Owner] || isUnsettledClaim(c)
 	}
 	allocations := firstOf(slices.Values(view.Allocations), q.Limit, func(a *structs.Allocation) bool { return unsettled[a.Owner.ID] })
-	known := slices.DeleteFunc(q.knownProblems(), func(p structs.Problem) bool { return p.Node != n.ID })
+	known := append(q.state.Internal(private.Access{}).ProblemsOn(n), q.leaderProblems()...)
+	known = slices.DeleteFunc(known, func(p structs.Problem) bool { return p.Node != n.ID })
 	problems := append(q.problemsOfNode(n, known), known...)
 	status := &NodeStatus{
 		Node: q.nodeOf(n), Allocations: mapped(allocations, q.allocationOf),

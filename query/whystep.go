@@ -276,7 +276,7 @@ func (e *explainer) silentNode(n *structs.Node) Remedy {
 	}
 	e.because(since, nil, "node %q has been silent", n.ID)
 	otherwise := ", or else start its agent"
-	if p := causeOfSilence(e.knownProblems(), n.ID); p != nil {
+	if p := causeOfSilence(e.leaderProblems(), n.ID); p != nil {
 		e.because(0, nil, "%s", p.Message)
 		otherwise = ""
 	}

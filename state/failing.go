@@ -23,6 +23,9 @@ const (
 	failingClaim      = "4"
 	failingUpdate     = "5"
 	failingPlugin     = "6"
+	failingReport     = "7"
+	// failingCondition only begins positions, since conditions have a table.
+	failingCondition = "8"
 )
 
 // indexFailing takes a row before and after a change; either may be nil. entryOf returns false
@@ -79,6 +82,10 @@ func allocationIfUpdating(a *structs.Allocation) (failingEntry, bool) {
 }
 
 func (t *txn) indexUnhealthy(node *structs.Node, keep bool) {
+	if len(node.Conflicts)+len(node.FormerIDs) > 0 {
+		entry, _ := newFailingEntry(Row{Node: node}, failingReport, string(node.ID))
+		keepIf(keep, &t.failing, t.txnID, entry)
+	}
 	for i := range node.Plugins {
 		if report := &node.Plugins[i]; !report.Healthy {
 			entry, _ := newFailingEntry(Row{Node: node}, failingPlugin, string(report.ID), string(node.ID))

@@ -470,6 +470,7 @@ func operatorShapes() []growthShape {
 				g.do(release(times(g.n, nthOwner)...))
 			}
 		}},
+		{"page-problems", 300, page(query.Problems)},
 		{"page-allocations", 300, page(query.Allocations)},
 	}
 }

@@ -46,6 +46,14 @@ func (i internalSnapshot) Failing(after cursor.Position) iter.Seq2[cursor.Positi
 	return i.s.failingRows(after)
 }
 
+func (i internalSnapshot) ProblemsAfter(after cursor.Position) iter.Seq2[cursor.Position, []structs.Problem] {
+	return i.s.problemsAfter(after)
+}
+
+func (i internalSnapshot) ProblemsOn(node *structs.Node) []structs.Problem {
+	return i.s.problemsOn(node)
+}
+
 func (i internalSnapshot) UnhealthyNodes(plugin structs.PluginID) iter.Seq[*structs.Node] {
 	return i.s.unhealthyNodes(plugin)
 }

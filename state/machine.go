@@ -125,25 +125,3 @@ func (t *txn) checkMachines() {
 		}
 	}
 }
-
-// Problems lists the nodes whose reports an operator must act on, by node, and then each
-// [structs.Condition], by volume.
-func (s *Snapshot) Problems() []structs.Problem {
-	var problems []structs.Problem
-	for node := range nodes.all(s.tx) {
-		for _, plugin := range node.Conflicts {
-			problems = append(problems, structs.Problem{Kind: structs.ProblemPluginConflict, Node: node.ID, Message: describeConflict(node, plugin)})
-		}
-		if len(node.FormerIDs) == 0 {
-			continue
-		}
-		staged := s.stagedOn(node)
-		if at := slices.IndexFunc(staged, func(a *structs.Attachment) bool { return s.onFormerMachine(node, a) }); at >= 0 {
-			problems = append(problems, structs.Problem{Kind: structs.ProblemMachineReplaced, Node: node.ID, Message: describeReplacement(node, staged[at])})
-		}
-	}
-	for c := range conditions.all(s.tx) {
-		problems = append(problems, c.Problem())
-	}
-	return problems
-}

@@ -90,8 +90,10 @@ func (s *Snapshot) markExisting(v *structs.Volume) {
 
 // checkOneDisk refuses a second volume for one disk, which would double its writers,
 // unless it is a second name in another namespace.
-func (s *Snapshot) checkOneDisk(v *structs.Volume) (err error) {
-	for _, twin := range s.rivalsOf(v) {
+func (s *Snapshot) checkOneDisk(v *structs.Volume) error { return s.checkAgainst(v, s.rivalsOf(v)) }
+
+func (s *Snapshot) checkAgainst(v *structs.Volume, twins []*structs.Volume) (err error) {
+	for _, twin := range twins {
 		if namesOfOneShare(v, twin) {
 			err = s.checkName(v, twin)
 		} else if sameShare(v, twin) {
