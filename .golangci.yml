@@ -18,7 +18,10 @@ linters:
         structs:
           list-mode: strict
           files: ['!$test', '${base-path}/structs/*.go']
-          allow: [$gostd, github.com/volclaim/volclaim/internal/private]
+          allow:
+            - $gostd
+            - github.com/volclaim/volclaim/internal/private
+            - github.com/volclaim/volclaim/internal/wording
         spec:
           list-mode: lax
           files: ['!$test', '${base-path}/structs/spec/**']
@@ -58,6 +61,7 @@ linters:
             - github.com/volclaim/volclaim/internal/retry
             - github.com/volclaim/volclaim/internal/cursor
             - github.com/volclaim/volclaim/internal/private
+            - github.com/volclaim/volclaim/internal/wording
         query:
           list-mode: lax
           files: ['!$test', '${base-path}/query/**']
@@ -69,6 +73,7 @@ linters:
             - github.com/volclaim/volclaim/internal/cursor
             - github.com/volclaim/volclaim/internal/placed
             - github.com/volclaim/volclaim/internal/private
+            - github.com/volclaim/volclaim/internal/wording
         raftfsm:
           list-mode: lax
           files: ['!$test', '${base-path}/raftfsm/**']
@@ -101,6 +106,7 @@ linters:
             - github.com/volclaim/volclaim/internal/level
             - github.com/volclaim/volclaim/internal/limits
             - github.com/volclaim/volclaim/internal/private
+            - github.com/volclaim/volclaim/internal/wording
         simulation:
           list-mode: lax
           files: ['!$test', '${base-path}/csimanager/internal/sim/**']

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/volclaim/volclaim/internal/cursor"
 	"github.com/volclaim/volclaim/internal/private"
+	"github.com/volclaim/volclaim/internal/wording"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -77,7 +77,7 @@ func (q *question) problemsOfNode(n *structs.Node, known []structs.Problem) (pro
 	add := func(kind structs.ProblemKind, format string, args ...any) {
 		problems = append(problems, structs.Problem{Kind: kind, Node: n.ID, Message: fmt.Sprintf("node %q ", n.ID) + fmt.Sprintf(format, args...)})
 	}
-	allocations := func() string { return plural(q.state.Node(n.ID).Allocations(), "allocation") }
+	allocations := func() string { return wording.Plural(q.state.Node(n.ID).Allocations(), "allocation") }
 	if since := q.silentSince(n.ID); since != 0 && n.Fence == "" && causeOfSilence(known, n.ID) == nil {
 		add(structs.ProblemNodeSilent, "has been silent since %s, and keeps the claims of its %s; start its agent, or fence the node to free them",
 			clock(since), allocations())
@@ -93,7 +93,7 @@ func (q *question) problemsOfNode(n *structs.Node, known []structs.Problem) (pro
 	}
 	for _, p := range n.Plugins {
 		if !p.Healthy && !slices.Contains(n.Conflicts, p.ID) {
-			add(structs.ProblemPluginUnhealthy, "reports plugin %q as unhealthy: %s", p.ID, causeGiven(&p))
+			add(structs.ProblemPluginUnhealthy, "reports plugin %q as unhealthy: %s", p.ID, wording.Cause(p.Message))
 		}
 	}
 	return problems
@@ -121,15 +121,4 @@ func (q *question) failing() iter.Seq[state.Row] {
 	}
 }
 
-func causeGiven(report *structs.PluginReport) string {
-	return cmp.Or(report.Message, "it gives no cause")
-}
-
 func clock(t structs.Timestamp) string { return t.Time().UTC().Format("2006-01-02 15:04:05 UTC") }
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/volclaim/volclaim/internal/placed"
 	"github.com/volclaim/volclaim/internal/private"
+	"github.com/volclaim/volclaim/internal/wording"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -224,10 +225,10 @@ func (e *explainer) holder(reason *structs.Reason) Remedy {
 	h := slices.MinFunc(reason.Holders, func(a, b structs.Holder) int { return order(a) - order(b) })
 	held, others := "it is held by", ""
 	if reason.Code == structs.CodeAttachLimit {
-		held = fmt.Sprintf("a node can attach %s, and a slot is held by", plural(reason.Limit.Max, "volume"))
+		held = fmt.Sprintf("a node can attach %s, and a slot is held by", wording.Plural(reason.Limit.Max, "volume"))
 	}
 	if n := max(len(reason.Holders), reason.Used) - 1; n > 0 {
-		others = " (and " + plural(n, "other") + ")"
+		others = " (and " + wording.Plural(n, "other") + ")"
 	}
 	if hold := e.state.Hold(h.Owner.ID); h.Held && hold != nil {
 		e.because(0, nil, "it is kept for %s on node %q until %s", h.Owner, hold.Node, clock(hold.Until))
@@ -299,7 +300,7 @@ func (e *explainer) allocation(a *structs.Allocation) Remedy {
 		e.because(0, nil, "the update of %s lost its hold before it got its new claims", a.Owner)
 		return Remedy{Action: ActionPlace, Text: fmt.Sprintf("place %s again", a.Owner), Owner: &a.Owner}
 	}
-	e.because(0, nil, "%s is on node %q, with %s mounted", a.Owner, a.Node, plural(len(claims), "volume"))
+	e.because(0, nil, "%s is on node %q, with %s mounted", a.Owner, a.Node, wording.Plural(len(claims), "volume"))
 	remedy := e.silentNode(e.node(a.Node))
 	for i := 0; i < len(claims) && remedy.Action == ""; i++ {
 		remedy = e.condition(claims[i].Volume, a.Node)

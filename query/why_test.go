@@ -85,8 +85,10 @@ func TestWhyNamesTheRootOfEachStuckStep(t *testing.T) {
 		"disk is gone": {func(c *cluster) {
 			c.release("db-0")
 			c.unmount("db-0")
-			c.failAttachment("db-0", "ControllerUnpublishVolume: NotFound: gone")
-		}, "db", detaching + `the detach by plugin "disk" is failing {ControllerUnpublishVolume: NotFound: gone} ⇒ forget-attachment: `},
+			gone := failure("gone")
+			gone.NotFound = true
+			c.do(&structs.FailAttachment{Attachment: c.attachment("db-0").Ref(), State: structs.AttachmentDetaching, Failure: gone})
+		}, "db", detaching + `the detach by plugin "disk" is failing {gone} ⇒ forget-attachment: `},
 		"controller waits": {func(c *cluster) {
 			c.do(&structs.FailAttachment{Attachment: c.attachment("web-0").Ref(), State: structs.AttachmentWanted,
 				Failure: structs.Failure{Code: structs.CodePluginError, Message: "it waits for the settle time"}})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/volclaim/volclaim/internal/private"
+	"github.com/volclaim/volclaim/internal/wording"
 	"github.com/volclaim/volclaim/scheduler"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -113,8 +114,7 @@ func (e *explainer) failedInController(failure *structs.Failure, step string, pl
 		return waitFor("that to end")
 	}
 	e.because(0, failure, "the %s by plugin %q is failing", step, plugin)
-	// A failure keeps only the text of a call's error, which begins with its method and its code.
-	if step == "detach" && strings.Contains(failure.Message, "ControllerUnpublishVolume: NotFound: ") {
+	if step == "detach" && failure.NotFound {
 		return Remedy{Action: ActionForgetAttachment, Volume: a.Volume, Node: a.Node, Plugin: plugin, Text: fmt.Sprintf(
 			"if the disk or the machine of node %q has really been deleted, forget the attachment; otherwise it could get a second writer", a.Node)}
 	}
@@ -253,7 +253,7 @@ func (e *explainer) pluginOn(n *structs.Node, id structs.PluginID) Remedy {
 		e.because(0, nil, "node %q doesn't run plugin %q", n.ID, id)
 		return Remedy{Action: ActionStartPlugin, Text: fmt.Sprintf("start the agent of node %q with plugin %q", n.ID, id), Node: n.ID, Plugin: id}
 	case !report.Healthy:
-		e.because(0, nil, "plugin %q is unhealthy on node %q: %s", id, n.ID, causeGiven(report))
+		e.because(0, nil, "plugin %q is unhealthy on node %q: %s", id, n.ID, wording.Cause(report.Message))
 		return Remedy{Action: ActionRepairPlugin, Text: fmt.Sprintf("repair or restart plugin %q on node %q", id, n.ID), Node: n.ID, Plugin: id}
 	}
 	return Remedy{}
@@ -314,7 +314,7 @@ func (e *explainer) awaitedNodes(plugin structs.PluginID) Remedy {
 	}
 	for facts := range e.state.Nodes() {
 		if n := facts.Node(); n.Awaited && n.Plugin(plugin) != nil {
-			e.because(0, nil, "plugin %q is held back until %s rejoined", plugin, plural(count, "more node"))
+			e.because(0, nil, "plugin %q is held back until %s rejoined", plugin, wording.Plural(count, "more node"))
 			return e.closedNode(n)
 		}
 	}

@@ -32,9 +32,6 @@ type Entry struct {
 // Encode is [replica.Encode].
 func Encode(proposal structs.Proposal) ([]byte, error) { return replica.Encode(proposal) }
 
-// Decode is [replica.Decode].
-func Decode(data []byte) (structs.Proposal, error) { return replica.Decode(data) }
-
 // WriteSnapshot is [replica.WriteSnapshot].
 func WriteSnapshot(w io.Writer, snapshot *state.Snapshot) error { return section.Write(w, snapshot) }
 

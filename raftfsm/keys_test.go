@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/volclaim/volclaim/raftfsm/replica"
 	"github.com/volclaim/volclaim/raftfsm/seal"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -428,7 +429,7 @@ func TestRaftFSMWithKeysSealsItsEntriesAndSnapshots(t *testing.T) {
 		t.Fatal("the password is plain")
 	}
 
-	_, err = Decode(log)
+	_, err = replica.Decode(log)
 	requireKeyMissing(t, err, "a", "")
 	_, err = ReadSnapshot(bytes.NewReader(snapshot.Bytes()))
 	requireKeyMissing(t, err, "a", "")

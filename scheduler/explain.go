@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/volclaim/volclaim/internal/private"
+	"github.com/volclaim/volclaim/internal/wording"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -116,7 +117,7 @@ func (p *Prepared) nameUnhealthyController(reason *structs.Reason) {
 	}
 	plugin := v.Spec.Plugin
 	if node := p.snapshot.Internal(private.Access{}).UnhealthyController(plugin); node != nil {
-		reason.Message += fmt.Sprintf("; it runs on node %q, and is unhealthy: %s", node.ID, cmp.Or(node.Plugin(plugin).Message, "it gives no cause"))
+		reason.Message += fmt.Sprintf("; it runs on node %q, and is unhealthy: %s", node.ID, wording.Cause(node.Plugin(plugin).Message))
 		reason.Fix = "repair the plugin's controller"
 	}
 }

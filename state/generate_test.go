@@ -91,7 +91,9 @@ func (c chooser) level() structs.Level {
 }
 
 func (c chooser) failure() structs.Failure {
-	return structs.Failure{Code: name(c, structs.CodePluginError), Message: "it broke\n", Final: c.oneIn(2)}
+	f := structs.Failure{Code: name(c, structs.CodePluginError), Message: "it broke\n", Final: c.oneIn(2)}
+	f.NotFound = !f.Final && c.now.Level() > 1
+	return f
 }
 
 func (c chooser) zones() []structs.Topology { return rarely(c, zone("a"), zone("b")) }

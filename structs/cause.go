@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/volclaim/volclaim/internal/wording"
 )
 
 // This file lists every way in which admission can refuse a request. To add one, give
@@ -170,7 +172,7 @@ var causes = [...]struct {
 		func(e *explanation) string { return e.volumef("can't be created: %s", e.status.Failure.Message) }},
 	paused: {CodeVolumeNotReady, ofVolume, "resume it", volumeSays("is paused")},
 	restored: {CodeVolumeNotReady, ofVolume, "start or fence those nodes", func(e *explanation) string {
-		return e.volumef("admits nothing until %s of plugin %q rejoined after the restore", plural(e.requested.Plugin.Awaited, "more node"), e.spec.Plugin)
+		return e.volumef("admits nothing until %s of plugin %q rejoined after the restore", wording.Plural(e.requested.Plugin.Awaited, "more node"), e.spec.Plugin)
 	}},
 	ownedByOther: {CodeVolumeNotReady, ofVolume, "claim another volume",
 		func(e *explanation) string {
@@ -254,7 +256,7 @@ var causes = [...]struct {
 	roomTaken: {CodeTopologyMismatch, ofVolume, "free or add storage, or ask for less", (*explanation).roomTaken},
 	attachLimit: {CodeAttachLimit, ofAttachment, "add a node, or raise the limit", func(e *explanation) string {
 		e.Limit, e.Used = AtMost(e.node.Plugin(e.spec.Plugin).MaxVolumes), e.nodeFacts.Attached(e.spec.Plugin)
-		message := e.volumef("would pass the limit of %s of plugin %q on node %q, which has %d", plural(e.Limit.Max, "volume"), e.spec.Plugin, e.node.ID, e.Used)
+		message := e.volumef("would pass the limit of %s of plugin %q on node %q, which has %d", wording.Plural(e.Limit.Max, "volume"), e.spec.Plugin, e.node.ID, e.Used)
 		// At level 1 the state names nobody.
 		if names := e.holders(HolderFilter{Node: e.node.ID, Plugin: e.spec.Plugin}); len(e.Holders) > 0 {
 			message += "; its slots are held by " + names
@@ -286,9 +288,9 @@ func (e *explanation) noSlot(noun string, intent Intent, used int, limit Limit) 
 		limit, e.Fix = AtMost(used), "stop the holder, or use a mode that allows more"
 	}
 	if e.Limit, e.Used = limit, used; used == 0 {
-		return e.volumef("allows %s", plural(limit.Max, noun))
+		return e.volumef("allows %s", wording.Plural(limit.Max, noun))
 	}
-	return e.volumef("allows %s, held by %s", plural(limit.Max, noun), e.holders(HolderFilter{Intent: intent}))
+	return e.volumef("allows %s, held by %s", wording.Plural(limit.Max, noun), e.holders(HolderFilter{Intent: intent}))
 }
 
 // noDisk words the wait for a registered disk.

@@ -18,6 +18,9 @@ type Failure struct {
 	// should wait for it. Some plugins give such errors for states that pass, so the
 	// controller tries again at long intervals where that is safe.
 	Final bool `json:"final,omitempty"`
+	// NotFound means that the plugin has answered a controller's call with NOT_FOUND: it
+	// doesn't know the disk, the node or the source. It is never set at level 1.
+	NotFound bool `json:"not_found,omitempty" level:"2"`
 }
 
 func (f *Failure) Error() string { return string(f.Code) + ": " + f.Message }

@@ -65,13 +65,13 @@ var conditionWording = map[ConditionKind]struct {
 
 // Problem words the condition for an operator. The message ends in [Condition.Remedy].
 func (c *Condition) Problem() Problem {
-	wording, ok := conditionWording[c.Kind]
+	words, ok := conditionWording[c.Kind]
 	if !ok {
-		wording = conditionWording[ConditionUnknown]
+		words = conditionWording[ConditionUnknown]
 	}
-	text := "volume " + c.Volume.String() + " " + wording.says
+	text := "volume " + c.Volume.String() + " " + words.says
 	if c.Plugin != "" {
-		text, wording.problem = fmt.Sprintf("the storage of plugin %q %s", c.Plugin, wording.says), ProblemStorageUnhealthy
+		text, words.problem = fmt.Sprintf("the storage of plugin %q %s", c.Plugin, words.says), ProblemStorageUnhealthy
 	}
 	if c.Node != "" {
 		text += fmt.Sprintf(" on node %q", c.Node)
@@ -79,7 +79,7 @@ func (c *Condition) Problem() Problem {
 	if c.Message != "" {
 		text += ": " + c.Message
 	}
-	return Problem{Kind: wording.problem, Node: c.Node, Volume: c.Volume, Message: text + "; " + c.Remedy()}
+	return Problem{Kind: words.problem, Node: c.Node, Volume: c.Volume, Message: text + "; " + c.Remedy()}
 }
 
 // Remedy says what to do about the condition.

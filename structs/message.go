@@ -100,13 +100,6 @@ func listHolders(holders []Holder) string {
 	return list
 }
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func listOf[T fmt.Stringer](items []T) string {
 	names := make([]string, len(items))
 	for i, item := range items {

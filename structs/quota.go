@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"github.com/volclaim/volclaim/internal/wording"
 )
 
 // Quota limits the volumes of a namespace. A command that would take the namespace further
@@ -70,7 +72,7 @@ func (q *Quota) check(volume VolumeKey, used, more QuotaUsage) *Reason {
 		return nil
 	case more.Volumes > 0 && !q.Volumes.Allows(used.Volumes+more.Volumes):
 		reason.Limit, reason.Used = q.Volumes, used.Volumes
-		asks = fmt.Sprintf("is one too many for namespace %q, which has %d of its quota of %s", q.Namespace, used.Volumes, plural(q.Volumes.Max, "volume"))
+		asks = fmt.Sprintf("is one too many for namespace %q, which has %d of its quota of %s", q.Namespace, used.Volumes, wording.Plural(q.Volumes.Max, "volume"))
 	case more.Bytes > 0 && q.Bytes.Bounded && more.Bytes > q.Bytes.Max-used.Bytes:
 		reason.Limit, reason.Used = AtMost(asInt(q.Bytes.Max)), asInt(used.Bytes)
 		asks = fmt.Sprintf("needs %d more bytes, and namespace %q has %d of its quota of %d", more.Bytes, q.Namespace, used.Bytes, q.Bytes.Max)

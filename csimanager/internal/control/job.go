@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/volclaim/volclaim/internal/change"
+	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -217,6 +218,7 @@ func (c *Core) failureOf(t task, reply Reply) *structs.Failure {
 		return nil
 	}
 	f := &structs.Failure{Code: structs.CodePluginError, Message: reply.Message, Attempts: attempts(t) + 1, Final: true}
+	f.NotFound = reply.Outcome == NotFound && c.state.Level() >= level.Binding
 	// A row that changed during the call may hold the very fix that the plugin asks for.
 	if !reply.Outcome.IsFinal() || t.reread(c) != t {
 		c.retryLater(f)

@@ -1,10 +1,10 @@
 package control
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/volclaim/volclaim/internal/private"
+	"github.com/volclaim/volclaim/internal/wording"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -34,7 +34,7 @@ const (
 )
 
 func waitForUnhealthy(node structs.NodeID, report *structs.PluginReport) string {
-	return fmt.Sprintf("the plugin's controller runs on node %q, and is unhealthy: %s", node, cmp.Or(report.Message, "it gives no cause"))
+	return fmt.Sprintf("the plugin's controller runs on node %q, and is unhealthy: %s", node, wording.Cause(report.Message))
 }
 
 // router keeps to one controller for each plugin, so that one process sees all the

@@ -109,7 +109,7 @@ func (a *agentCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	timeouts, err := a.pluginFlags.Timeouts.Parse(false, true)
+	timeouts, err := a.pluginFlags.Timeouts.ForAgent()
 	if err != nil {
 		return err
 	}

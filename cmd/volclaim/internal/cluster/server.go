@@ -96,7 +96,7 @@ func (s *serverCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if s.config.Controller.Timeouts, err = s.timeouts.Parse(true, false); err != nil {
+	if s.config.Controller.Timeouts, err = s.timeouts.ForServer(); err != nil {
 		return err
 	}
 	network.ElectionTimeout = s.electionTimeout

@@ -101,8 +101,7 @@ func (f *PluginFlags) Parse() (map[structs.PluginID]csimanager.PluginConfig, err
 			return nil, fmt.Errorf("no --plugin has the ID %q", id)
 		}
 	}
-	_, err := f.Timeouts.Parse(true, true)
-	return plugins, err
+	return plugins, nil
 }
 
 // TouchesStorage reports whether the state stands for real volumes, rather than for a plan.

@@ -54,15 +54,12 @@ type RuntimeConfig struct {
 // Start runs the nodes on a data directory. The local plugin stands in for each
 // plugin that the flags don't name.
 func (f *PluginFlags) Start(cmd *cobra.Command, dir *DataDir, config RuntimeConfig) (_ *Runtime, err error) {
-	r := &Runtime{RuntimeConfig: config, Dir: dir, logger: output.NewLogger(cmd, hclog.Off), running: make(map[structs.NodeID]*csimanager.Node)}
+	r := &Runtime{RuntimeConfig: config, Dir: dir, timeouts: f.Timeouts.timeouts, logger: output.NewLogger(cmd, hclog.Off), running: make(map[structs.NodeID]*csimanager.Node)}
 	r.standInLogger = output.NewLogger(cmd, hclog.Warn)
 	if r.named, err = f.Parse(); err != nil {
 		return nil, err
 	}
 	if r.host, _, err = f.HostPlugin(); err != nil {
-		return nil, err
-	}
-	if r.timeouts, err = f.Timeouts.Parse(true, true); err != nil {
 		return nil, err
 	}
 	if r.sockets, err = makeSocketDir(); err != nil {

@@ -1,7 +1,9 @@
 package local
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,40 +13,53 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// TimeoutFlag holds --plugin-timeout.
-type TimeoutFlag struct{ texts []string }
+// TimeoutFlag holds --plugin-timeout, which may be given many times.
+type TimeoutFlag struct {
+	texts    []string
+	timeouts csimanager.Timeouts
+}
 
 // AddFlags adds --plugin-timeout.
 func (f *TimeoutFlag) AddFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.texts, "plugin-timeout", nil,
-		"how long some CSI calls may take, as `PLUGIN:CALL=DURATION` with * for all, such as disk:copy=1h")
+	cmd.Flags().Var(f, "plugin-timeout", "how long some CSI calls may take, as `PLUGIN:CALL=DURATION` with * for all, such as disk:copy=1h")
 }
 
-// Parse returns the timeouts. It refuses one for a call that this process doesn't make.
-func (f *TimeoutFlag) Parse(controller, node bool) (timeouts csimanager.Timeouts, err error) {
-	for _, text := range f.texts {
-		calls, length, _ := strings.Cut(text, "=")
-		colon := strings.LastIndexByte(calls, ':')
-		duration, err := time.ParseDuration(length)
-		if err != nil || colon < 1 || colon == len(calls)-1 {
-			return nil, fmt.Errorf("--plugin-timeout %q is not of the form PLUGIN:CALL=DURATION, as in disk:copy=1h", text)
-		}
-		t := csimanager.Timeout{Duration: duration}
-		if plugin := calls[:colon]; plugin != "*" {
-			t.Plugin = structs.PluginID(plugin)
-		}
-		if call := calls[colon+1:]; call != "*" {
-			t.Call = csimanager.CallKind(call)
-		}
-		timeouts = append(timeouts, t)
-		switch err := timeouts.Validate(); {
-		case err != nil:
-			return nil, fmt.Errorf("--plugin-timeout %q: %w", text, err)
-		case t.Call.OnNode() && !node:
-			return nil, fmt.Errorf("--plugin-timeout %q is for a node's call; give it to the agents", text)
-		case t.Call != "" && !t.Call.OnNode() && !controller:
-			return nil, fmt.Errorf("--plugin-timeout %q is for a controller's call; give it to the servers", text)
-		}
+// Type implements pflag.Value.
+func (*TimeoutFlag) Type() string { return "stringArray" }
+
+func (f *TimeoutFlag) String() string { return strings.Join(f.texts, ",") }
+
+// Set adds one timeout.
+func (f *TimeoutFlag) Set(text string) error {
+	calls, length, _ := strings.Cut(text, "=")
+	colon := strings.LastIndexByte(calls, ':')
+	duration, err := time.ParseDuration(length)
+	if err != nil || colon < 1 || colon == len(calls)-1 {
+		return errors.New("it is not of the form PLUGIN:CALL=DURATION, as in disk:copy=1h")
 	}
-	return timeouts, nil
+	t := csimanager.Timeout{Duration: duration}
+	if plugin := calls[:colon]; plugin != "*" {
+		t.Plugin = structs.PluginID(plugin)
+	}
+	if call := calls[colon+1:]; call != "*" {
+		t.Call = csimanager.CallKind(call)
+	}
+	f.texts, f.timeouts = append(f.texts, text), append(f.timeouts, t)
+	return f.timeouts.Validate()
+}
+
+// ForServer returns the timeouts. It refuses one for a call that only nodes make.
+func (f *TimeoutFlag) ForServer() (csimanager.Timeouts, error) {
+	if at := slices.IndexFunc(f.timeouts, func(t csimanager.Timeout) bool { return t.Call.OnNode() }); at >= 0 {
+		return nil, fmt.Errorf("--plugin-timeout %q is for a node's call; give it to the agents", f.texts[at])
+	}
+	return f.timeouts, nil
+}
+
+// ForAgent returns the timeouts. It refuses one for a call that only the controller makes.
+func (f *TimeoutFlag) ForAgent() (csimanager.Timeouts, error) {
+	if at := slices.IndexFunc(f.timeouts, func(t csimanager.Timeout) bool { return t.Call != "" && !t.Call.OnNode() }); at >= 0 {
+		return nil, fmt.Errorf("--plugin-timeout %q is for a controller's call; give it to the servers", f.texts[at])
+	}
+	return f.timeouts, nil
 }
