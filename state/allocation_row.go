@@ -15,6 +15,8 @@ type allocationRow struct {
 	claims     []*structs.Claim
 }
 
+func (h *allocationRow) owner() structs.OwnerID { return h.allocation.Owner.ID }
+
 func (h *allocationRow) find(name structs.ClaimName) (at int, found bool) {
 	return slices.BinarySearchFunc(h.claims, name, func(c *structs.Claim, name structs.ClaimName) int {
 		return cmp.Compare(c.Name, name)
@@ -34,13 +36,6 @@ func (h *allocationRow) with(name structs.ClaimName, c *structs.Claim) *allocati
 	return &allocationRow{h.allocation, slices.Concat(before, []*structs.Claim{c}, after)}
 }
 
-func (s *Snapshot) allocationRow(owner structs.OwnerID) *allocationRow {
-	if w, ok := s.unsaved.allocationRows[owner]; ok {
-		return w.current()
-	}
-	return allocationRows.get(s.tx, allocationKey(owner))
-}
-
 // Allocation returns an owner's allocation.
 func (s *Snapshot) Allocation(owner structs.OwnerID) *structs.Allocation {
 	if h := s.allocationRow(owner); h != nil {
@@ -52,7 +47,7 @@ func (s *Snapshot) Allocation(owner structs.OwnerID) *structs.Allocation {
 // Allocations yields all allocations, by owner ID.
 func (s *Snapshot) Allocations() iter.Seq[*structs.Allocation] {
 	return func(yield func(*structs.Allocation) bool) {
-		s.unsaved.allocationRows.scan(s.tx, allocationRows, keyOf(allocationPrefix))(func(h *allocationRow) bool { return yield(h.allocation) })
+		s.allocationRowsFrom("")(func(h *allocationRow) bool { return yield(h.allocation) })
 	}
 }
 
@@ -78,7 +73,7 @@ func (s *Snapshot) Claim(k structs.ClaimKey) *structs.Claim {
 // Claims yields all claims, by owner ID and name.
 func (s *Snapshot) Claims() iter.Seq[*structs.Claim] {
 	return func(yield func(*structs.Claim) bool) {
-		for h := range s.unsaved.allocationRows.scan(s.tx, allocationRows, keyOf(allocationPrefix)) {
+		for h := range s.allocationRowsFrom("") {
 			for _, c := range h.claims {
 				if !yield(c) {
 					return
@@ -94,8 +89,4 @@ func (s *Snapshot) claimsOf(owner structs.OwnerID) []*structs.Claim {
 		return h.claims
 	}
 	return nil
-}
-
-func (t *txn) writeAllocationRow(h *allocationRow, dropped bool) {
-	t.unsaved.allocationRows.add(t.tx, allocationRows, h.allocation.Owner.ID, write[allocationRow]{h, dropped})
 }

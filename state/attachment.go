@@ -8,11 +8,11 @@ import (
 
 // attachmentByRef returns the attachment that ref means, unless it is gone.
 func (t *txn) attachmentByRef(ref structs.AttachmentRef) (volumeNodePair, *structs.Attachment) {
-	a := t.Attachment(ref.Key)
-	if a == nil || a.Generation != ref.Generation {
-		return volumeNodePair{}, nil
+	p := t.pairOf(ref.Key.Volume, ref.Key.Node)
+	if a := t.attachmentAt(p); a != nil && a.Generation == ref.Generation {
+		return p, a
 	}
-	return t.pairOf(a.Volume, a.Node), a
+	return volumeNodePair{}, nil
 }
 
 // addAttachment stores a wanted attachment that has only its terms filled in.
@@ -201,8 +201,7 @@ func (t *txn) attachmentInState(a *structs.Attachment, state structs.AttachmentS
 // putAttachment wakes the controller only if there may be work for it, since attached
 // attachments change with every publish.
 func (t *txn) putAttachment(p volumeNodePair, old, next *structs.Attachment) {
-	t.unsaved.attachments.add(t.tx, attachments, next.Key(), write[structs.Attachment]{row: next})
-	t.indexAttachment(p, old, next)
+	t.storeAttachment(p, old, next)
 	t.wake(NodeTopic(next.Node), VolumeTopic(next.Volume))
 	if next.State != structs.AttachmentAttached || old != nil && old.State != next.State {
 		t.wakeWorkOnAttachment(next)
@@ -210,8 +209,7 @@ func (t *txn) putAttachment(p volumeNodePair, old, next *structs.Attachment) {
 }
 
 func (t *txn) dropAttachment(p volumeNodePair, a *structs.Attachment) {
-	t.unsaved.attachments.add(t.tx, attachments, a.Key(), write[structs.Attachment]{row: a, dropped: true})
-	t.indexAttachment(p, a, nil)
+	t.storeAttachment(p, a, nil)
 	t.setConditions(structs.Condition{Volume: a.Volume, Node: a.Node}, nil)
 	t.wake(NodeTopic(a.Node), VolumeTopic(a.Volume), VolumeOpenedTopic(a.Volume))
 	t.wakeWorkOnAttachment(a)

@@ -14,8 +14,6 @@ type batch struct {
 	done []Entry
 	// effects are those of the committed transactions.
 	effects effects
-	// spareBuffers lends its maps to one transaction after another.
-	spareBuffers unsaved
 }
 
 func (b *batch) apply(entry Entry) error {
@@ -30,7 +28,7 @@ func (b *batch) apply(entry Entry) error {
 		b.done = append(b.done, entry)
 		return nil
 	}
-	b.drop()
+	b.open = nil
 	if len(b.done) > 0 {
 		b.begin()
 		for _, earlier := range b.done {
@@ -52,20 +50,13 @@ func (b *batch) state() *Snapshot {
 
 func (b *batch) begin() {
 	b.open = b.base.begin()
-	b.open.effects, b.open.unsaved = b.effects, b.spareBuffers
-}
-
-func (b *batch) drop() {
-	b.spareBuffers, b.open = b.open.unsaved, nil
-	clear(b.spareBuffers.allocationRows)
-	clear(b.spareBuffers.attachments)
+	b.open.effects = b.effects
 }
 
 func (b *batch) commit() {
 	if b.open == nil {
 		return
 	}
-	b.spareBuffers = b.open.unsaved
 	b.base, b.effects = b.open.commit(), b.open.effects
 	b.open, b.done = nil, clearForReuse(b.done)
 }

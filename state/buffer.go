@@ -1,67 +1,84 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/hashicorp/go-memdb"
 
 	"github.com/volclaim/volclaim/structs"
 )
 
-// unsaved holds a transaction's writes to allocations and attachments. memdb forgets
-// which radix nodes a transaction owns whenever the table is read, and copies
-// them again, so writes are far cheaper in one run than mixed with reads.
+// unsaved holds the latest writes to the table of allocations, and a read looks here first. One write
+// to memdb costs more than the rest of a step, mostly for the top of its radix tree and for the
+// transaction. A run of writes pays for those once, so they are gathered over several commits.
 type unsaved struct {
-	allocationRows buffer[structs.OwnerID, allocationRow]
-	attachments    buffer[structs.AttachmentKey, structs.Attachment]
+	// rows has the last write to each, by owner ID.
+	rows   sorted[write]
+	writes int
 }
 
-// buffer holds the last write to each of some rows of one table.
-type buffer[K comparable, Row any] map[K]write[Row]
-
-type write[Row any] struct {
-	row     *Row
+type write struct {
+	row     *allocationRow
 	dropped bool
 }
 
-func (w write[Row]) current() *Row {
-	if w.dropped {
+// maxUnsaved is long enough to share that cost, and short enough that no commit stands out.
+const maxUnsaved = 128
+
+func writePlace(owner structs.OwnerID) place[write] {
+	return func(w write) int { return cmp.Compare(w.row.owner(), owner) }
+}
+
+func (s *Snapshot) allocationRow(owner structs.OwnerID) *allocationRow {
+	switch w, found := s.unsaved.rows.find(writePlace(owner)); {
+	case !found:
+		return allocationRows.get(s.tx, keyOf(string(owner)))
+	case w.dropped:
 		return nil
-	}
-	return w.row
-}
-
-// A longer run would touch more radix nodes than memdb keeps track of.
-const maxUnsaved = 1024
-
-func (b *buffer[K, Row]) add(tx *memdb.Txn, t table[Row], k K, w write[Row]) {
-	if *b == nil {
-		*b = make(buffer[K, Row])
-	}
-	if (*b)[k] = w; len(*b) >= maxUnsaved {
-		b.save(tx, t)
+	default:
+		return w.row
 	}
 }
 
-// save moves the writes into the table. Their order leaves no trace there.
-func (b buffer[K, Row]) save(tx *memdb.Txn, t table[Row]) {
-	if len(b) == 0 {
+func (t *txn) writeAllocationRow(h *allocationRow, dropped bool) {
+	t.unsaved = unsaved{t.unsaved.rows.with(writePlace(h.owner()), write{h, dropped}), t.unsaved.writes + 1}
+	if t.unsaved.writes < maxUnsaved {
 		return
 	}
-	for _, w := range b {
+	for w := range t.unsaved.rows.all() {
 		if !w.dropped {
-			t.put(tx, w.row)
-		} else if err := tx.Delete(string(t), w.row); !errors.Is(err, memdb.ErrNotFound) {
+			allocationRows.put(t.tx, w.row)
+		} else if err := t.tx.writer().Delete(string(allocationRows), w.row); !errors.Is(err, memdb.ErrNotFound) {
 			// A row that was added and dropped again never reached the table.
 			mustMatchSchema(err)
 		}
 	}
-	clear(b)
+	t.unsaved = unsaved{}
 }
 
-// scan is like the table's, and sees the writes up to this call.
-func (b buffer[K, Row]) scan(tx *memdb.Txn, t table[Row], prefix key) iter.Seq[*Row] {
-	b.save(tx, t)
-	return t.scan(tx, byID, prefix)
+// allocationRowsFrom merges the table with the unsaved writes, from an owner ID on. It sees both as they
+// are when the loop starts, so the loop's body may write.
+func (s *Snapshot) allocationRowsFrom(first structs.OwnerID) iter.Seq[*allocationRow] {
+	return func(yield func(*allocationRow) bool) {
+		writes := slices.Collect(s.unsaved.rows.from(writePlace(first)))
+		for saved := range allocationRows.iterate(s.tx.LowerBound, byID, key(first)) {
+			replaced := false
+			for ; len(writes) > 0 && writes[0].row.owner() <= saved.owner(); writes = writes[1:] {
+				if replaced = writes[0].row.owner() == saved.owner(); !writes[0].dropped && !yield(writes[0].row) {
+					return
+				}
+			}
+			if !replaced && !yield(saved) {
+				return
+			}
+		}
+		for _, w := range writes {
+			if !w.dropped && !yield(w.row) {
+				return
+			}
+		}
+	}
 }

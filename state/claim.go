@@ -37,7 +37,7 @@ func (t *txn) beginPublish(cmd *structs.BeginPublish) error {
 		// Such a report isn't stored, so the attachment may be to another machine than this.
 		return structs.Errorf(structs.ErrStale, "%s", describeConflict(p.node, p.volume.Spec.Plugin))
 	}
-	a := t.Attachment(p.key())
+	a := t.attachmentAt(p)
 	switch {
 	case a.State == structs.AttachmentAttached && t.onFormerMachine(p.node, a):
 		return structs.Errorf(structs.ErrStale, "%s", describeReplacement(p.node, a))
@@ -105,7 +105,7 @@ func (t *txn) endUnmountedClaim(p volumeNodePair, c *structs.Claim) {
 		t.endIfForeignAndIdle(p)
 		return
 	}
-	a := t.Attachment(p.key())
+	a := t.attachmentAt(p)
 	if a.State == structs.AttachmentWanted || a.Staging == 0 && !a.Features.Has(structs.FeatureAttach) {
 		t.dropAttachment(p, a)
 		if a.State != structs.AttachmentWanted && a.Foreign == 0 {
@@ -127,7 +127,7 @@ func (t *txn) unmounted(c *structs.Claim) *structs.Claim {
 // dropUnmountedLastClaim frees a claim that stayed only to hold the attachment, when
 // another is about to. Once the detach has begun, it runs to its end instead.
 func (t *txn) dropUnmountedLastClaim(p volumeNodePair) {
-	if last := t.claimsAt(p, 1)[0]; last.Unmounted && t.Attachment(p.key()).State != structs.AttachmentDetaching {
+	if last := t.claimsAt(p, 1)[0]; last.Unmounted && t.attachmentAt(p).State != structs.AttachmentDetaching {
 		t.dropClaim(p, last)
 	}
 }

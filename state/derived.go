@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"hash/maphash"
 
 	"github.com/volclaim/volclaim/structs"
 )
@@ -9,14 +10,13 @@ import (
 // derived holds all that follows from the rows. Its trees name volumes and nodes
 // by generation, which compares faster than their IDs.
 type derived struct {
-	usage                tree[usageEntry]
-	nodeFacts            tree[nodeEntry]
+	nodeIndex
+	// uses is by the generation of a volume.
+	uses                 hashMap[volumeUse]
 	plugins              tree[pluginEntry]
 	csiNodes             tree[csiNodeEntry]
 	locations            tree[locationEntry]
 	volumesByDisk        tree[diskEntry]
-	claimsByVolume       tree[claimEntry]
-	allocationsByNode    tree[allocationEntry]
 	unsettledAttachments tree[*structs.Attachment]
 	freeDisks            tree[freeDiskEntry]
 	pools                tree[poolEntry]
@@ -29,61 +29,13 @@ type derived struct {
 	segmentIndex
 }
 
-// usageEntry exists for each volume that is in use.
-type usageEntry struct {
-	volume structs.Generation
-	usage  *structs.Usage
-}
-
-type nodeEntry struct {
-	node  structs.Generation
-	facts *structs.NodeFacts
-}
-
-// claimEntry orders a volume's claims so that its writers, and the claims of one
-// kind on one node, are each found with one seek.
-type claimEntry struct {
-	volume, node structs.Generation
-	reader       bool
-	claim        *structs.Claim
-}
-
-func claimLess(a, b claimEntry) bool {
-	switch {
-	case a.volume != b.volume:
-		return a.volume < b.volume
-	case a.reader != b.reader:
-		return b.reader
-	case a.node != b.node:
-		return a.node < b.node
-	}
-	// A pivot has no claim, and sorts first.
-	return b.claim != nil && (a.claim == nil || a.claim.Generation < b.claim.Generation)
-}
-
-// allocationEntry orders allocations by node.
-type allocationEntry struct {
-	node       structs.Generation
-	allocation *structs.Allocation
-}
-
-func allocationLess(a, b allocationEntry) bool {
-	if a.node != b.node {
-		return a.node < b.node
-	}
-	return b.allocation != nil && (a.allocation == nil || a.allocation.Owner.ID < b.allocation.Owner.ID)
-}
-
-func newDerived() derived {
+func newDerived(seed maphash.Seed) derived {
 	return derived{
-		usage:                newTree(func(a, b usageEntry) bool { return a.volume < b.volume }),
-		nodeFacts:            newTree(func(a, b nodeEntry) bool { return a.node < b.node }),
+		nodeIndex:            nodeIndex{seed: seed},
 		plugins:              newTree(func(a, b pluginEntry) bool { return a.ID < b.ID }),
 		csiNodes:             newTree(csiNodeLess),
 		locations:            newTree(locationLess),
 		volumesByDisk:        newTree(diskLess),
-		claimsByVolume:       newTree(claimLess),
-		allocationsByNode:    newTree(allocationLess),
 		unsettledAttachments: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
 		freeDisks:            newTree(freeDiskLess),
 		pools:                newTree(poolLess),
@@ -91,7 +43,7 @@ func newDerived() derived {
 		namespaces:           newTree(namespaceLess),
 		failing:              newTree(func(a, b failingEntry) bool { return a.position < b.position }),
 		special:              newTree(specialLess),
-		ranking:              newRanking(),
+		ranking:              newRanking(seed),
 		holdIndexes:          newHoldIndexes(),
 		segmentIndex:         newSegmentIndex(),
 	}
@@ -99,13 +51,13 @@ func newDerived() derived {
 
 // difference names a part in which d and other differ, or returns "".
 func (d *derived) difference(other *derived) string {
-	sameUsage := func(a, b usageEntry) bool { return a.volume == b.volume && *a.usage == *b.usage }
-	sameFacts := func(a, b nodeEntry) bool { return a.facts.Equal(b.facts) }
-	switch {
-	case !equalTrees(d.usage, other.usage, sameUsage):
+	switch part := d.nodesDifference(&other.nodeIndex); {
+	case part != "":
+		return part
+	case !equalHashMaps(d.uses, other.uses, func(a, b *volumeUse) bool { return a.usage == b.usage }):
 		return "usage of volumes"
-	case !equalTrees(d.nodeFacts, other.nodeFacts, sameFacts):
-		return "counts on nodes"
+	case !equalHashMaps(d.uses, other.uses, sameNodes):
+		return "nodes of volumes"
 	case !equalTrees(d.plugins, other.plugins, identical):
 		return "counts of plugins"
 	case !equalTrees(d.csiNodes, other.csiNodes, identical):
@@ -114,10 +66,6 @@ func (d *derived) difference(other *derived) string {
 		return "plugins' locations"
 	case !equalTrees(d.volumesByDisk, other.volumesByDisk, identical):
 		return "volumes by disk"
-	case !equalTrees(d.claimsByVolume, other.claimsByVolume, identical):
-		return "claims by volume"
-	case !equalTrees(d.allocationsByNode, other.allocationsByNode, identical):
-		return "allocations by node"
 	case !equalTrees(d.unsettledAttachments, other.unsettledAttachments, identical):
 		return "unsettled attachments"
 	case !equalTrees(d.freeDisks, other.freeDisks, identical):
@@ -150,10 +98,6 @@ func (p volumeNodePair) key() structs.AttachmentKey {
 	return structs.AttachmentKey{Volume: p.volume.Key(), Node: p.node.ID}
 }
 
-func (p volumeNodePair) claimEntry(c *structs.Claim) claimEntry {
-	return claimEntry{p.volume.Status.Generation, p.node.Generation, c.ReadOnly, c}
-}
-
 // Each index method takes a row before and after a change; either may be nil.
 
 func (t *txn) indexVolume(old, next *structs.Volume) {
@@ -172,24 +116,30 @@ func (t *txn) indexVolume(old, next *structs.Volume) {
 }
 
 func (t *txn) indexClaim(p volumeNodePair, old, next *structs.Claim) {
-	keepIf(next != nil, &t.claimsByVolume, t.txnID, p.claimEntry(cmp.Or(next, old)))
+	c, volume, contents := cmp.Or(next, old), p.volume.Status.Generation, t.editContents(p.node.Generation)
+	contents.claims = contents.claims.keepIf(next != nil, claimPlace(volume, c.ReadOnly, c.Generation), claimEntry{volume, c})
 	if delta := countDelta(old, next); delta != 0 {
-		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountClaim(cmp.Or(next, old), delta) })
+		t.indexPresence(p, presenceOf(c))
+		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountClaim(c, delta) })
 	}
 	t.foreseeClaim(p, old, next)
 	indexFailing(t, old, next, claimIfFailing)
 	t.indexSpecialClaim(p, old, next)
 }
 
+// storeAttachment is apart from indexAttachment, because a trial changes no rows.
+func (t *txn) storeAttachment(p volumeNodePair, old, next *structs.Attachment) {
+	volume, contents := p.volume.Status.Generation, t.editContents(p.node.Generation)
+	contents.attachments = contents.attachments.keepIf(next != nil, attachmentPlace(volume), attachmentEntry{volume, next})
+	if countDelta(old, next) != 0 {
+		t.indexPresence(p, hasAttachment)
+	}
+	t.indexAttachment(p, old, next)
+}
+
 func (t *txn) indexAttachment(p volumeNodePair, old, next *structs.Attachment) {
 	t.foreseeAttachment(p, next)
-	indexFailing(t, old, next, attachmentIfFailing)
-	t.indexSpecialAttachment(p, old, next)
-	if next != nil && next.State != structs.AttachmentAttached {
-		editTree(&t.unsettledAttachments, t.txnID).Set(next)
-	} else if old != nil && old.State != structs.AttachmentAttached {
-		editTree(&t.unsettledAttachments, t.txnID).Delete(old)
-	}
+	t.indexStepOf(p, old, next)
 	if delta, a := countDelta(old, next), cmp.Or(next, old); delta != 0 {
 		t.changeUsage(p.volume, func(u *structs.Usage) { u.CountAttachment(a, delta) })
 		facts := t.factsOf(p.node)
@@ -197,13 +147,24 @@ func (t *txn) indexAttachment(p volumeNodePair, old, next *structs.Attachment) {
 	}
 }
 
+func (t *txn) indexStepOf(p volumeNodePair, old, next *structs.Attachment) {
+	t.indexSpecialAttachment(p, old, next)
+	indexFailing(t, old, next, attachmentIfFailing)
+	if next != nil && next.State != structs.AttachmentAttached {
+		editTree(&t.unsettledAttachments, t.txnID).Set(next)
+	} else if old != nil && old.State != structs.AttachmentAttached {
+		editTree(&t.unsettledAttachments, t.txnID).Delete(old)
+	}
+}
+
 func (t *txn) indexAllocation(node *structs.Node, old, next *structs.Allocation) {
-	keepIf(next != nil, &t.allocationsByNode, t.txnID, allocationEntry{node.Generation, cmp.Or(next, old)})
+	a, contents := cmp.Or(next, old), t.editContents(node.Generation)
+	contents.allocations = contents.allocations.keepIf(next != nil, allocationPlace(a.Owner.ID), a)
 	indexFailing(t, old, next, allocationIfUpdating)
 	if delta := countDelta(old, next); delta != 0 {
 		facts := t.factsOf(node)
 		t.replaceFacts(facts, facts.WithAllocations(delta))
-		t.ranking.countInGroup(t.txnID, cmp.Or(next, old).Owner, facts, delta)
+		t.ranking.countInGroup(t.txnID, &a.Owner, facts, delta)
 	}
 }
 
@@ -239,40 +200,5 @@ func countDelta[Row any](old, next *Row) int {
 func (t *txn) changeUsage(v *structs.Volume, change func(*structs.Usage)) {
 	usage := t.usageOf(v)
 	change(&usage)
-	keepIf(usage != structs.Usage{}, &t.usage, t.txnID, usageEntry{v.Status.Generation, &usage})
-}
-
-func (t *txn) replaceFacts(old, next *structs.NodeFacts) {
-	keepIf(next != nil, &t.nodeFacts, t.txnID, nodeEntry{cmp.Or(next, old).Node().Generation, next})
-	t.ranking.replaceNode(t.txnID, old, next)
-}
-
-func (d *derived) usageOf(v *structs.Volume) structs.Usage {
-	if entry, ok := readTree(d.usage).Get(usageEntry{volume: v.Status.Generation}); ok {
-		return *entry.usage
-	}
-	return structs.Usage{}
-}
-
-func (d *derived) factsOf(node *structs.Node) *structs.NodeFacts {
-	entry, _ := readTree(d.nodeFacts).Get(nodeEntry{node: node.Generation})
-	return entry.facts
-}
-
-// claimsAt returns a volume's claims on a node, writers first. With a limit above zero, it
-// returns at most that many.
-func (d *derived) claimsAt(p volumeNodePair, limit int) []*structs.Claim {
-	var found []*structs.Claim
-	for _, reader := range [...]bool{false, true} {
-		pivot := claimEntry{volume: p.volume.Status.Generation, node: p.node.Generation, reader: reader}
-		for e := range itemsFrom(&d.claimsByVolume, pivot) {
-			if e.volume != pivot.volume || e.node != pivot.node || e.reader != reader {
-				break
-			}
-			if found = append(found, e.claim); len(found) == limit {
-				return found
-			}
-		}
-	}
-	return found
+	t.setUsage(v.Status.Generation, usage)
 }

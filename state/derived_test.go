@@ -29,10 +29,11 @@ func TestCheckInvariantsCatchesEachCountThatDrifts(t *testing.T) {
 		"usage of volumes":      func(t *txn) { t.changeUsage(p.volume, func(u *structs.Usage) { u.Writers-- }) },
 		"counts on nodes":       func(t *txn) { t.replaceFacts(s.Node("n1"), s.Node("n1").WithAllocations(1)) },
 		"counts of plugins":     func(t *txn) { t.countPlugins(p.node, 1) },
-		"claims by volume":      func(t *txn) { editTree(&t.claimsByVolume, t.txnID).PopMin() },
-		"allocations by node":   func(t *txn) { editTree(&t.allocationsByNode, t.txnID).PopMin() },
+		"claims by node":        func(t *txn) { t.editContents(p.node.Generation).claims = sorted[claimEntry]{} },
+		"allocations by node":   func(t *txn) { t.editContents(p.node.Generation).allocations = sorted[*structs.Allocation]{} },
+		"nodes of volumes":      func(t *txn) { t.uses.edit(t.txnID, hashOf(p.volume.Status.Generation), nil).only++ },
 		"unsettled attachments": func(t *txn) { editTree(&t.unsettledAttachments, t.txnID).PopMin() },
-		"ranking of nodes":      func(t *txn) { t.ranking = newRanking() },
+		"ranking of nodes":      func(t *txn) { t.ranking = newRanking(t.seed) },
 	} {
 		tx := s.begin()
 		drift(tx)

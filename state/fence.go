@@ -80,7 +80,7 @@ func (t *txn) waiveUnmounts(p volumeNodePair, a *structs.Attachment, reason stru
 			t.putClaim(p, c, t.unmounted(c))
 		}
 	}
-	t.detachIfIdle(p, t.Attachment(p.key()))
+	t.detachIfIdle(p, t.attachmentAt(p))
 }
 
 // rejoin opens a node again. The node quotes the challenge that it saw before it cleaned

@@ -95,7 +95,7 @@ func isForeign(c *structs.Claim) bool { return c.Foreign }
 
 // markForeign gives the mark a new value, so that no earlier look at the mount table removes it.
 func (t *txn) markForeign(p volumeNodePair) {
-	a := t.Attachment(p.key())
+	a := t.attachmentAt(p)
 	t.putAttachment(p, a, changed(a, func(a *structs.Attachment) { a.Foreign = t.nextGeneration() }))
 	if v := t.Volume(a.Volume); !v.Status.HadForeign {
 		t.putVolumeQuietly(changed(v, func(v *structs.Volume) { v.Status.HadForeign = true }))
@@ -104,7 +104,7 @@ func (t *txn) markForeign(p volumeNodePair) {
 
 // endIfForeignAndIdle stands in for the detach of a marked attachment.
 func (t *txn) endIfForeignAndIdle(p volumeNodePair) {
-	if a := t.Attachment(p.key()); a.Foreign != 0 && a.Staging == 0 && !t.anyIn(foreignClaimsAt(p)) {
+	if a := t.attachmentAt(p); a.Foreign != 0 && a.Staging == 0 && !t.anyIn(foreignClaimsAt(p)) {
 		t.endAttachment(p, a)
 	}
 }
@@ -140,7 +140,7 @@ func (t *txn) claimsToAdopt(of *structs.OwnerClaims) ([]*structs.Claim, error) {
 	claims, err := t.claimsNamed(of)
 	for _, c := range claims {
 		p := t.pairOf(c.Volume, c.Node)
-		switch a := t.Attachment(p.key()); {
+		switch a := t.attachmentAt(p); {
 		case c.State == structs.ClaimReleasing:
 			return nil, releasedError(c.Ref())
 		case !c.Foreign && c.State == structs.ClaimReserved:
@@ -163,7 +163,7 @@ func (t *txn) beginAdopt(cmd *structs.BeginAdopt) error {
 	claims, err := t.claimsToAdopt(&cmd.Of)
 	for _, c := range claims {
 		p := t.pairOf(c.Volume, c.Node)
-		a := t.Attachment(p.key())
+		a := t.attachmentAt(p)
 		next := new(*a)
 		if a.Staging == 0 && a.Features.Has(structs.FeatureAttach) && a.State != structs.AttachmentAttaching {
 			next = t.attachmentInState(a, structs.AttachmentAttaching)
@@ -177,7 +177,7 @@ func (t *txn) finishAdopt(cmd *structs.FinishAdopt) error {
 	claims, err := t.claimsToAdopt(&cmd.Of)
 	for _, c := range claims {
 		p := t.pairOf(c.Volume, c.Node)
-		a := t.Attachment(p.key())
+		a := t.attachmentAt(p)
 		if a.State != structs.AttachmentAttached {
 			return structs.Errorf(structs.ErrStale, "volume %s is %s on node %q", a.Volume, a.State, a.Node)
 		}

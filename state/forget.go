@@ -23,7 +23,7 @@ func (t *txn) dropClaimOrAttachment(c *structs.Claim) {
 		t.dropClaim(p, c)
 		t.endIfForeignAndIdle(p)
 	} else {
-		t.dropWithClaims(t.Attachment(p.key()))
+		t.dropWithClaims(t.attachmentAt(p))
 	}
 }
 

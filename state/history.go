@@ -1,6 +1,7 @@
 package state
 
 import (
+	"iter"
 	"slices"
 	"sort"
 	"strings"
@@ -16,11 +17,10 @@ const (
 	receiptMessageBytes = 120
 )
 
-// history is the recent past. Only a Store adds to it, one entry after another,
-// so snapshots can share its arrays: each sees no further than its own length.
+// history is the recent past.
 type history struct {
-	events   []structs.Event
-	receipts []Receipt
+	events   window[structs.Event]
+	receipts window[Receipt]
 	// After these indexes, all are kept.
 	eventsAfter, receiptsAfter structs.Index
 }
@@ -70,50 +70,62 @@ func (s *Snapshot) Events(after structs.Index) ([]structs.Event, error) {
 	if after < s.eventsAfter {
 		return nil, structs.Errorf(structs.ErrExpired, "events are kept only after index %d, not after %d", s.eventsAfter, after)
 	}
-	return eventsAfter(s.events, after), nil
+	return s.keptEventsAfter(after), nil
 }
 
 // eventsSince is [Snapshot.Events] for a rule. A batch adds its events to the history only at its end,
 // and replicas cut the log into different batches, so this counts those that are still to be added.
-func (t *txn) eventsSince(after structs.Index) (committed, pending []structs.Event, complete bool) {
+func (t *txn) eventsSince(after structs.Index) (events iter.Seq[*structs.Event], complete bool) {
 	// This is the last event that adding them would drop.
-	dropped := len(t.events) + len(t.newEvents) - eventsKept - 1
+	dropped := t.events.end + len(t.newEvents) - eventsKept - 1
 	switch {
 	case after < t.eventsAfter,
-		dropped >= len(t.events) && after < t.newEvents[dropped-len(t.events)].Index,
-		dropped >= 0 && dropped < len(t.events) && after < t.events[dropped].Index:
-		return nil, nil, false
+		dropped >= t.events.end && after < t.newEvents[dropped-t.events.end].Index,
+		dropped >= t.events.first && dropped < t.events.end && after < t.events.at(dropped).Index:
+		return nil, false
 	}
-	return eventsAfter(t.events, after), eventsAfter(t.newEvents, after), true
+	first := sort.Search(len(t.newEvents), func(i int) bool { return t.newEvents[i].Index > after })
+	return func(yield func(*structs.Event) bool) {
+		for event := range t.events.from(t.firstEventAfter(after)) {
+			if !yield(event) {
+				return
+			}
+		}
+		for i := first; i < len(t.newEvents) && yield(&t.newEvents[i]); {
+			i++
+		}
+	}, true
 }
 
-func eventsAfter(events []structs.Event, after structs.Index) []structs.Event {
-	first := sort.Search(len(events), func(i int) bool { return events[i].Index > after })
-	return slices.Clip(events[first:])
+// firstEventAfter returns a position in the window.
+func (h *history) firstEventAfter(after structs.Index) int {
+	w := &h.events
+	return w.first + sort.Search(w.end-w.first, func(i int) bool { return w.at(w.first+i).Index > after })
+}
+
+func (h *history) keptEventsAfter(after structs.Index) []structs.Event {
+	first := h.firstEventAfter(after)
+	events := make([]structs.Event, 0, h.events.end-first)
+	for event := range h.events.from(first) {
+		events = append(events, *event)
+	}
+	return events
 }
 
 func (h *history) addEvents(events []structs.Event) {
-	h.events = appendDoubling(h.events, events...)
-	if extra := len(h.events) - eventsKept; extra > 0 {
-		h.eventsAfter, h.events = h.events[extra-1].Index, h.events[extra:]
+	for i := range events {
+		h.events.add(events[i])
+	}
+	if last := h.events.shortenTo(eventsKept); last != nil {
+		h.eventsAfter = last.Index
 	}
 }
 
 // addReceipt returns the ID of the receipt that made room for it, if one did.
 func (h *history) addReceipt(r Receipt) (dropped structs.RequestID) {
-	if h.receipts = appendDoubling(h.receipts, r); len(h.receipts) <= receiptsKept {
-		return ""
+	h.receipts.add(r)
+	if oldest := h.receipts.shortenTo(receiptsKept); oldest != nil {
+		h.receiptsAfter, dropped = oldest.Result.Index, oldest.ID
 	}
-	oldest := h.receipts[0]
-	h.receiptsAfter, h.receipts = oldest.Result.Index, h.receipts[1:]
-	return oldest.ID
-}
-
-// appendDoubling copies a sliding window once for each length that it moves on;
-// append would do so four times.
-func appendDoubling[T any](list []T, items ...T) []T {
-	if need := len(list) + len(items); need > cap(list) {
-		list = append(make([]T, 0, need+len(list)), list...)
-	}
-	return append(list, items...)
+	return dropped
 }

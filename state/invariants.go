@@ -11,86 +11,17 @@ import (
 // CheckInvariants recounts everything from the rows, and checks the rules that
 // hold between them. It reads the whole state, so it is for tests and audits.
 func (s *Snapshot) CheckInvariants() error {
-	recounted, err := s.derive()
+	r, err := s.recount(slices.Collect(s.storedAttachments()))
 	if err != nil {
 		return err
 	}
-	if part := s.difference(&recounted); part != "" {
+	if part := s.difference(&r.derived); part != "" {
 		return fmt.Errorf("the %s differ from a recount of the rows", part)
 	}
-	return s.checkRows()
+	return s.checkRows(r)
 }
 
-// derive works out all counts and orders from the rows alone.
-func (s *Snapshot) derive() (derived, error) {
-	t := &txn{Snapshot: &Snapshot{tx: s.tx, txnID: s.txnID, derived: newDerived()}}
-	// A generation that two rows share would make one stand in for the other.
-	used := make(map[structs.Generation]bool)
-	fresh := func(g structs.Generation) bool {
-		ok := g != 0 && g <= s.generation && !used[g]
-		used[g] = true
-		return ok
-	}
-	nodeByID := make(map[structs.NodeID]*structs.Node)
-	for node := range nodes.all(s.tx) {
-		if !fresh(node.Generation) {
-			return derived{}, fmt.Errorf("node %q has a bad generation", node.ID)
-		}
-		nodeByID[node.ID] = node
-		t.indexNode(nil, node)
-	}
-	volumeByKey := make(map[structs.VolumeKey]*structs.Volume)
-	for v := range s.Volumes() {
-		if !fresh(v.Status.Generation) {
-			return derived{}, fmt.Errorf("volume %s has a bad generation", v.Key())
-		}
-		volumeByKey[v.Key()] = v
-		t.indexVolume(nil, v)
-	}
-	for d := range s.Disks() {
-		t.indexDisk(nil, d)
-	}
-	for snapshot := range s.VolumeSnapshots() {
-		if !fresh(snapshot.Generation) {
-			return derived{}, fmt.Errorf("snapshot %s has a bad generation", snapshot.Key)
-		}
-		indexFailing(t, nil, snapshot, snapshotIfFailing)
-	}
-	for repeat := range s.Sweeps() {
-		if !fresh(repeat.Generation) {
-			return derived{}, fmt.Errorf("the sweep of volume %s on node %q has a bad generation", repeat.Volume, repeat.Node)
-		}
-	}
-	for a := range s.Allocations() {
-		if nodeByID[a.Node] == nil {
-			return derived{}, fmt.Errorf("allocation %q is on the unknown node %q", a.Owner.ID, a.Node)
-		}
-		t.indexAllocation(nodeByID[a.Node], nil, a)
-	}
-	for a := range s.Attachments() {
-		p := volumeNodePair{volumeByKey[a.Volume], nodeByID[a.Node]}
-		if p.volume == nil || p.node == nil || !fresh(a.Generation) {
-			return derived{}, fmt.Errorf("the attachment of volume %s on node %q lacks either, or has a bad generation", a.Volume, a.Node)
-		}
-		t.indexAttachment(p, nil, a)
-	}
-	for c := range s.Claims() {
-		p := volumeNodePair{volumeByKey[c.Volume], nodeByID[c.Node]}
-		if p.volume == nil || p.node == nil || !fresh(c.Generation) {
-			return derived{}, fmt.Errorf("claim %q of %q lacks its volume or node, or has a bad generation", c.Name, c.Owner)
-		}
-		t.indexClaim(p, nil, c)
-	}
-	for h := range holds.all(s.tx) {
-		if err := s.checkHoldRow(h); err != nil {
-			return derived{}, err
-		}
-		t.indexHold(h, 1)
-	}
-	return t.derived, nil
-}
-
-func (s *Snapshot) checkRows() error {
+func (s *Snapshot) checkRows(r *recount) error {
 	for v := range s.Volumes() {
 		if problem := cmp.Or(s.volumeProblem(v), s.shareProblem(v)); problem != "" {
 			return fmt.Errorf("volume %s %s", v.Key(), problem)
@@ -106,27 +37,8 @@ func (s *Snapshot) checkRows() error {
 			return fmt.Errorf("snapshot %s %s", snapshot.Key, problem)
 		}
 	}
-	held := 0
-	for a := range s.Attachments() {
-		p := s.pairOf(a.Volume, a.Node)
-		holders := s.claimsAt(p, 0)
-		if problem := attachmentProblem(p.volume, a, holders); problem != "" {
-			return fmt.Errorf("the attachment of volume %s on node %q %s", a.Volume, a.Node, problem)
-		}
-		for _, c := range holders {
-			if problem := claimProblem(c, s.Allocation(c.Owner), a); problem != "" {
-				return fmt.Errorf("claim %q of %q %s", c.Name, c.Owner, problem)
-			}
-		}
-		held += len(holders)
-	}
-	if stray := readTree(s.claimsByVolume).Len() - held; stray != 0 {
-		return fmt.Errorf("%d claims have no attachment", stray)
-	}
-	for h := range allocationRows.scan(s.tx, byID, keyOf(allocationPrefix)) {
-		if a := h.allocation; a.Releasing && len(h.claims) == 0 {
-			return fmt.Errorf("allocation %q is released, and outlives its claims", a.Owner.ID)
-		}
+	if err := r.checkClaims(); err != nil {
+		return err
 	}
 	return cmp.Or(s.checkHolds(), s.checkConditions())
 }

@@ -90,7 +90,7 @@ func (t *txn) moveToNewMachine(p volumeNodePair, a *structs.Attachment) {
 // checkUnmountReport refuses the word that a volume is unmounted where it may come
 // from another machine than the one that had it.
 func (t *txn) checkUnmountReport(p volumeNodePair) error {
-	if a := t.Attachment(p.key()); p.node.Agent == "" && t.onFormerMachine(p.node, a) {
+	if a := t.attachmentAt(p); p.node.Agent == "" && t.onFormerMachine(p.node, a) {
 		return structs.Errorf(structs.ErrStale, "%s", describeReplacement(p.node, a))
 	}
 	return nil

@@ -57,7 +57,7 @@ func (t *txn) checkMendable(p volumeNodePair, cmd *structs.BeginSweep) error {
 // claim may have come since, and been forgotten with its mount in place.
 func (t *txn) changedSince(index structs.Index, p volumeNodePair) bool {
 	disk := diskKey(p.volume)
-	concerns := func(e structs.Event) bool {
+	concerns := func(e *structs.Event) bool {
 		switch e.Kind {
 		case structs.EventClaimed, structs.EventAttached:
 			if e.Node != p.node.ID {
@@ -70,12 +70,20 @@ func (t *txn) changedSince(index structs.Index, p volumeNodePair) bool {
 		v := t.Volume(e.Volume)
 		return hasDisk(v) && slices.Equal(diskKey(v), disk)
 	}
-	committed, pending, complete := t.eventsSince(index)
-	return !complete || slices.ContainsFunc(committed, concerns) || slices.ContainsFunc(pending, concerns)
+	events, complete := t.eventsSince(index)
+	if !complete {
+		return true
+	}
+	for e := range events {
+		if concerns(e) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Snapshot) sweepToAttach(p volumeNodePair, cmd *structs.BeginSweep) (*structs.Attachment, error) {
-	switch a := s.Attachment(p.key()); {
+	switch a := s.attachmentAt(p); {
 	case a == nil || a.State != structs.AttachmentAttached || a.CSINode != cmd.CSINode:
 		return nil, structs.Errorf(structs.ErrStale, "the volume is no longer to be attached there")
 	case a.Foreign != 0:

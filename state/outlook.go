@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"iter"
 
 	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
@@ -166,22 +165,6 @@ func sameOutlook(a, b outlookEntry) bool {
 			return m == n
 		})
 
-}
-
-// claimsOn yields a volume's claims on a node, writers first.
-func (d *derived) claimsOn(volume, node structs.Generation) iter.Seq[*structs.Claim] {
-	return func(yield func(*structs.Claim) bool) {
-		for _, reader := range [...]bool{false, true} {
-			for e := range itemsFrom(&d.claimsByVolume, claimEntry{volume: volume, node: node, reader: reader}) {
-				if e.volume != volume || e.node != node || e.reader != reader {
-					break
-				}
-				if !yield(e.claim) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // staysOn reports whether a volume has a claim on the node that isn't being released.

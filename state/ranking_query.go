@@ -90,12 +90,9 @@ type loadCursor struct {
 }
 
 func (r *ranking) loadOrder(g group, k kindEntry) *loadCursor {
-	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: k.nodes})}
+	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: int32(k.nodes)})}
 	o.loads.Seek(loadEntry{kind: k.kind})
-	for level := range itemsFrom(&r.levels, levelEntry{group: g, kind: k.kind}) {
-		if level.group != g || level.kind != k.kind {
-			break
-		}
+	for level := range r.levelsIn(g, k.kind) {
 		o.ahead = append(o.ahead, level)
 		o.ahead[0].nodes -= level.nodes
 	}
@@ -112,16 +109,10 @@ func (o *loadCursor) Next() (cursor.Load, bool) {
 	}
 	e := o.loads.Item()
 	o.loads.Next()
-	load := cursor.Load{Node: e.node, Allocations: e.allocations, InGroup: o.ranking.inGroup(o.group, e.node), FewestInGroup: o.ahead[0].count}
-	at, _ := slices.BinarySearchFunc(o.ahead, load.InGroup, func(l levelEntry, count int) int { return cmp.Compare(l.count, count) })
+	load := cursor.Load{Node: e.node, Allocations: e.allocations, InGroup: o.ranking.inGroup(o.group, e.node), FewestInGroup: int(o.ahead[0].count)}
+	at, _ := slices.BinarySearchFunc(o.ahead, load.InGroup, func(l levelEntry, count int) int { return cmp.Compare(int(l.count), count) })
 	o.ahead[at].nodes--
 	return load, true
-}
-
-// nodeAt returns the node that has a generation, or nil.
-func (s *Snapshot) nodeAt(node structs.Generation) *structs.NodeFacts {
-	entry, _ := readTree(s.nodeFacts).Get(nodeEntry{node: node})
-	return entry.facts
 }
 
 // BestNode returns the node with the lowest [structs.Rank] among those that fit
@@ -150,8 +141,8 @@ func (s *Snapshot) BestNode(admission *structs.Admission, allow func(*structs.No
 func (s *Snapshot) Census(admission *structs.Admission) iter.Seq2[*structs.NodeFacts, int] {
 	return func(yield func(*structs.NodeFacts, int) bool) {
 		if admission.Hopeless() {
-			if first, ok := readTree(s.nodeFacts).Min(); ok {
-				yield(first.facts, readTree(s.nodeFacts).Len())
+			if first := firstOf(s.Nodes()); first != nil {
+				yield(first, s.nodeCount)
 			}
 			return
 		}

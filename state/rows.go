@@ -63,8 +63,8 @@ func (s *Snapshot) Rows() iter.Seq[Row] {
 			yieldAll(yield, holds.all(s.tx), func(r *structs.Hold) Row { return Row{Hold: r} }) &&
 			yieldAll(yield, repeatDetaches.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
 			yieldAll(yield, conditions.all(s.tx), func(r *structs.Condition) Row { return Row{Condition: r} }) &&
-			yieldAll(yield, pointers(s.events), func(r *structs.Event) Row { return Row{Event: r} }) &&
-			yieldAll(yield, pointers(s.receipts), func(r *Receipt) Row { return Row{Receipt: r} })
+			yieldAll(yield, s.events.from(0), func(r *structs.Event) Row { return Row{Event: r} }) &&
+			yieldAll(yield, s.receipts.from(0), func(r *Receipt) Row { return Row{Receipt: r} })
 	}
 }
 
@@ -99,19 +99,11 @@ func yieldAll[T any](yield func(Row) bool, rows iter.Seq[*T], wrap func(*T) Row)
 	return true
 }
 
-func pointers[T any](list []T) iter.Seq[*T] {
-	return func(yield func(*T) bool) {
-		for i := 0; i < len(list) && yield(&list[i]); {
-			i++
-		}
-	}
-}
-
 // Build makes a state from what [Snapshot.Rows] yielded, in the same order. It
 // stops at the first error, and fails unless the rows are consistent. The rows
 // must not be changed afterwards.
 func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
-	b := builder{txn: emptySnapshot().begin(), interned: make(map[string]string)}
+	b := builder{txn: emptySnapshot().begin()}
 	count := 0
 	for row, err := range rows {
 		if err != nil {
@@ -131,9 +123,10 @@ func Build(rows iter.Seq2[Row, error]) (*Snapshot, error) {
 		allocationRows.put(b.tx, h)
 	}
 	b.commit()
-	var err error
-	if b.derived, err = b.derive(); err == nil {
-		err = b.checkRows()
+	r, err := b.recount(b.attachments)
+	if err == nil {
+		b.derived = r.derived
+		err = b.checkRows(r)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the state is inconsistent: %w", err)
@@ -147,27 +140,10 @@ var errNoHeader = errors.New("a state has one header, as its first row")
 // end, which is also what checks that the rows fit together.
 type builder struct {
 	*txn
-	// interned lets the rows share the strings that a decoder made anew for each.
-	interned map[string]string
+	attachments []*structs.Attachment
 	// allocationRows are stored last, with their claims. next is where the last claim went.
 	allocationRows []*allocationRow
 	next           int
-}
-
-func intern[T ~string](b *builder, word *T) {
-	if shared, ok := b.interned[string(*word)]; ok {
-		*word = T(shared)
-	} else {
-		b.interned[string(*word)] = string(*word)
-	}
-}
-
-func (b *builder) internCommon(volume *structs.VolumeKey, node *structs.NodeID, capability *structs.Capability) {
-	intern(b, &volume.Namespace)
-	intern(b, &volume.ID)
-	intern(b, node)
-	intern(b, &capability.AccessMode)
-	intern(b, &capability.AttachmentMode)
 }
 
 func (b *builder) add(row Row) error {
@@ -202,26 +178,11 @@ func (b *builder) add(row Row) error {
 	case row.Snapshot != nil:
 		volumeSnapshots.put(b.tx, row.Snapshot)
 	case row.Allocation != nil:
-		return b.addAllocation(changed(row.Allocation, func(a *structs.Allocation) {
-			intern(b, &a.Node)
-			intern(b, &a.Owner.Namespace)
-			intern(b, &a.Owner.Job)
-			intern(b, &a.Owner.Group)
-		}))
+		return b.addAllocation(row.Allocation)
 	case row.Attachment != nil:
-		attachments.put(b.tx, changed(row.Attachment, func(a *structs.Attachment) {
-			b.internCommon(&a.Volume, &a.Node, &a.Capability)
-			intern(b, &a.Plugin)
-			intern(b, &a.CSINode)
-			intern(b, &a.ExternalID)
-			intern(b, &a.State)
-		}))
+		b.attachments = append(b.attachments, row.Attachment)
 	case row.Claim != nil:
-		return b.addClaim(changed(row.Claim, func(c *structs.Claim) {
-			b.internCommon(&c.Volume, &c.Node, &c.Capability)
-			intern(b, &c.Name)
-			intern(b, &c.State)
-		}))
+		return b.addClaim(row.Claim)
 	case row.Hold != nil:
 		holds.put(b.tx, row.Hold)
 	case row.Sweep != nil:
@@ -230,9 +191,9 @@ func (b *builder) add(row Row) error {
 		conditions.put(b.tx, row.Condition)
 		b.conditionCount++
 	case row.Event != nil:
-		b.events = append(b.events, *row.Event)
+		b.events.add(*row.Event)
 	case row.Receipt != nil:
-		b.receipts = append(b.receipts, *row.Receipt)
+		b.receipts.add(*row.Receipt)
 	default:
 		return errors.New("it is of no known kind")
 	}
@@ -259,6 +220,6 @@ func (b *builder) addClaim(c *structs.Claim) error {
 	if at, _ := h.find(c.Name); at < len(h.claims) {
 		return fmt.Errorf("claim %q of %q is out of order", c.Name, c.Owner)
 	}
-	c.Owner, h.claims = h.allocation.Owner.ID, append(h.claims, c)
+	h.claims = append(h.claims, c)
 	return nil
 }

@@ -34,19 +34,22 @@ func Scan[R cursor.Listed](_ private.Access, s *Snapshot, ns structs.Namespace, 
 	case *structs.Node:
 		name = string(nodes)
 	case *structs.Allocation:
-		name, prefix = string(allocationRows), keyOf(allocationPrefix)
+		return func(yield func(cursor.Position, *R) bool) {
+			for h := range s.allocationRowsFrom(structs.OwnerID(after)) {
+				if position := cursor.Position(h.owner()); position > after && !yield(position, any(h.allocation).(*R)) {
+					return
+				}
+			}
+		}
 	case *structs.Hold:
 		name = string(holds)
 	}
-	keyOfRow := s.db.DBSchema().Tables[name].Indexes[byID].Indexer.(keyFunc)
+	keyOfRow := s.tx.db.DBSchema().Tables[name].Indexes[byID].Indexer.(keyFunc)
 	return func(yield func(cursor.Position, *R) bool) {
 		rows, err := s.tx.LowerBound(name, byID, key(string(prefix)+string(after)))
 		mustMatchSchema(err)
 		for row := rows.Next(); row != nil; row = rows.Next() {
 			rest, within := strings.CutPrefix(string(keyOfRow(row)), string(prefix))
-			if h, ok := row.(*allocationRow); ok {
-				row = h.allocation
-			}
 			position := cursor.Position(strings.TrimSuffix(rest, "\x00"))
 			if !within || position > after && !yield(position, row.(*R)) {
 				return

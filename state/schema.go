@@ -17,6 +17,7 @@ type table[Row any] string
 // flat: every commit copies a path in it for each table that was written.
 const (
 	classes         table[structs.Class]          = "class"
+	allocationRows  table[allocationRow]          = "allocation"
 	disks           table[structs.Disk]           = "registered-disk"
 	drivers         table[structs.Driver]         = "driver"
 	quotas          table[structs.Quota]          = "quota"
@@ -29,19 +30,8 @@ const (
 	conditions      table[structs.Condition]      = "ill-health"
 )
 
-// Nearly every command writes both of these, and memdb has a high price for each
-// table that a transaction writes. So they share one, and their keys begin differently.
-const (
-	sharedTable = "held"
-
-	allocationRows table[allocationRow]      = sharedTable
-	attachments    table[structs.Attachment] = sharedTable
-
-	allocationPrefix, attachmentPrefix = "h", "a"
-)
-
-// A radix entry costs about 400 bytes, so that big table has no index but byID.
-// Its other orders are B-trees; see derived.
+// A radix entry costs about 500 bytes, so no index but byID has an entry for each ordinary volume or
+// allocation. Their other orders are in derived.
 const (
 	byID = "id"
 	// byDisk finds a second registration or volume snapshot with one external ID.
@@ -86,19 +76,6 @@ func volumeKey(k structs.VolumeKey) key { return keyOf(string(k.Namespace.OrDefa
 
 func volumeSnapshotKey(k structs.SnapshotKey) key {
 	return keyOf(string(k.Namespace.OrDefault()), string(k.ID))
-}
-
-func allocationKey(owner structs.OwnerID) key { return keyOf(allocationPrefix, string(owner)) }
-
-func attachmentKey(k structs.AttachmentKey) key {
-	return keyOf(attachmentPrefix, string(k.Volume.Namespace.OrDefault()), string(k.Volume.ID), string(k.Node))
-}
-
-func sharedTableKey(row any) key {
-	if h, ok := row.(*allocationRow); ok {
-		return allocationKey(h.allocation.Owner.ID)
-	}
-	return attachmentKey(row.(*structs.Attachment).Key())
 }
 
 func generationKey(g structs.Generation) key { return binary.BigEndian.AppendUint64(nil, uint64(g)) }
@@ -191,7 +168,7 @@ func newDB() *memdb.MemDB {
 		volumes.schema(func(v *structs.Volume) key { return volumeKey(v.Key()) }, volumeIndexers()),
 		volumeSnapshots.schema(func(s *structs.VolumeSnapshot) key { return volumeSnapshotKey(s.Key) },
 			map[string]indexer[structs.VolumeSnapshot]{byUnsettled: unsettledVolumeSnapshotKey, bySource: snapshotOriginalKey, byDisk: snapshotDataKey, byClass: snapshotClassKey}),
-		{Name: sharedTable, Indexes: map[string]*memdb.IndexSchema{byID: {Name: byID, Unique: true, Indexer: keyFunc(sharedTableKey)}}},
+		allocationRows.schema(func(h *allocationRow) key { return keyOf(string(h.owner())) }, nil),
 		holds.schema(func(h *structs.Hold) key { return keyOf(string(h.Owner.ID)) }, nil),
 		conditions.schema(conditionKey, map[string]indexer[structs.Condition]{byObserver: observerKey}),
 		repeatDetaches.schema(func(a *structs.Attachment) key { return generationKey(a.Generation) }, sweepIndexers()),

@@ -2,12 +2,11 @@ package state
 
 import (
 	"cmp"
+	"hash/maphash"
 	"iter"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/hashicorp/go-memdb"
 
 	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/structs"
@@ -16,9 +15,7 @@ import (
 // Snapshot is the whole state at one index. It never changes. A lookup returns
 // nil where there is no such row, and takes the empty namespace for the default.
 type Snapshot struct {
-	db *memdb.MemDB
-	// tx reads db, and within a transaction writes it too.
-	tx      *memdb.Txn
+	tx      *tables
 	unsaved unsaved
 	txnID   txnID
 
@@ -39,7 +36,7 @@ type Snapshot struct {
 
 func emptySnapshot() *Snapshot {
 	db := newDB()
-	return &Snapshot{db: db, tx: db.Txn(false), derived: newDerived()}
+	return &Snapshot{tx: &tables{db: db, txn: db.Txn(false)}, derived: newDerived(maphash.MakeSeed())}
 }
 
 // Index returns the index of the last entry that was applied.
@@ -136,24 +133,6 @@ func (s *Snapshot) VolumeSnapshots() iter.Seq[*structs.VolumeSnapshot] {
 	return volumeSnapshots.all(s.tx)
 }
 
-func (s *Snapshot) node(id structs.NodeID) *structs.Node { return nodes.get(s.tx, keyOf(string(id))) }
-
-// Node returns a node.
-func (s *Snapshot) Node(id structs.NodeID) *structs.NodeFacts {
-	if node := s.node(id); node != nil {
-		return s.factsOf(node)
-	}
-	return nil
-}
-
-// Nodes yields all nodes in the order of their first report. This is much faster
-// than looking each up.
-func (s *Snapshot) Nodes() iter.Seq[*structs.NodeFacts] {
-	return func(yield func(*structs.NodeFacts) bool) {
-		readTree(s.nodeFacts).Scan(func(e nodeEntry) bool { return yield(e.facts) })
-	}
-}
-
 // ClaimsOfVolume yields a volume's claims, writers first. The first name of a share has
 // those of its second names too.
 func (s *Snapshot) ClaimsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Claim] {
@@ -164,48 +143,31 @@ func (s *Snapshot) ClaimsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Claim] 
 	return s.claimsFrom(v, false)
 }
 
-// claimsFrom yields a volume's writers, unless told to skip them, and then its readers.
-func (s *Snapshot) claimsFrom(v *structs.Volume, skipWriters bool) iter.Seq[*structs.Claim] {
-	return func(yield func(*structs.Claim) bool) {
-		if v == nil {
-			return
-		}
-		for e := range itemsFrom(&s.claimsByVolume, claimEntry{volume: v.Status.Generation, reader: skipWriters}) {
-			if e.volume != v.Status.Generation || !yield(e.claim) {
-				return
+// Attachment returns an attachment.
+func (s *Snapshot) Attachment(k structs.AttachmentKey) *structs.Attachment {
+	return s.attachmentAt(s.pairOf(k.Volume, k.Node))
+}
+
+// Attachments yields all attachments, by volume and node. It reads each volume.
+func (s *Snapshot) Attachments() iter.Seq[*structs.Attachment] {
+	return func(yield func(*structs.Attachment) bool) {
+		for v := range s.Volumes() {
+			for a := range s.attachmentsOf(v) {
+				if !yield(a) {
+					return
+				}
 			}
 		}
 	}
 }
 
-// Attachment returns an attachment.
-func (s *Snapshot) Attachment(k structs.AttachmentKey) *structs.Attachment {
-	k.Volume.Namespace = k.Volume.Namespace.OrDefault()
-	if w, ok := s.unsaved.attachments[k]; ok {
-		return w.current()
-	}
-	return attachments.get(s.tx, attachmentKey(k))
-}
-
-// Attachments yields all attachments, by volume and node.
-func (s *Snapshot) Attachments() iter.Seq[*structs.Attachment] {
-	return s.unsaved.attachments.scan(s.tx, attachments, keyOf(attachmentPrefix))
-}
-
 // AttachmentsOfVolume yields a volume's attachments, by node.
 func (s *Snapshot) AttachmentsOfVolume(k structs.VolumeKey) iter.Seq[*structs.Attachment] {
-	return s.unsaved.attachments.scan(s.tx, attachments, append(keyOf(attachmentPrefix), volumeKey(k)...))
+	return s.attachmentsOf(s.Volume(k))
 }
 
 func (s *Snapshot) allocationsOn(node *structs.Node) []*structs.Allocation {
-	var found []*structs.Allocation
-	for e := range itemsFrom(&s.allocationsByNode, allocationEntry{node: node.Generation}) {
-		if e.node != node.Generation {
-			break
-		}
-		found = append(found, e.allocation)
-	}
-	return found
+	return slices.Collect(s.contentsOf(node.Generation).allocations.all())
 }
 
 // OwnersOn yields the owners of a node's allocations, less those that have been released, and
@@ -220,9 +182,11 @@ func (s *Snapshot) OwnersOn(node *structs.NodeFacts) iter.Seq[structs.Owner] {
 				}
 			}
 		}
-		for e := range itemsFrom(&s.allocationsByNode, allocationEntry{node: generation}) {
-			if e.node != generation || !e.allocation.Releasing && !yield(e.allocation.Owner) {
-				return
+		if contents := s.contentsOf(generation); contents != nil {
+			for a := range contents.allocations.all() {
+				if !a.Releasing && !yield(a.Owner) {
+					return
+				}
 			}
 		}
 	}
@@ -235,16 +199,7 @@ func (s *Snapshot) NodeView(id structs.NodeID) *structs.NodeView {
 		return view
 	}
 	view.Allocations = s.allocationsOn(view.Node)
-	seen := make(map[structs.VolumeKey]bool)
-	for _, a := range view.Allocations {
-		for _, c := range s.claimsOf(a.Owner.ID) {
-			view.Claims = append(view.Claims, c)
-			if !seen[c.Volume] {
-				seen[c.Volume] = true
-				view.Attachments = append(view.Attachments, s.Attachment(structs.AttachmentKey{Volume: c.Volume, Node: id}))
-			}
-		}
-	}
+	view.Claims, view.Attachments = s.contentsOf(view.Node.Generation).byOwner()
 	view.Drivers = s.driversOf(view.Attachments)
 	if s.conditionCount > 0 {
 		view.Conditions = slices.Collect(s.ConditionsSeenBy(id))

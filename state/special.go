@@ -54,7 +54,7 @@ func madeFromTemplateOf(v *structs.Volume) list {
 	return listOf('t', keyOf(string(v.Spec.Plugin), string(localNodeOf(v))), digestOf(v.Spec.Parameters))
 }
 
-// claimsUnder has the claims that were made under a second name, in the order of claimsByVolume.
+// claimsUnder has the claims that were made under a second name, in the order of claimsFrom.
 func claimsUnder(name structs.VolumeKey) list { return listOf('n', volumeKey(name)) }
 
 func foreignClaimsAt(p volumeNodePair) list {

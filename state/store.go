@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,12 +28,13 @@ type Store struct {
 	// writing serialises writers, and guards what follows.
 	writing sync.Mutex
 	batch   batch
-	results map[structs.RequestID]structs.Result
+	// results finds the result in each of the current snapshot's receipts.
+	results map[structs.RequestID]*structs.Result
 }
 
 // NewStore returns an empty store.
 func NewStore() *Store {
-	s := &Store{results: make(map[structs.RequestID]structs.Result)}
+	s := &Store{results: make(map[structs.RequestID]*structs.Result)}
 	s.current.Store(emptySnapshot())
 	return s
 }
@@ -79,9 +79,10 @@ func (s *Store) applyLocked(entries []Entry, fromLog bool) []structs.Result {
 		if isNew {
 			s.batch.adoptLevel(entry)
 		}
-		result, repeated := s.results[entry.ID]
-		switch invalid := entry.Validate(); {
-		case repeated:
+		var result structs.Result
+		switch earlier, invalid := s.results[entry.ID], entry.Validate(); {
+		case earlier != nil:
+			result = *earlier
 		case !isNew:
 			result = resultOf(entry, structs.Errorf(structs.ErrStale, "entry %d has been applied already", entry.Index))
 		case invalid != nil:
@@ -98,8 +99,8 @@ func (s *Store) applyLocked(entries []Entry, fromLog bool) []structs.Result {
 			if s.batch.state().shortensReceipts() {
 				receipt.Result = truncateResult(result)
 			}
-			s.results[entry.ID] = receipt.Result
 			delete(s.results, past.addReceipt(receipt))
+			s.results[entry.ID] = &past.receipts.at(past.receipts.end - 1).Result
 		}
 		if now := s.batch.state(); fromLog && isNew && entry.ID != "" && cluster.Random == "" && now.hasClusterID() {
 			cluster = newClusterID(entry, now.epoch)
@@ -142,10 +143,10 @@ func resultOf(entry Entry, err error) structs.Result {
 // Restore replaces the whole state, and wakes every watcher.
 func (s *Store) Restore(snapshot *Snapshot) {
 	// Another store may go on appending to the snapshot's history.
-	next := changed(snapshot, func(s *Snapshot) { s.events, s.receipts = slices.Clip(s.events), slices.Clip(s.receipts) })
-	results := make(map[structs.RequestID]structs.Result, len(next.receipts))
-	for _, r := range next.receipts {
-		results[r.ID] = r.Result
+	next := changed(snapshot, func(s *Snapshot) { s.events, s.receipts = s.events.detached(), s.receipts.detached() })
+	results := make(map[structs.RequestID]*structs.Result, next.receipts.end-next.receipts.first)
+	for r := range next.receipts.from(0) {
+		results[r.ID] = &r.Result
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()

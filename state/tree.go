@@ -16,7 +16,10 @@ type txnID uint64
 // It hides the B-tree's type and has no methods, for the sake of build times. The compiler
 // instantiates each generic type that a [Snapshot] leads to, with all its methods, in every
 // package that names a Snapshot. For these trees that took ten seconds a package.
-type tree[T any] struct {
+type tree[T any] struct{ root *treeRoot }
+
+// treeRoot is behind a pointer, because each commit copies the [Snapshot] with all its trees.
+type treeRoot struct {
 	// items is a *btree.BTreeG[T].
 	items any
 	owner txnID
@@ -26,18 +29,18 @@ type tree[T any] struct {
 const treeDegree = 8
 
 func newTree[T any](less func(a, b T) bool) tree[T] {
-	return tree[T]{items: btree.NewBTreeGOptions(less, btree.Options{Degree: treeDegree, NoLocks: true})}
+	return tree[T]{&treeRoot{items: btree.NewBTreeGOptions(less, btree.Options{Degree: treeDegree, NoLocks: true})}}
 }
 
 // readTree returns a tree that must not be changed.
-func readTree[T any](t tree[T]) *btree.BTreeG[T] { return t.items.(*btree.BTreeG[T]) }
+func readTree[T any](t tree[T]) *btree.BTreeG[T] { return t.root.items.(*btree.BTreeG[T]) }
 
 // editTree returns a tree that only the transaction e can see.
 func editTree[T any](t *tree[T], e txnID) *btree.BTreeG[T] {
-	if t.owner != e {
+	if t.root.owner != e {
 		// Copy writes to its receiver, which other goroutines are reading.
 		header := *readTree(*t)
-		t.items, t.owner = header.Copy(), e
+		t.root = &treeRoot{header.Copy(), e}
 	}
 	return readTree(*t)
 }

@@ -41,9 +41,9 @@ func (s *Snapshot) afterReleases(request *structs.Request, node *structs.Node) *
 	t := s.beginTrial()
 	t.trial.released = true
 	asked, plugins := s.concerns(request, node)
-	var usages []usageEntry
+	var staying []*outlook
 	for _, v := range asked {
-		usages = append(usages, usageEntry{v.Status.Generation, &t.outlookOf(v).staying})
+		staying = append(staying, t.outlookOf(v))
 	}
 	// detach drops an attachment from the node's facts if all its claims are being released.
 	detached := make(map[structs.Generation]bool)
@@ -54,9 +54,9 @@ func (s *Snapshot) afterReleases(request *structs.Request, node *structs.Node) *
 			t.replaceFacts(facts, facts.WithAttachment(a, volume, -1))
 		}
 	}
-	for _, e := range usages {
-		detach(e.volume)
-		keepIf(*e.usage != structs.Usage{}, &t.usage, t.txnID, e)
+	for _, o := range staying {
+		detach(o.volume)
+		t.setUsage(o.volume, o.staying)
 	}
 	for _, plugin := range plugins {
 		for volume := range structs.Internal(private.Access{}).Slots(s.factsOf(node), plugin) {

@@ -13,6 +13,9 @@ import (
 // so a command may write before it has finished checking.
 type txn struct {
 	*Snapshot
+	// ownTables is the Snapshot's until the commit. Unless it was written, baseTables is again then.
+	baseTables *tables
+	ownTables  tables
 	effects
 	// dryRun means that nobody will hear of the effects.
 	dryRun bool
@@ -37,12 +40,9 @@ type effects struct {
 }
 
 func (s *Snapshot) begin() *txn {
-	next := *s
-	next.txnID++
-	// A memdb snapshot can be written, and tracks no watches while it is.
-	next.db = s.db.Snapshot()
-	next.tx = next.db.Txn(true)
-	return &txn{Snapshot: &next}
+	t := &txn{Snapshot: new(*s), baseTables: s.tx, ownTables: tables{db: s.tx.db, txn: s.tx.txn}}
+	t.txnID, t.tx = s.txnID+1, &t.ownTables
+	return t
 }
 
 // run applies a valid entry.
@@ -71,10 +71,10 @@ func (t *txn) step(command structs.Command) error {
 }
 
 func (t *txn) commit() *Snapshot {
-	t.unsaved.allocationRows.save(t.tx, allocationRows)
-	t.unsaved.attachments.save(t.tx, attachments)
-	t.tx.Commit()
-	t.tx, t.unsaved = t.db.Txn(false), unsaved{}
+	if t.tx = t.baseTables; t.ownTables.writing {
+		t.ownTables.txn.Commit()
+		t.tx = &tables{db: t.ownTables.db, txn: t.ownTables.db.Txn(false)}
+	}
 	return t.Snapshot
 }
 

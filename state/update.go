@@ -62,7 +62,7 @@ func (s *Snapshot) admitUpdate(request *structs.Request, placed *structs.Allocat
 	for _, c := range d.dropped {
 		p := t.pairOf(c.Volume, c.Node)
 		if t.indexClaim(p, c, nil); len(t.claimsAt(p, 1)) == 0 {
-			t.indexAttachment(p, t.Attachment(p.key()), nil)
+			t.indexAttachment(p, t.attachmentAt(p), nil)
 		}
 	}
 	added, err := s.onPresentInline(&d.added)

@@ -1,0 +1,143 @@
+package state
+
+import (
+	"cmp"
+	"hash/maphash"
+	"iter"
+
+	"github.com/volclaim/volclaim/structs"
+)
+
+// spread has two views of how groups are spread over nodes. An order of nodes for each group would
+// change in many places with each allocation; levels instead tells a walk through the nodes by load
+// when no node with fewer of the group is still to come.
+type spread struct {
+	groupSeed maphash.Seed
+	// groups is by the generation of a node.
+	groups hashMap[sorted[groupEntry]]
+	levels hashMap[groupLevels]
+}
+
+// group names the allocations that are spread over nodes together.
+type group struct {
+	job, name string
+	namespace structs.Namespace
+}
+
+// groupOf returns the zero value for an owner without job and group, which stands alone.
+func groupOf(owner structs.Owner) group {
+	if owner.Job == "" && owner.Group == "" {
+		return group{}
+	}
+	return group{owner.Job, owner.Group, owner.Namespace.OrDefault()}
+}
+
+func (g *group) compare(member *structs.Owner) int {
+	if order := cmp.Compare(g.job, member.Job); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(g.name, member.Group), cmp.Compare(g.namespace, member.Namespace.OrDefault()))
+}
+
+// groupEntry counts one group's allocations on one node. It names the group by an owner that is or
+// was in it, since most groups have one allocation, and a copy of the name would cost as much again.
+type groupEntry struct {
+	member *structs.Owner
+	count  int
+}
+
+func (g *group) place(e groupEntry) int { return -g.compare(e.member) }
+
+type groupLevels struct {
+	member *structs.Owner
+	levels sorted[levelEntry]
+}
+
+func (g *group) is(l *groupLevels) bool { return g.compare(l.member) == 0 }
+
+// levelEntry counts the nodes of a kind that have count allocations of a group.
+// There is none for a count of zero.
+type levelEntry struct {
+	kind         structs.NodeKind
+	count, nodes int32
+}
+
+func (l levelEntry) place(e levelEntry) int {
+	return cmp.Or(e.kind.Compare(l.kind), cmp.Compare(e.count, l.count))
+}
+
+func (s *spread) sameSpread(other *spread) bool {
+	sameGroup := func(a, b *structs.Owner) bool { return groupOf(*a) == groupOf(*b) }
+	return equalHashMaps(s.groups, other.groups, func(a, b *sorted[groupEntry]) bool {
+		return equalSorted(*a, *b, func(a, b groupEntry) bool { return a.count == b.count && sameGroup(a.member, b.member) })
+	}) && equalHashMaps(s.levels, other.levels, func(a, b *groupLevels) bool {
+		return sameGroup(a.member, b.member) && equalSorted(a.levels, b.levels, identical)
+	})
+}
+
+// countInGroup follows each allocation that a node gains or loses. The owner must never change.
+func (s *spread) countInGroup(e txnID, owner *structs.Owner, node *structs.NodeFacts, delta int) {
+	g, hash := groupOf(*owner), hashOf(node.Node().Generation)
+	if g == (group{}) {
+		return
+	}
+	onNode := s.groups.edit(e, hash, nil)
+	old, _ := onNode.find(g.place)
+	if *onNode = onNode.keepIf(old.count+delta > 0, g.place, groupEntry{owner, old.count + delta}); onNode.empty() {
+		s.groups.delete(e, hash, nil)
+	}
+	s.countLevel(e, groupEntry{owner, old.count}, node.Kind(), -1)
+	s.countLevel(e, groupEntry{owner, old.count + delta}, node.Kind(), 1)
+}
+
+// countGroupsOf follows each node that joins or leaves a kind.
+func (s *spread) countGroupsOf(e txnID, node *structs.NodeFacts, delta int) {
+	if onNode := s.groups.find(hashOf(node.Node().Generation), nil); onNode != nil {
+		for entry := range onNode.all() {
+			s.countLevel(e, entry, node.Kind(), delta)
+		}
+	}
+}
+
+func (s *spread) countLevel(e txnID, onNode groupEntry, kind structs.NodeKind, delta int) {
+	if onNode.count == 0 {
+		return
+	}
+	g, level := groupOf(*onNode.member), levelEntry{kind: kind, count: int32(onNode.count)}
+	hash := maphash.Comparable(s.groupSeed, g)
+	found := s.levels.edit(e, hash, g.is)
+	old, _ := found.levels.find(level.place)
+	level.nodes = old.nodes + int32(delta)
+	if *found = (groupLevels{onNode.member, found.levels.keepIf(level.nodes > 0, level.place, level)}); found.levels.empty() {
+		s.levels.delete(e, hash, g.is)
+	}
+}
+
+func (s *spread) inGroup(g group, node structs.Generation) int {
+	if g == (group{}) {
+		return 0
+	}
+	onNode := s.groups.find(hashOf(node), nil)
+	if onNode == nil {
+		return 0
+	}
+	entry, _ := onNode.find(g.place)
+	return entry.count
+}
+
+func (s *spread) levelsOf(g group) *groupLevels {
+	return s.levels.find(maphash.Comparable(s.groupSeed, g), g.is)
+}
+
+// levelsIn yields a group's levels in one kind, from the lowest count up.
+func (s *spread) levelsIn(g group, kind structs.NodeKind) iter.Seq[levelEntry] {
+	return func(yield func(levelEntry) bool) {
+		if found := s.levelsOf(g); found != nil {
+			for level := range found.levels.from(levelEntry{kind: kind}.place) {
+				if level.kind != kind || !yield(level) {
+					return
+				}
+			}
+		}
+	}
+}
