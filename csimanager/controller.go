@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-metrics"
 
 	"github.com/volclaim/volclaim/csimanager/internal/control"
+	"github.com/volclaim/volclaim/csimanager/internal/steps"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -124,6 +125,21 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 	defer timer.Stop()
 
 	core, results := control.New(c.rules(term)), make(chan control.Result, 1024)
+	deliver := func(result control.Result) {
+		select {
+		case results <- result:
+		case <-ctx.Done():
+		}
+	}
+	proposals := steps.NewQueue[control.ActionID]()
+	workers.Go(func() {
+		proposals.Run(ctx, c.cfg.Proposer.Propose, func(ended []steps.Step[control.ActionID]) {
+			for _, step := range ended {
+				c.logProposal(ctx, step.Command, step.Err)
+				deliver(control.Result{ID: step.Of, Err: step.Err})
+			}
+		})
+	})
 	var finished []control.Result
 	for ctx.Err() == nil {
 		// One step serves all the results that arrived during the last. They are taken
@@ -132,16 +148,16 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 			finished = append(finished, <-results)
 		}
 		core.Note(changes()...)
-		actions, wake := core.Step(c.cfg.Store.Snapshot(), time.Now(), finished...)
+		snapshot := c.cfg.Store.Snapshot()
+		actions, wake := core.Step(snapshot, time.Now(), finished...)
 		finished = nil
 		c.noteOutage(core.Outage())
 		for _, action := range actions {
-			workers.Go(func() {
-				select {
-				case results <- c.perform(ctx, action):
-				case <-ctx.Done():
-				}
-			})
+			if steps.Fits(action.Command, snapshot.Level()) {
+				proposals.Add(action.ID, action.Command)
+			} else {
+				workers.Go(func() { deliver(c.perform(ctx, action)) })
+			}
 		}
 		if timer.Stop(); !wake.IsZero() {
 			timer.Reset(time.Until(wake))
@@ -186,10 +202,14 @@ func (c *Controller) perform(ctx context.Context, action control.Action) control
 		return result
 	}
 	_, result.Err = c.cfg.Proposer.Propose(ctx, action.Command)
-	if result.Err != nil && !errors.Is(result.Err, structs.ErrStale) && ctx.Err() == nil {
-		c.cfg.Logger.Warn("proposal failed", "command", fmt.Sprintf("%T", action.Command), "error", result.Err)
-	}
+	c.logProposal(ctx, action.Command, result.Err)
 	return result
+}
+
+func (c *Controller) logProposal(ctx context.Context, command structs.Command, err error) {
+	if err != nil && !errors.Is(err, structs.ErrStale) && ctx.Err() == nil {
+		c.cfg.Logger.Warn("proposal failed", "command", fmt.Sprintf("%T", command), "error", err)
+	}
 }
 
 // callGate turns a transport's error into the outcome that it stands for.

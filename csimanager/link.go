@@ -15,6 +15,8 @@ import (
 // A node proposes ReportNodes (about itself, or empty as a barrier), BeginPublish,
 // FinishPublish, FailClaim, FinishUnpublish, FinishUnstage, FinishNodeExpand,
 // FailAttachment (in the state attached), ReportHealth, Rejoin, BeginAdopt, FinishAdopt and HandBack.
+// It joins some of those in a ReportSteps, whose error may be a [*structs.PartialError]. If a
+// link refuses that command, or gives that error in another form, they are proposed singly.
 // Only [Node.Adopt] proposes Reserve and CancelAdopt, which a link may refuse with ErrDenied.
 // It tries its request first on the state of a link that has the method Store() *state.Store.
 //

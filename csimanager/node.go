@@ -13,6 +13,7 @@ import (
 	"github.com/volclaim/volclaim/csimanager/internal/journal"
 	"github.com/volclaim/volclaim/csimanager/internal/mounter"
 	"github.com/volclaim/volclaim/csimanager/internal/mountpoint"
+	"github.com/volclaim/volclaim/csimanager/internal/steps"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -32,7 +33,8 @@ type Node struct {
 	// viewed gets a value when view has changed.
 	viewed chan struct{}
 	// steps takes a channel, which is closed after one more step of the core.
-	steps chan chan struct{}
+	steps     chan chan struct{}
+	proposals *steps.Queue[*mounter.Action]
 
 	mu       sync.Mutex
 	core     *mounter.Mounter
@@ -89,7 +91,7 @@ func openNode(cfg NodeConfig, table mountTable) (*Node, error) {
 	}
 	n := &Node{
 		cfg: cfg, id: id, dir: dir, journal: j, identity: identity, core: mounter.New(self, records, rand.Uint64()),
-		steps:    make(chan chan struct{}),
+		steps: make(chan chan struct{}), proposals: steps.NewQueue[*mounter.Action](),
 		readings: make(map[structs.AttachmentRef]reading),
 		viewed:   make(chan struct{}, 1), waiters: make(map[structs.OwnerID]int), changed: make(chan struct{}),
 	}
@@ -99,6 +101,7 @@ func openNode(cfg NodeConfig, table mountTable) (*Node, error) {
 	n.wake = time.NewTimer(0)
 	n.workers.Go(n.followView)
 	n.workers.Go(n.followTime)
+	n.workers.Go(n.sendSteps)
 	n.workers.Go(n.followPlugins)
 	n.workers.Go(n.keepReported)
 	n.workers.Go(n.watchHealth)
@@ -158,6 +161,10 @@ func (n *Node) update(input func()) {
 	input()
 	actions, wake := n.core.Next(time.Now())
 	for _, a := range actions {
+		if n.view != nil && steps.Fits(a.Command, n.view.Level) {
+			n.proposals.Add(a, a.Command)
+			continue
+		}
 		n.workers.Go(func() {
 			result := n.perform(a)
 			n.update(func() { n.core.Done(a, result, time.Now()) })

@@ -7,6 +7,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/volclaim/volclaim/csimanager/internal/mounter"
+	"github.com/volclaim/volclaim/csimanager/internal/steps"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -40,6 +42,19 @@ func (n *Node) propose(ctx context.Context, command structs.Command) (structs.In
 	ctx, cancel := n.bound(ctx, linkTimeout)
 	defer cancel()
 	return n.cfg.Link.Propose(ctx, command)
+}
+
+func (n *Node) sendSteps() {
+	n.proposals.Run(n.ctx, n.propose, func(ended []steps.Step[*mounter.Action]) {
+		for _, step := range ended {
+			n.log(step.Of, step.Err)
+		}
+		n.update(func() {
+			for _, step := range ended {
+				n.core.Done(step.Of, mounter.Result{Index: step.Index, Err: step.Err}, time.Now())
+			}
+		})
+	})
 }
 
 func (n *Node) followView() {

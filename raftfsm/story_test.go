@@ -70,6 +70,7 @@ func (s story) tellLevel2() {
 	s.do(&structs.Commit{Steps: []structs.Reserve{{Release: []structs.OwnerID{"nobody"}, Volumes: []structs.VolumeSpec{volumeSpec("planned", structs.SingleNodeWriter)}}}})
 
 	s.do(&structs.ExpireHolds{AsOf: 1})
+	s.do(&structs.ReportSteps{Steps: []structs.ReportedStep{{}, {FinishDelete: &structs.FinishDelete{Volume: s.volume("made")}}}})
 
 	sick := s.volume("made")
 	s.do(&structs.ReportHealth{Reports: []structs.HealthReport{

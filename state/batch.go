@@ -1,7 +1,5 @@
 package state
 
-import "github.com/volclaim/volclaim/structs"
-
 // batch applies entries in as few transactions as it can, since most of an
 // entry's cost lies in copying paths that the next entry copies again.
 //
@@ -17,8 +15,8 @@ type batch struct {
 }
 
 func (b *batch) apply(entry Entry) error {
-	if c, ok := entry.Command.(*structs.Commit); ok && c.Partial {
-		return applyPartly(entry, c, b.state().Level(), b.apply)
+	if appliesPartly(entry.Command) {
+		return applyPartly(entry, b.state().Level(), b.apply)
 	}
 	if b.open == nil {
 		b.begin()

@@ -36,22 +36,50 @@ func (t *txn) applySteps(c *structs.Commit) error {
 	return nil
 }
 
-// applyPartly applies each step of a Commit as if it were an entry. A transaction can't
+// appliesPartly reports whether each step of a command succeeds or fails by itself.
+func appliesPartly(command structs.Command) bool {
+	switch c := command.(type) {
+	case *structs.Commit:
+		return c.Partial
+	case *structs.ReportSteps:
+		return true
+	}
+	return false
+}
+
+// applyPartly applies each step of such a command as if it were an entry. A transaction can't
 // take back one step and keep the others, but those who apply entries can.
-func applyPartly(entry Entry, c *structs.Commit, at structs.Level, apply func(Entry) error) error {
-	if err := level.Require(c, at); err != nil {
+func applyPartly(entry Entry, at structs.Level, apply func(Entry) error) error {
+	if err := level.Require(entry.Command, at); err != nil {
 		return err
 	}
 	var partial structs.PartialError
-	for i := range c.Steps {
-		entry.Command = &c.Steps[i]
-		if err := apply(entry); err != nil {
+	note := func(step int, err error) {
+		if err != nil {
 			cause := resultOf(entry, err)
-			partial.Skipped = append(partial.Skipped, structs.SkippedStep{Step: i, Refusal: cause.Refusal, Error: cause.Error})
+			partial.Skipped = append(partial.Skipped, structs.SkippedStep{Step: step, Refusal: cause.Refusal, Error: cause.Error})
+		}
+	}
+	switch c := entry.Command.(type) {
+	case *structs.Commit:
+		for i := range c.Steps {
+			entry.Command = &c.Steps[i]
+			note(i, apply(entry))
+		}
+	case *structs.ReportSteps:
+		for i := range c.Steps {
+			if entry.Command = c.Steps[i].Command(); entry.Command == nil {
+				continue
+			}
+			err := structs.Proposal{Command: entry.Command}.Validate()
+			if err == nil {
+				err = apply(entry)
+			}
+			note(i, err)
 		}
 	}
 	if len(partial.Skipped) == 0 {
 		return nil
 	}
-	return &partial
+	return &structs.PartialError{Skipped: partial.Skipped}
 }

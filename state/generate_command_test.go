@@ -66,6 +66,7 @@ func (c chooser) operatorCommands() []func() structs.Command {
 		func() structs.Command { return &structs.RegisterClass{Class: c.classOfAKind()} },
 		func() structs.Command { return &structs.Reserve{Requests: []structs.Request{c.request(), c.request()}} },
 		func() structs.Command { return c.commit() },
+		func() structs.Command { return c.reportSteps() },
 		func() structs.Command { return &structs.ExpireHolds{AsOf: row(c, (*state.Snapshot).Holds).Until} },
 		func() structs.Command {
 			return &structs.SelectNode{Node: c.node(), Volumes: []structs.VolumeKey{c.volume().Key()}}

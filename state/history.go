@@ -42,6 +42,9 @@ func truncateResult(result structs.Result) structs.Result {
 		skipped := make([]structs.SkippedStep, len(p.Skipped))
 		for i := range skipped {
 			skipped[i].Step = p.Skipped[i].Step
+			if e := p.Skipped[i].Error; e != nil {
+				skipped[i].Error = &structs.Error{Kind: e.Kind, Message: e.Kind.Error()}
+			}
 		}
 		first := truncateResult(structs.Result{Refusal: p.Skipped[0].Refusal, Error: p.Skipped[0].Error})
 		skipped[0].Refusal, skipped[0].Error = first.Refusal, first.Error

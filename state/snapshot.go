@@ -47,7 +47,7 @@ func (s *Snapshot) Epoch() structs.Epoch { return s.epoch }
 
 // With returns the state as it would be after the command, and changes nothing.
 // The result has the same index and events as s.
-// A partial commit gives a state together with its [*structs.PartialError].
+// A command that is applied partly gives a state together with its [*structs.PartialError].
 func (s *Snapshot) With(command structs.Command) (*Snapshot, error) {
 	entry := Entry{Index: s.Index() + 1, Proposal: structs.Proposal{Command: command}}
 	if err := entry.Validate(); err != nil {
@@ -62,8 +62,8 @@ func (s *Snapshot) With(command structs.Command) (*Snapshot, error) {
 		}
 		return err
 	}
-	if c, ok := command.(*structs.Commit); ok && c.Partial {
-		err := applyPartly(entry, c, s.Level(), apply)
+	if appliesPartly(command) {
+		err := applyPartly(entry, s.Level(), apply)
 		return s, err
 	}
 	if err := apply(entry); err != nil {

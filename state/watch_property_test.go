@@ -68,7 +68,7 @@ func watchedRows(s *state.Snapshot) map[state.Topic]string {
 // mayUndoItself reports whether a later part of a command can take back what an earlier one wrote.
 func mayUndoItself(command structs.Command) bool {
 	switch c := command.(type) {
-	case *structs.Commit:
+	case *structs.Commit, *structs.ReportSteps:
 		return true
 	case *structs.Reserve:
 		return len(c.Requests) > 1 && slices.ContainsFunc(c.Requests, func(r structs.Request) bool { return r.Exact })

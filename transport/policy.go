@@ -39,6 +39,17 @@ func nodesOf(snapshot *state.Snapshot, command structs.Command) (nodes []structs
 			nodes = append(nodes, report.ID)
 		}
 		return nodes, true
+	case *structs.ReportSteps:
+		for i := range c.Steps {
+			if step := c.Steps[i].Command(); step != nil {
+				of, listed := nodesOf(snapshot, step)
+				if !listed {
+					return nil, false
+				}
+				nodes = append(nodes, of...)
+			}
+		}
+		return nodes, true
 	case *structs.Rejoin:
 		return []structs.NodeID{c.Node}, true
 	case *structs.ReportHealth:
@@ -74,7 +85,8 @@ func nodesOf(snapshot *state.Snapshot, command structs.Command) (nodes []structs
 // never changes its node, so the answer holds until the command is applied.
 //
 // A node's command about a claim that the snapshot lacks is void. It must stay out
-// of the log, where it could meet another node's claim by a guessed generation.
+// of the log, where it could meet another node's claim by a guessed generation. For
+// a ReportSteps, void says that one of its steps is.
 func authorize(caller Identity, snapshot *state.Snapshot, command structs.Command) (void bool, err error) {
 	switch nodes, listed := nodesOf(snapshot, command); {
 	case caller.Role == RoleServer, caller.Role == RoleOperator && operatorMay(command):
@@ -84,8 +96,20 @@ func authorize(caller Identity, snapshot *state.Snapshot, command structs.Comman
 	case slices.ContainsFunc(nodes, func(id structs.NodeID) bool { return string(id) != caller.Name }):
 		return false, structs.Errorf(structs.ErrDenied, "%s may not act for another node", caller)
 	default:
-		return len(nodes) == 0, nil
+		return len(nodes) == 0 || len(nodes) < stepsIn(command), nil
 	}
+}
+
+// stepsIn counts the commands in a ReportSteps. Each concerns one node, unless it is void.
+func stepsIn(command structs.Command) (count int) {
+	if c, ok := command.(*structs.ReportSteps); ok {
+		for i := range c.Steps {
+			if c.Steps[i].Command() != nil {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // mayActAs fails with ErrDenied unless the caller is the node, or a server.

@@ -169,6 +169,9 @@ func (s *Server) submit(ctx context.Context, from caller, data []byte) (structs.
 	if err != nil {
 		return structs.Result{}, err
 	}
+	if steps, ok := proposal.Command.(*structs.ReportSteps); ok && void {
+		return s.submitSteps(ctx, from, snapshot, proposal, steps)
+	}
 	if void {
 		_, err = snapshot.With(proposal.Command)
 		return structs.Result{Index: snapshot.Index(), Error: replyOf(none{}, err).Error}, nil

@@ -100,7 +100,7 @@ func (r *rig) commandsOf(node structs.NodeID) []structs.Command {
 		&structs.BeginPublish{Claim: claim}, &structs.FinishPublish{Claim: claim}, &structs.FailClaim{Claim: claim, Failure: failure},
 		&structs.FinishUnpublish{Claim: claim}, &structs.FinishUnstage{Attachment: attachment}, &structs.FinishNodeExpand{Attachment: attachment},
 		&structs.FailAttachment{Attachment: attachment, State: structs.AttachmentAttached, Failure: failure},
-		&structs.ReportHealth{Node: node},
+		&structs.ReportHealth{Node: node}, stepsOf(&structs.FinishPublish{Claim: claim}, nil),
 	}
 }
 
@@ -166,7 +166,7 @@ func TestOperatorCannotSpeakForANodeOrAPlugin(t *testing.T) {
 	r := newRig(t, Limits{})
 	operator := r.client(anOperator)
 	for name, command := range wire.Commands() {
-		reports := slices.ContainsFunc([]string{"begin", "finish", "fail", "rejoin", "mark", "retry", "room", "health", "hand-back", "expire"}, func(word string) bool {
+		reports := slices.ContainsFunc([]string{"begin", "finish", "fail", "rejoin", "mark", "retry", "room", "health", "hand-back", "expire", "steps"}, func(word string) bool {
 			return strings.Contains(strings.ToLower(string(name)), word)
 		}) || name == wire.NameOf(&structs.RaiseLevel{})
 		if _, err := operator.Propose(t.Context(), command); errors.Is(err, structs.ErrDenied) != reports {

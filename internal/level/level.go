@@ -26,6 +26,8 @@ const (
 	Health structs.Level = 2
 	// CompactSnapshots brought format 2 of snapshots and backups.
 	CompactSnapshots structs.Level = 2
+	// Steps brought many steps in one entry.
+	Steps structs.Level = 2
 )
 
 // Of returns the lowest level that has a command or request, and each field that it sets.

@@ -21,6 +21,8 @@ const (
 	Values = 8_000_000
 	// Plugins bounds a node's report. The state compares two reports' plugins in pairs.
 	Plugins = 256
+	// Steps bounds a ReportSteps. Its receipt lists each step that failed, and all servers keep that.
+	Steps = 256
 	// AnswerBytes bounds what is stored of a plugin's answer, as it is encoded, so that
 	// it fits in a node's message to the leader.
 	AnswerBytes = 3 << 20
@@ -54,6 +56,7 @@ var (
 		reflect.TypeFor[[]structs.VolumeKey]():    {Items, CommandBytes},
 		reflect.TypeFor[[]structs.Request]():      {Items, CommandBytes},
 		reflect.TypeFor[[]structs.Reserve]():      {Items, CommandBytes},
+		reflect.TypeFor[[]structs.ReportedStep](): {Steps, CommandBytes},
 		reflect.TypeFor[[]structs.SelectNode]():   {Items, CommandBytes},
 		reflect.TypeFor[[]structs.OwnerID]():      {Names, CommandBytes},
 		reflect.TypeFor[[]structs.NodeID]():       {Names, CommandBytes},

@@ -32,6 +32,7 @@ var commandTypes = map[CommandName]reflect.Type{
 	"finish-snapshot-group":  reflect.TypeFor[structs.FinishSnapshotGroup](),
 	"reserve":                reflect.TypeFor[structs.Reserve](),
 	"commit":                 reflect.TypeFor[structs.Commit](),
+	"report-steps":           reflect.TypeFor[structs.ReportSteps](),
 	"select-node":            reflect.TypeFor[structs.SelectNode](),
 	"release":                reflect.TypeFor[structs.Release](),
 	"release-orphans":        reflect.TypeFor[structs.ReleaseOrphans](),
