@@ -21,6 +21,7 @@ var corpusStories = map[string]func(*corpusStory){
 	"results are forgotten":              (*corpusStory).forgottenResults,
 	"two agents with one node ID":        (*corpusStory).twoAgents,
 	"health":                             (*corpusStory).health,
+	"a volume is modified and mended":    (*corpusStory).modifyAndMend,
 	"quotas":                             (*corpusStory).quotas,
 	"large commands":                     (*corpusStory).largeCommands,
 	"a running workload moves in":        (*corpusStory).adoption,

@@ -113,3 +113,16 @@ func TestMendEndsWithAForgottenClaimAndWithARestore(t *testing.T) {
 	c.do(&structs.MarkRestored{Epoch: 1000})
 	equal(t, c.sweeps(), nil)
 }
+
+func (s *corpusStory) modifyAndMend() {
+	plugin := diskPlugin()
+	plugin.Features |= structs.FeatureModify
+	s.report("n1", plugin)
+	s.do(register(newDisk("data")))
+	s.settle()
+	s.do(modify("9000"))
+	s.settle()
+	s.do(&structs.BeginSweep{
+		Action: structs.MendDetach, Attachment: structs.AttachmentKey{Volume: key("data"), Node: "n1"}, CSINode: "n1", AsOf: s.store.Snapshot().Index(),
+	})
+}
