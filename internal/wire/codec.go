@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
@@ -17,7 +18,16 @@ var (
 func Marshal(v any) ([]byte, error) { return Append(nil, v) }
 
 // Append appends the encoding of v to buf.
-func Append(buf []byte, v any) ([]byte, error) { return strict.append(buf, v) }
+func Append(buf []byte, v any) ([]byte, error) {
+	if v == nil {
+		return append(buf, nilByte), nil
+	}
+	w := writer{out: buf}
+	if w.value(planOf(reflect.TypeOf(v)), reflect.ValueOf(v)); w.err != nil {
+		return nil, w.err
+	}
+	return w.out, nil
+}
 
 // Unmarshal decodes the one value in data into v, which points to a zero value.
 // It skips fields that v lacks, so that a newer peer can add some to a reply.
@@ -50,7 +60,7 @@ func newCodec(refuseUnknownFields bool) *pooledCodec {
 	return c
 }
 
-func (c *pooledCodec) append(buf []byte, v any) ([]byte, error) {
+func (c *pooledCodec) appendByLibrary(buf []byte, v any) ([]byte, error) {
 	e := c.encoders.Get().(*encoder)
 	e.ResetBytes(&e.out)
 	if err := e.Encode(v); err != nil {
@@ -70,6 +80,13 @@ func (c *pooledCodec) unmarshal(data []byte, v any) error {
 
 // decode trusts the lengths in data.
 func (c *pooledCodec) decode(data []byte, v any) error {
+	if decodeByPlan(data, v) {
+		return nil
+	}
+	return c.decodeByLibrary(data, v)
+}
+
+func (c *pooledCodec) decodeByLibrary(data []byte, v any) error {
 	d := c.decoders.Get().(*codec.Decoder)
 	d.ResetBytes(data)
 	if err := d.Decode(v); err != nil {

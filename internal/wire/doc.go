@@ -1,5 +1,5 @@
 // Package wire is the one binary encoding of what volclaim stores or sends: the
-// log, snapshots, the node's journal and the transport's messages.
+// log, snapshots in format 1, the node's journal and the transport's messages.
 //
 // # Invariants
 //

@@ -56,7 +56,7 @@ func randomRows(seed uint64, count int) []state.Row {
 }
 
 func TestRowsComeBackAsTheyDoFromMsgpack(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(20) {
 		rows := randomRows(seed, 20)
 		want := make([]state.Row, len(rows))
 		for i := range rows {
