@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-
 	"github.com/volclaim/volclaim/internal/wire"
+	"github.com/volclaim/volclaim/raftfsm/internal/logdb"
 )
 
 // Raft's keys for its term and its vote. If one changes on disk, a server can vote
@@ -29,10 +28,10 @@ const (
 // stored returns nil for a key that was never set.
 func (s *logStore) stored(key string) (value []byte, err error) {
 	err = s.guarded(func() error {
-		value, err = s.BoltStore.Get([]byte(key))
+		value, err = s.DB.Get([]byte(key))
 		return err
 	})
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+	if errors.Is(err, logdb.ErrKeyNotFound) {
 		return nil, nil
 	}
 	return value, err
@@ -65,7 +64,7 @@ func (s *logStore) checksumVote() error {
 	for _, key := range []string{termKey, voteTermKey} {
 		checked, err := s.checkTerm(key)
 		if err == nil && checked != nil {
-			err = s.BoltStore.Set([]byte(key), checked)
+			err = s.DB.Set([]byte(key), checked)
 		}
 		if err != nil {
 			return err
@@ -81,7 +80,7 @@ func (s *logStore) Set(key, value []byte) error {
 		value = withChecksum(value, nil)
 	}
 	_ = s.write(func() error {
-		if err := s.BoltStore.Set(key, value); err != nil || string(key) != candidateKey {
+		if err := s.DB.Set(key, value); err != nil || string(key) != candidateKey {
 			return err
 		}
 		return s.checksumVote()
@@ -101,7 +100,7 @@ func (s *logStore) Get(key []byte) (value []byte, err error) {
 		}
 	}
 	if value, err = s.stored(string(key)); err == nil && value == nil {
-		err = raftboltdb.ErrKeyNotFound
+		err = logdb.ErrKeyNotFound
 	}
 	return value, s.stopIfDamaged(err)
 }
