@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/volclaim/volclaim/csimanager/internal/mounter"
 	"github.com/volclaim/volclaim/csimanager/internal/mountpoint"
@@ -111,7 +112,17 @@ func checkAsClaimed(found mountpoint.Mount, block, readOnly bool) (err error) {
 
 // removeUnmounted ends an undo. Data in the directory was written beside the volume
 // and not to it, so it is left for a person and doesn't hold the volume up.
+// Each path lies in the next.
 func (n *Node) removeUnmounted(paths ...mountPath) error {
+	// The kernel removes no mount point and no directory with entries. So if the last
+	// goes, nothing was mounted in it, and the mount table needn't be read.
+	var err error
+	for _, path := range paths {
+		err = syscall.Rmdir(n.dir.resolved(path))
+	}
+	if err == nil {
+		return nil
+	}
 	for _, path := range paths {
 		err := n.dir.table.Remove(n.dir.resolved(path))
 		if errors.Is(err, mountpoint.ErrHoldsData) {

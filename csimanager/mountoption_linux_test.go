@@ -84,7 +84,7 @@ func TestPublishCarriesThePodAndTheClaimsOwnContext(t *testing.T) {
 		s.do(command)
 		return command.Requests[0].Owner
 	}
-	owner := place("web", map[string]string{"tier": "gold", prefix + "serviceAccount.name": "shop"})
+	place("web", map[string]string{"tier": "gold", prefix + "serviceAccount.name": "shop"})
 	m.path("web")
 	want := map[string]string{
 		"share": "ours", "tier": "gold", prefix + "pod.name": "shop-web-3", prefix + "pod.namespace": "default",

@@ -30,7 +30,9 @@ type Node struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// viewed gets a value when view has changed.
+	// toWrite gets a value when writes has grown.
+	toWrite chan struct{}
+	// viewed gets a value when the view says something new about the node itself.
 	viewed chan struct{}
 	// steps takes a channel, which is closed after one more step of the core.
 	steps     chan chan struct{}
@@ -43,8 +45,9 @@ type Node struct {
 	waiters  map[structs.OwnerID]int
 	// readings holds the last measure of each mounted volume.
 	readings map[structs.AttachmentRef]reading
-	// changed is closed and replaced after each input to the core.
-	changed chan struct{}
+	// writes holds the saves and erasures that have yet to begin.
+	writes  []*mounter.Action
+	awaited []*condition
 	wake    *time.Timer
 }
 
@@ -93,7 +96,7 @@ func openNode(cfg NodeConfig, table mountTable) (*Node, error) {
 		cfg: cfg, id: id, dir: dir, journal: j, identity: identity, core: mounter.New(self, records, rand.Uint64()),
 		steps: make(chan chan struct{}), proposals: steps.NewQueue[*mounter.Action](),
 		readings: make(map[structs.AttachmentRef]reading),
-		viewed:   make(chan struct{}, 1), waiters: make(map[structs.OwnerID]int), changed: make(chan struct{}),
+		viewed:   make(chan struct{}, 1), waiters: make(map[structs.OwnerID]int), toWrite: make(chan struct{}, 1),
 	}
 	n.core.Locate = dir.locate
 	n.noteFeatures(cfg.Plugins.Report().Plugins)
@@ -102,6 +105,7 @@ func openNode(cfg NodeConfig, table mountTable) (*Node, error) {
 	n.workers.Go(n.followView)
 	n.workers.Go(n.followTime)
 	n.workers.Go(n.sendSteps)
+	n.workers.Go(n.writeJournal)
 	n.workers.Go(n.followPlugins)
 	n.workers.Go(n.keepReported)
 	n.workers.Go(n.watchHealth)
@@ -151,55 +155,6 @@ func (n *Node) WaitEmpty(ctx context.Context) error {
 	return n.await(ctx, n.core.Empty)
 }
 
-// update gives the core an input, and starts what it then asks for.
-func (n *Node) update(input func()) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.ctx.Err() != nil {
-		return
-	}
-	input()
-	actions, wake := n.core.Next(time.Now())
-	for _, a := range actions {
-		if n.view != nil && steps.Fits(a.Command, n.view.Level) {
-			n.proposals.Add(a, a.Command)
-			continue
-		}
-		n.workers.Go(func() {
-			result := n.perform(a)
-			n.update(func() { n.core.Done(a, result, time.Now()) })
-		})
-	}
-	if n.wake.Stop(); !wake.IsZero() {
-		n.wake.Reset(time.Until(wake))
-	}
-	close(n.changed)
-	n.changed = make(chan struct{})
-}
-
-// await returns once done, which is called with the lock held, reports true. It
-// asks a last time after ctx has ended, so that what done noted is not out of date.
-func (n *Node) await(ctx context.Context, done func() bool) error {
-	for n.ctx.Err() == nil {
-		ended := context.Cause(ctx)
-		n.mu.Lock()
-		ok, changed := n.ctx.Err() == nil && done(), n.changed
-		n.mu.Unlock()
-		if ok {
-			return nil
-		}
-		if ended != nil {
-			return ended
-		}
-		select {
-		case <-changed:
-		case <-n.ctx.Done():
-		case <-ctx.Done():
-		}
-	}
-	return n.closedError()
-}
-
 func (n *Node) closedError() error {
 	return structs.Errorf(structs.ErrClosed, "node %q is closed", n.id)
 }
@@ -232,12 +187,7 @@ func (n *Node) perform(a *mounter.Action) (result mounter.Result) {
 	switch a.Kind {
 	case mounter.Propose:
 		result.Index, result.Err = n.propose(n.ctx, a.Command)
-	case mounter.Save:
-		if result.Err = n.journal.Save(a.Record); result.Err == nil {
-			result.Err = n.dir.noteAdopted(a.Record)
-		}
-	case mounter.Erase:
-		result.Err = n.journal.Erase(a.Disk.Generation)
+	case mounter.Save, mounter.Erase: // See writeJournal.
 	case mounter.Stage, mounter.Publish, mounter.Expand, mounter.Unpublish, mounter.Unstage:
 		result = n.callPlugin(a)
 	case mounter.Disown:

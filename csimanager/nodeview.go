@@ -7,8 +7,6 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/volclaim/volclaim/csimanager/internal/mounter"
-	"github.com/volclaim/volclaim/csimanager/internal/steps"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -42,19 +40,6 @@ func (n *Node) propose(ctx context.Context, command structs.Command) (structs.In
 	ctx, cancel := n.bound(ctx, linkTimeout)
 	defer cancel()
 	return n.cfg.Link.Propose(ctx, command)
-}
-
-func (n *Node) sendSteps() {
-	n.proposals.Run(n.ctx, n.propose, func(ended []steps.Step[*mounter.Action]) {
-		for _, step := range ended {
-			n.log(step.Of, step.Err)
-		}
-		n.update(func() {
-			for _, step := range ended {
-				n.core.Done(step.Of, mounter.Result{Index: step.Index, Err: step.Err}, time.Now())
-			}
-		})
-	})
 }
 
 func (n *Node) followView() {
@@ -92,11 +77,10 @@ func (n *Node) observe(view *structs.NodeView) (err error) {
 	n.update(func() {
 		switch {
 		case n.core.Observe(view):
-			n.view = view
-			select {
-			case n.viewed <- struct{}{}:
-			default:
+			if n.view == nil || n.view.Node != view.Node || n.view.Level != view.Level || n.view.Epoch != view.Epoch {
+				signal(n.viewed)
 			}
+			n.view = view
 			// The next view tries again, and a full disk must not hold up an unmount.
 			if err := n.identity.setHome(n.core.Home()); err != nil {
 				n.cfg.Logger.Warn("the node can't store its cluster's ID", "node", n.id, "error", err)

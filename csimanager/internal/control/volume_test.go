@@ -85,6 +85,7 @@ func TestPluginThatHasNeverAnsweredIsNotTakenForOneWithoutAController(t *testing
 
 func TestOfflineExpansionRunsBetweenADetachAndTheNextAttach(t *testing.T) {
 	r := newRig(t, Config{})
+	r.unchecked = true // A look at every row would make up for a wait that the expansion failed to note.
 	r.do(healthy("a", allFeatures|structs.FeatureExpandOffline), worker("b"))
 	r.ready("x")
 	r.do(reserve("x", "a"))

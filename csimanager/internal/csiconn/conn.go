@@ -38,6 +38,8 @@ type Conn struct {
 // maxReplyBytes leaves room for a plugin that lists all its volumes on one page.
 const maxReplyBytes = 64 << 20
 
+const windowBytes = 1 << 20
+
 // Dial returns at once; the plugin may start later.
 func Dial(cfg Config) (*Conn, error) {
 	socket, hasScheme := strings.CutPrefix(cfg.Endpoint, "unix:")
@@ -58,6 +60,8 @@ func Dial(cfg Config) (*Conn, error) {
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithUnaryInterceptor(c.intercept),
 		grpc.WithIdleTimeout(0),
+		// Otherwise gRPC measures the socket's bandwidth, with a ping after each reply.
+		grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},

@@ -24,7 +24,7 @@ func filled(t *testing.T, count structs.Generation) (j *Journal, records []mount
 	for generation := range count {
 		r := golden()[0]
 		r.Disk.Generation = generation
-		check(t, j.Save(&r))
+		check(t, save(j, &r))
 		records = append(records, r)
 	}
 	return j, records
@@ -96,10 +96,10 @@ func TestJournalCutToNothingIsRefusedUntilItIsRemoved(t *testing.T) {
 func TestPageOfRecordsWhoseWriteWasDroppedIsRefused(t *testing.T) {
 	j, want := filled(t, 6)
 	want[5].Index++
-	check(t, j.Save(&want[5]))
+	check(t, save(j, &want[5]))
 	before := bytesOf(t, j.path)
 	want[5].Index++
-	check(t, j.Save(&want[5]))
+	check(t, save(j, &want[5]))
 	check(t, j.Close())
 	after, size, refusals := bytesOf(t, j.path), os.Getpagesize(), 0
 	for at := 2 * size; at < len(before); at += size {
@@ -123,7 +123,7 @@ func TestReleaseThatKnowsNoTallyMayWriteInBetween(t *testing.T) {
 
 	j, records, err := Open(j.path, "n1")
 	check(t, err)
-	check(t, errors.Join(j.Erase(1), j.Close()))
+	check(t, errors.Join(erase(j, 1), j.Close()))
 	later, err := read(j.path)
 	check(t, err)
 	if !cmp.Equal(records, want[1:]) || !cmp.Equal(later, want[2:]) {
@@ -137,7 +137,7 @@ func TestJournalCutWhileOpenFailsEachWriteAndHangsNone(t *testing.T) {
 	}
 	j, _ := filled(t, 3)
 	check(t, os.Truncate(j.path, 0))
-	for i, err := range []error{j.Erase(0), j.Erase(1), j.Close()} {
+	for i, err := range []error{erase(j, 0), erase(j, 1), j.Close()} {
 		if !namesFileAndRemedy(err, j.path) {
 			t.Errorf("call %d gave %v", i, err)
 		}

@@ -31,20 +31,8 @@ type Journal struct {
 	path  string
 	db    *bbolt.DB
 	guard boltcheck.Guard
-
-	// committing is held during a commit. The writes that come meanwhile gather
-	// in next, and share one sync.
+	// committing is held during a commit.
 	committing sync.Mutex
-	mu         sync.Mutex
-	next       *batch
-}
-
-type batch struct {
-	// values has nil for a record to erase.
-	values    map[structs.Generation][]byte
-	shared    map[structs.Generation]bool
-	committed bool
-	err       error
 }
 
 // Open opens or makes a node's journal, and returns its records, oldest first.
@@ -122,52 +110,36 @@ func explain(err error) error {
 	return err
 }
 
-// Save adds a record, or replaces that of the same generation.
-func (j *Journal) Save(r *mounter.Record) error {
-	value, err := encode(r)
-	if err != nil {
-		return err
-	}
-	return j.write(r.Disk.Generation, value, r.Shared())
+// Change adds or replaces the record of a generation, or with a nil Record removes any.
+type Change struct {
+	Generation structs.Generation
+	Record     *mounter.Record
 }
 
-// Erase removes a record, if it is there.
-func (j *Journal) Erase(generation structs.Generation) error { return j.write(generation, nil, false) }
-
-func (j *Journal) write(generation structs.Generation, value []byte, shared bool) error {
-	j.mu.Lock()
-	if j.next == nil {
-		j.next = &batch{values: make(map[structs.Generation][]byte), shared: make(map[structs.Generation]bool)}
-	}
-	b := j.next
-	b.values[generation], b.shared[generation] = value, shared
-	j.mu.Unlock()
-
+// Write makes all the changes in one transaction, or none.
+func (j *Journal) Write(changes ...Change) error {
 	j.committing.Lock()
 	defer j.committing.Unlock()
-	if !b.committed {
-		j.mu.Lock()
-		j.next = nil
-		j.mu.Unlock()
-		b.committed, b.err = true, j.guard.Do(func() error { return j.db.Update(b.apply) })
-	}
-	if b.err != nil {
-		return fmt.Errorf("write the journal %s: %w", j.path, explain(b.err))
+	err := j.guard.Do(func() error { return j.db.Update(func(tx *bbolt.Tx) error { return apply(tx, changes) }) })
+	if err != nil {
+		return fmt.Errorf("write the journal %s: %w", j.path, explain(err))
 	}
 	return nil
 }
 
-func (b *batch) apply(tx *bbolt.Tx) (err error) {
+func apply(tx *bbolt.Tx, changes []Change) (err error) {
 	records := tx.Bucket([]byte(recordsBucket))
 	total := tallyAfter(tx, tx.ID()-1)
-	for generation, value := range b.values {
-		total.remove(records.Get(keyOf(generation)))
-		total.add(value)
-		if err = errors.Join(err, noteShared(tx, generation, b.shared[generation])); value == nil {
-			err = errors.Join(err, records.Delete(keyOf(generation)))
-		} else {
-			err = errors.Join(err, records.Put(keyOf(generation), value))
+	for _, c := range changes {
+		key := keyOf(c.Generation)
+		total.remove(records.Get(key))
+		if c.Record == nil {
+			err = errors.Join(err, noteShared(tx, c.Generation, false), records.Delete(key))
+			continue
 		}
+		value, encoding := encode(c.Record)
+		total.add(value)
+		err = errors.Join(err, encoding, noteShared(tx, c.Generation, c.Record.Shared()), records.Put(key, value))
 	}
 	return errors.Join(err, total.store(tx))
 }

@@ -87,9 +87,9 @@ func TestConcurrentWritesAllLast(t *testing.T) {
 			want = append(want, second)
 		}
 		writers.Go(func() {
-			err := errors.Join(j.Save(&first), j.Save(&second))
+			err := errors.Join(save(j, &first), save(j, &second))
 			if i%3 == 0 {
-				err = errors.Join(err, j.Erase(i), j.Erase(i))
+				err = errors.Join(err, erase(j, i), erase(j, i))
 			}
 			if err != nil {
 				t.Error(err)
@@ -98,7 +98,7 @@ func TestConcurrentWritesAllLast(t *testing.T) {
 	}
 	writers.Wait()
 	check(t, j.Close())
-	if j.Erase(1) == nil {
+	if erase(j, 1) == nil {
 		t.Error("a closed journal took a write")
 	}
 	records, err := read(path)
@@ -189,12 +189,12 @@ func TestFormatIsTwoOnlyWhileARecordIsShared(t *testing.T) {
 		{mounter.Record{Disk: mounter.Disk{Generation: 101}}, "1"},
 		{mounter.Record{Disk: mounter.Disk{Generation: 101, Foreign: true}}, "2"},
 	} {
-		check(t, j.Save(&step.record))
+		check(t, save(j, &step.record))
 		if got := formatOf(t, j); got != step.format {
 			t.Errorf("after record %d the format is %s, want %s", i, got, step.format)
 		}
 	}
-	if check(t, j.Erase(101)); formatOf(t, j) != "1" {
+	if check(t, erase(j, 101)); formatOf(t, j) != "1" {
 		t.Error("the format stays at 2 after the last shared record")
 	}
 }
@@ -206,3 +206,9 @@ func formatOf(t *testing.T, j *Journal) (format string) {
 	}))
 	return format
 }
+
+func save(j *Journal, r *mounter.Record) error {
+	return j.Write(Change{Generation: r.Disk.Generation, Record: r})
+}
+
+func erase(j *Journal, g structs.Generation) error { return j.Write(Change{Generation: g}) }

@@ -108,7 +108,10 @@ func (m *Mounter) Status(id structs.OwnerID) Status {
 		return Status{State: Unplaced}
 	}
 	// A dropped claim counts until the host has let go of it, since that may stop the workload.
-	claims := slices.DeleteFunc(slices.Clone(o.claims), func(c *claim) bool { return c.dropped() && !c.mustStop() && !c.dropping })
+	claims, gone := o.claims, func(c *claim) bool { return c.dropped() && !c.mustStop() && !c.dropping }
+	if slices.ContainsFunc(claims, gone) {
+		claims = slices.DeleteFunc(slices.Clone(claims), gone)
+	}
 	var worst Status
 	complete := !o.updating && (m.view != nil || len(claims) > 0)
 	if o.updating {

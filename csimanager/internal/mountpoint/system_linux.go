@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,27 @@ const Supported = true
 func inspect(path string) (Mount, error) {
 	m, _, err := examine(path)
 	return m, err
+}
+
+// isWritableDirMount reports true only for a writable file system that is mounted at path,
+// answers, and shows a directory that still exists. A kernel before 5.8 can't tell.
+func isWritableDirMount(path string) (bool, error) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, err
+	}
+	defer unix.Close(fd)
+	var file unix.Statx_t
+	if err := unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_TYPE, &file); err != nil || file.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+		return false, err
+	}
+	var system unix.Statfs_t
+	if err := unix.Fstatfs(fd, &system); err != nil || system.Flags&unix.ST_RDONLY != 0 {
+		return false, err
+	}
+	// The kernel marks the name of a deleted directory here, by the same test as in the table.
+	name, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+	return name == path, err
 }
 
 func measure(path string) (Space, error) {

@@ -13,6 +13,7 @@ import (
 const Supported = false
 
 func inspect(string) (Mount, error)             { return Mount{}, errors.ErrUnsupported }
+func isWritableDirMount(string) (bool, error)   { return false, errors.ErrUnsupported }
 func measure(string) (Space, error)             { return Space{}, errors.ErrUnsupported }
 func setRoot(string, *structs.RootAccess) error { return errors.ErrUnsupported }
 func unmount(string) error                      { return errors.ErrUnsupported }

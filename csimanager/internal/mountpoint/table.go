@@ -81,7 +81,7 @@ type Mount struct {
 	// ReadOnly is the device's own setting for a block device. A device ignores the flags
 	// of the mount that shows it.
 	ReadOnly bool
-	// WritableBelow is a writable mount point inside a file system, if there is one.
+	// WritableBelow is a writable mount point inside a read-only file system, if there is one.
 	WritableBelow string
 }
 
@@ -91,6 +91,12 @@ var ErrSourceDeleted = errors.New("the directory that it shows has been deleted"
 // Inspect makes the file system or device at path answer. If nothing is mounted
 // there, the error is [mounter.ErrGone].
 func (t *Table) Inspect(ctx context.Context, path string) (Mount, error) {
+	// The table has a line for each mount of the host, so the commonest answer is found without it.
+	if !t.busy(path) {
+		if writable, _ := touch(ctx, t, path, isWritableDirMount); writable {
+			return Mount{}, nil
+		}
+	}
 	entry, mounts, err := t.top(path)
 	if err != nil {
 		return Mount{}, err
@@ -106,7 +112,7 @@ func (t *Table) Inspect(ctx context.Context, path string) (Mount, error) {
 	}
 	m.ReadOnly = readOnly(entry)
 	for _, other := range mounts {
-		if strings.HasPrefix(other.Mountpoint, path+"/") && !readOnly(other) {
+		if m.ReadOnly && strings.HasPrefix(other.Mountpoint, path+"/") && !readOnly(other) {
 			m.WritableBelow = other.Mountpoint
 		}
 	}
@@ -170,6 +176,13 @@ func (t *Table) Unmount(ctx context.Context, path string) error {
 	}
 	_, err := touch(ctx, t, path, func(path string) (struct{}, error) { return struct{}{}, unmount(path) })
 	return err
+}
+
+// busy reports whether a system call on the path has yet to return.
+func (t *Table) busy(path string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.touched[path] != nil
 }
 
 // touch runs a system call that may never return, after the last one on its path.

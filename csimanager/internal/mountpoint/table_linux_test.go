@@ -33,6 +33,11 @@ func newDir(t *testing.T) (*Table, string) {
 	return NewTable(), dir
 }
 
+func kernelKnowsMountRoots(path string) bool {
+	var file unix.Statx_t
+	return unix.Statx(unix.AT_FDCWD, path, 0, 0, &file) == nil && file.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
 func TestInspectSeesTheTopmostMount(t *testing.T) {
 	table, dir := newDir(t)
 	if _, err := table.Inspect(t.Context(), dir); !errors.Is(err, mounter.ErrGone) {
@@ -42,6 +47,11 @@ func TestInspectSeesTheTopmostMount(t *testing.T) {
 		check(t, unix.Mount("tmpfs", dir, "tmpfs", flags, "size=1m"))
 		if m, err := table.Inspect(t.Context(), dir); err != nil || m != (Mount{ReadOnly: flags != 0}) {
 			t.Errorf("with flags %d, got %+v, %v", flags, m, err)
+		}
+	}
+	if before := table.reads.Load(); kernelKnowsMountRoots(dir) {
+		if _, err := table.Inspect(t.Context(), dir); err != nil || table.reads.Load() != before {
+			t.Errorf("a writable mount took %d reads of the table: %v", table.reads.Load()-before, err)
 		}
 	}
 	check(t, os.WriteFile(filepath.Join(dir, "f"), make([]byte, 1<<16), 0o600))

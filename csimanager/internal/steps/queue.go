@@ -3,6 +3,7 @@ package steps
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 
 	"github.com/volclaim/volclaim/internal/limits"
@@ -54,6 +55,7 @@ func (q *Queue[T]) Run(ctx context.Context, propose Propose, done func([]Step[T]
 		}
 		select {
 		case <-q.added:
+			runtime.Gosched() // Those who are ready to run may have commands too.
 		case <-ctx.Done():
 		}
 	}
