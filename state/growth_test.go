@@ -90,7 +90,7 @@ func nthOwner(i int) structs.OwnerID   { return nth[structs.OwnerID]("o", i) }
 func nthNode(i int) structs.NodeID     { return nth[structs.NodeID]("n", i) }
 
 // BenchmarkGrowth runs each shape at N and 10N. One op is the whole shape, so linear growth
-// shows as about 10 times. Run it with -benchtime 3x.
+// shows as about 10 times. Run it with -benchtime 1x.
 func BenchmarkGrowth(b *testing.B) {
 	for _, shape := range growthShapes() {
 		b.Run(shape.name, func(b *testing.B) {
