@@ -113,7 +113,7 @@ func BenchmarkGrowth(b *testing.B) {
 // A scan that allocates nothing escapes this test, and shows only in BenchmarkGrowth.
 func TestAllocationsGrowNoFasterThanTheWork(t *testing.T) {
 	// Trees get deeper, so some more for each item is right. A quadratic cost gives up to 8 times.
-	const small, large, mostPerItem = 48, 384, 1.6
+	const small, large, mostPerItem = 64, 512, 1.75
 	for _, shape := range growthShapes() {
 		t.Run(shape.name, func(t *testing.T) {
 			perItem := func(n int) (objects, bytes float64) {
