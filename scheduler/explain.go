@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/internal/wording"
@@ -22,7 +21,7 @@ func (p *Prepared) explain(h policy) *structs.Refusal {
 	filtered := 0
 	counts := countVerdicts(p, func(yield func(*structs.NodeFacts, int) bool) {
 		for node, count := range p.census(h) {
-			if !p.allows(h, node) {
+			if !p.allows(&h, node) {
 				filtered += count
 			} else if !yield(node, count) {
 				return
@@ -82,7 +81,7 @@ func countVerdicts(p *Prepared, census iter.Seq2[*structs.NodeFacts, int]) verdi
 }
 
 func (p *Prepared) refuse(t verdictCounts, filtered int, h policy) *structs.Refusal {
-	refusal := p.admission.Refuse(func(yield func(*structs.NodeFacts, int) bool) {
+	refusal := structs.Internal(private.Access{}).Refuse(p.admission, p.nameUnhealthyController, func(yield func(*structs.NodeFacts, int) bool) {
 		for i := 0; i < len(t) && yield(t[i].node, t[i].nodes); {
 			i++
 		}
@@ -98,7 +97,6 @@ func (p *Prepared) refuse(t verdictCounts, filtered int, h policy) *structs.Refu
 		refusal.Reasons = append(refusal.Reasons, p.explainFiltered(filtered, len(t) == 0, h))
 	}
 	for i := range refusal.Reasons {
-		p.nameUnhealthyController(&refusal.Reasons[i])
 		if reason := &refusal.Reasons[i]; deadlocks(p.snapshot, &p.request, reason) {
 			old := p.snapshot.Allocation(p.request.Replaces).Owner
 			reason.Message += fmt.Sprintf("; %s must stop first, so a canary can't run beside it", old)
@@ -112,7 +110,8 @@ func (p *Prepared) refuse(t verdictCounts, filtered int, h policy) *structs.Refu
 // Admission can't, since its words are stored in the state, and so are fixed.
 func (p *Prepared) nameUnhealthyController(reason *structs.Reason) {
 	v := p.snapshot.Volume(reason.Volume)
-	if v == nil || !strings.HasSuffix(reason.Fix, "the plugin's controller") {
+	// Host volumes have no controller of their own to repair.
+	if v == nil || v.Spec.Plugin == structs.HostPlugin {
 		return
 	}
 	plugin := v.Spec.Plugin

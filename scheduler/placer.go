@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/volclaim/volclaim/internal/limits"
@@ -98,6 +99,8 @@ type Placer struct {
 	store    *state.Store
 	proposer Proposer
 
+	views atomic.Pointer[hostViews]
+
 	mu    sync.Mutex
 	calls int
 	queue *queue
@@ -145,7 +148,9 @@ func (p *Placer) PlaceAll(ctx context.Context, requests []structs.Request, optio
 	for {
 		select {
 		case t := <-c.turns:
-			q.takeTurn(ctx, t)
+			views := p.borrowViews()
+			q.takeTurn(ctx, t, views)
+			p.returnViews(views)
 		case <-c.done:
 			return c.outcomes, c.err
 		case <-ctx.Done():

@@ -195,7 +195,7 @@ func (p *Plan) prepareAndRegister(request structs.Request) (*Prepared, error) {
 // Otherwise the replicas of a zone would swap nodes by whose volume is ready first.
 func (p *Plan) choose(prepared *Prepared, h policy) (*structs.NodeFacts, *structs.Refusal) {
 	if id := p.selectedNode[prepared.request.Owner.ID]; id != "" && prepared.Node() == "" && len(prepared.admission.AwaitingNode()) == 0 {
-		if node := p.snapshot.Node(id); prepared.Check(node).Fits() && prepared.allows(h, node) {
+		if node := p.snapshot.Node(id); prepared.Check(node).Fits() && prepared.allows(&h, node) {
 			p.series = series{}
 			return node, nil
 		}

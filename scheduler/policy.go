@@ -1,11 +1,9 @@
 package scheduler
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
-	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -25,6 +23,8 @@ type policy struct {
 	inOrderOnly bool
 	// ended is closed once nobody wants the result. The host is asked nothing more then.
 	ended <-chan struct{}
+	// views may be nil.
+	views *hostViews
 }
 
 // offer is [Options.Nodes] without repeats.
@@ -47,9 +47,9 @@ func policyOf(options *Options) policy {
 }
 
 // asksHost reports whether a choice runs the host's code.
-func (h policy) asksHost() bool { return h.filter != nil || h.score != nil }
+func (h *policy) asksHost() bool { return h.filter != nil || h.score != nil }
 
-func (h policy) hasEnded() bool {
+func (h *policy) hasEnded() bool {
 	select {
 	case <-h.ended:
 		return true
@@ -74,35 +74,14 @@ func (p *Prepared) nodes(h policy) iter.Seq[*structs.NodeFacts] {
 
 // allows reports whether the host lets the request run on a node. It doesn't ask about an
 // owner's own node, where the host has counted that owner already.
-func (p *Prepared) allows(h policy, node *structs.NodeFacts) bool {
+func (p *Prepared) allows(h *policy, node *structs.NodeFacts) bool {
 	switch {
 	case p.placed != nil:
 		return true
 	case h.offer != nil && !h.offer.has[node.Node().ID]:
 		return false
 	}
-	return h.filter == nil || !h.hasEnded() && h.filter(&p.request, p.forHost(node))
-}
-
-// forHost returns a node as the filter and the score see it.
-func (p *Prepared) forHost(node *structs.NodeFacts) *structs.NodeFacts {
-	if p.held {
-		return structs.Internal(private.Access{}).WithOwners(node, otherOwners{p})
-	}
-	return structs.Internal(private.Access{}).WithOwners(node, p.snapshot)
-}
-
-// otherOwners leaves out a request's own hold, which the host would count against it.
-type otherOwners struct{ prepared *Prepared }
-
-func (o otherOwners) OwnersOn(node *structs.NodeFacts) iter.Seq[structs.Owner] {
-	return func(yield func(structs.Owner) bool) {
-		for owner := range o.prepared.snapshot.OwnersOn(node) {
-			if owner.ID != o.prepared.request.Owner.ID && !yield(owner) {
-				return
-			}
-		}
-	}
+	return h.filter == nil || !h.hasEnded() && h.filter(&p.request, h.views.of(node, p))
 }
 
 // ranked yields the nodes that fit and that the host allows, the best first.
@@ -114,8 +93,7 @@ func (p *Prepared) ranked(h policy) iter.Seq[*structs.NodeFacts] {
 				yield(node)
 			}
 		case h.score != nil:
-			scored := p.scored(h)
-			slices.SortFunc(scored, p.compareScored)
+			scored := slices.SortedFunc(p.scored(h), p.compareScored)
 			for i := 0; i < len(scored) && yield(scored[i].node); {
 				i++
 			}
@@ -123,33 +101,4 @@ func (p *Prepared) ranked(h policy) iter.Seq[*structs.NodeFacts] {
 			newSearch(p, h).all(p, h, yield)
 		}
 	}
-}
-
-type scoredNode struct {
-	node  *structs.NodeFacts
-	avoid bool
-	score float64
-}
-
-// scored asks for the score of each node that fits and is allowed. Nothing is known of a
-// score beforehand, so unlike a [search] it can leave no node out.
-func (p *Prepared) scored(h policy) (scored []scoredNode) {
-	if p.admission.Hopeless() {
-		return nil
-	}
-	for node := range p.nodes(h) {
-		if verdict := p.Check(node); verdict.Fits() && p.allows(h, node) && !h.hasEnded() {
-			scored = append(scored, scoredNode{node, verdict.Avoid(), h.score(&p.request, p.forHost(node))})
-		}
-	}
-	return scored
-}
-
-// compareScored puts the higher score first, and NaN last. A node that is only a last
-// resort stays one, and [rank] breaks ties.
-func (p *Prepared) compareScored(a, b scoredNode) int {
-	if order := cmp.Compare(b.score, a.score); order != 0 && a.avoid == b.avoid {
-		return order
-	}
-	return rankOf(p, a.node).compare(rankOf(p, b.node))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -227,4 +228,99 @@ func TestSlotGoesToItsSuccessorThenByPriorityThenByArrival(t *testing.T) {
 			holder = line[i].owner.ID
 		}
 	})
+}
+
+// unevenGroup has 200 nodes in two zones, with up to two allocations of "web" and of "db" on each.
+func unevenGroup(t *testing.T, random *rand.Rand, withWeb int) *cluster {
+	reports, reserve := nodes(200), &structs.Reserve{}
+	for i := range reports {
+		reports[i].Plugins[0].Healthy = i%9 != 0
+		if i%7 == 0 {
+			reports[i].Plugins = append(reports[i].Plugins, structs.PluginReport{ID: "nfs", Healthy: true})
+		}
+		for job, percent := range []int{withWeb, withWeb / 2, 30, 30} {
+			if random.IntN(100) < percent {
+				reserve.Requests = append(reserve.Requests, on(nodeID(i), replica([]string{"web", "db"}[job/2], len(reserve.Requests))))
+			}
+		}
+	}
+	c := newCluster(t, reports...)
+	c.register(volume("share", structs.MultiNodeMultiWriter))
+	c.do(reserve)
+	return c
+}
+
+func TestFilterThatTurnsDownMostAndScoreThatTiesChooseAsAScanWould(t *testing.T) {
+	for seed := range uint64(24) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		c := unevenGroup(t, random, []int{0, 20, 50, 100}[seed%4])
+		liked := map[structs.NodeID]bool{nodeID(199): true}
+		for range seed / 2 {
+			liked[nodeID(random.IntN(200))] = true
+		}
+		allow := func(node *structs.NodeFacts) bool { return liked[node.Node().ID] }
+		filter := scheduler.Options{Filter: func(_ *structs.Request, node *structs.NodeFacts) bool { return allow(node) }}
+		score := scheduler.Options{Score: func(_ *structs.Request, node *structs.NodeFacts) float64 {
+			return map[bool]float64{true: 1}[allow(node)]
+		}}
+		for i := range 20 {
+			request := replica("web", 1000+i, "share")
+			admission, err := c.Snapshot().Admit(&request, false)
+			if err != nil {
+				t.Fatal(err)
+			}
+			want := c.Snapshot().BestNode(admission, allow).Node().ID //nolint:staticcheck // It judges every node.
+			c.gives([]structs.Request{request}, []scheduler.Options{filter, score}[i%2], fmt.Sprintf("[%s]", want))
+		}
+	}
+}
+
+func TestFilterIsAskedAboutFewNodesIfOnlyFewComeBeforeTheWinner(t *testing.T) {
+	c := newCluster(t, nodes(400)...)
+	reserve := &structs.Reserve{}
+	for i := 50; i < 400; i++ {
+		reserve.Requests = append(reserve.Requests, on(nodeID(i), replica("web", i)))
+	}
+	c.do(reserve)
+	asked := 0
+	c.placeAll(replicas("web", 1), scheduler.Options{Filter: func(_ *structs.Request, node *structs.NodeFacts) bool {
+		asked++
+		return node.Allocations() > 0
+	}})
+	// The winner may be asked about twice.
+	if asked > 52 {
+		t.Errorf("the filter was asked %d times, want 52 at most", asked)
+	}
+}
+
+func TestFilterMayKeepTheNodesThatItIsGiven(t *testing.T) {
+	c := newCluster(t, nodes(3)...)
+	kept := make(map[*structs.NodeFacts]structs.NodeID)
+	c.placeAll(replicas("web", 4), scheduler.Options{Filter: func(_ *structs.Request, node *structs.NodeFacts) bool {
+		kept[node] = node.Node().ID
+		return node.Node().ID == "node-3"
+	}})
+	seen := make(map[structs.NodeID]bool)
+	for node, id := range kept {
+		if seen[id] = true; node.Node().ID != id {
+			t.Errorf("%s has turned into %s", id, node.Node().ID)
+		}
+	}
+	if len(seen) != 3 {
+		t.Errorf("the filter has kept %v", seen)
+	}
+}
+
+func TestAskingTheHostAboutANodeAllocatesNothing(t *testing.T) {
+	allocations := func(count int) float64 {
+		c, next := newCluster(t, nodes(count)...), 0
+		options := scheduler.Options{Filter: allowsAll, Score: func(*structs.Request, *structs.NodeFacts) float64 { return 0 }}
+		return testing.AllocsPerRun(5, func() {
+			next++
+			c.placeAll([]structs.Request{replica("web", next)}, options)
+		})
+	}
+	if few, many := allocations(10), allocations(1000); many > few+200 {
+		t.Errorf("%v allocations among 10 nodes, and %v among 1,000", few, many)
+	}
 }

@@ -84,15 +84,13 @@ func (p *Prepared) best(h policy) *structs.NodeFacts {
 	case p.request.Node != "":
 		// An owner that lacks nothing stays where it is, even on a node that is draining.
 		node := p.snapshot.Node(p.request.Node)
-		if node != nil && (p.placed != nil && p.admission.Empty() || p.Check(node).Fits()) && p.allows(h, node) {
+		if node != nil && (p.placed != nil && p.admission.Empty() || p.Check(node).Fits()) && p.allows(&h, node) {
 			return node
 		}
 	case h.score == nil:
 		return newSearch(p, h).best(p, h)
 	default:
-		if scored := p.scored(h); len(scored) > 0 {
-			return slices.MinFunc(scored, p.compareScored).node
-		}
+		return p.bestScored(h)
 	}
 	return nil
 }

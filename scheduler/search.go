@@ -21,12 +21,24 @@ type rank struct {
 }
 
 func (r rank) compare(other rank) int {
-	return cmp.Or(r.avoid-other.avoid, r.inGroup-other.inGroup, r.allocations-other.allocations, cmp.Compare(r.node, other.node))
+	switch {
+	case r.avoid != other.avoid:
+		return r.avoid - other.avoid
+	case r.inGroup != other.inGroup:
+		return r.inGroup - other.inGroup
+	case r.allocations != other.allocations:
+		return r.allocations - other.allocations
+	}
+	return cmp.Compare(r.node, other.node)
 }
 
-func rankOf(p *Prepared, node *structs.NodeFacts) rank {
-	r := rank{0, p.snapshot.GroupAllocations(p.request.Owner, node), node.Allocations(), node.Node().Generation}
-	if p.Check(node).Avoid() {
+func (p *Prepared) rankOf(node *structs.NodeFacts, avoid bool) rank {
+	return rankWith(p.snapshot.GroupAllocations(p.request.Owner, node), node, avoid)
+}
+
+func rankWith(inGroup int, node *structs.NodeFacts, avoid bool) rank {
+	r := rank{0, inGroup, node.Allocations(), node.Node().Generation}
+	if avoid {
 		r.avoid = 1
 	}
 	return r
@@ -37,6 +49,8 @@ func rankOf(p *Prepared, node *structs.NodeFacts) rank {
 type candidate struct {
 	atLeast rank
 	rest    cursor.LoadOrder
+	// counted says that atLeast has the node's counts as they were when it was listed.
+	counted bool
 }
 
 // search finds the best node without judging them all. It is a best-first search: a heap
@@ -67,28 +81,66 @@ func newSearch(p *Prepared, h policy) *search {
 }
 
 // best returns the best node that fits and that the filter allows, or nil. It asks the
-// filter in order of rank, so only about nodes that would win.
+// filter in order of rank, so only about nodes that would win, until that has turned down many.
 func (s *search) best(p *Prepared, h policy) *structs.NodeFacts {
+	turnedDown := 0
 	for len(*s) > 0 {
 		first := (*s)[0]
 		if first.rest != nil {
+			if turnedDown >= manyTurnedDown {
+				turnedDown += p.skipTurnedDown(first.rest, &h, turnedDown)
+			}
 			if next, ok := first.rest.Next(); ok {
 				s.relistFirst(rank{0, next.FewestInGroup, next.Allocations, next.Node + 1})
-				s.add(candidate{atLeast: rank{0, next.InGroup, next.Allocations, next.Node}})
+				s.add(candidate{atLeast: rank{0, next.InGroup, next.Allocations, next.Node}, counted: true})
 				continue
 			}
-		} else if node := p.snapshot.Internal(private.Access{}).NodeAt(first.atLeast.node); p.Check(node).Fits() {
-			if actual := rankOf(p, node); actual != first.atLeast {
+			heap.Pop(s)
+			continue
+		}
+		node := p.snapshot.Internal(private.Access{}).NodeAt(first.atLeast.node)
+		if verdict := p.Check(node); verdict.Fits() {
+			// A search with a filter serves one request, so what it has counted still holds.
+			inGroup := first.atLeast.inGroup
+			if !first.counted || h.filter == nil {
+				inGroup = p.snapshot.GroupAllocations(p.request.Owner, node)
+			}
+			if actual := rankWith(inGroup, node, verdict.Avoid()); actual != first.atLeast {
+				(*s)[0].counted = true
 				s.relistFirst(actual)
 				continue
 			}
-			if h.filter == nil || p.allows(h, node) {
+			if h.filter == nil || p.allows(&h, node) {
 				return node
 			}
+			turnedDown++
 		}
 		heap.Pop(s)
 	}
 	return nil
+}
+
+// manyTurnedDown is how many nodes a filter turns down before a search expects more of the same.
+const manyTurnedDown = 32
+
+// skipTurnedDown passes over the next nodes of a kind that the filter turns down, and returns
+// their number. To rank and check each first would cost more than most filters do.
+//
+// The filter is then asked about some nodes that wouldn't win. Two rules keep those few. At
+// least half of the kind's remaining nodes must have the fewest of the group, so that they come
+// before the others anyway. And the limit has the other kinds looked at in between.
+func (p *Prepared) skipTurnedDown(kind cursor.LoadOrder, h *policy, limit int) (skipped int) {
+	if !kind.MostHaveFewest() {
+		return 0
+	}
+	for ; skipped < limit; skipped++ {
+		node, ok := kind.Peek()
+		if !ok || p.allows(h, p.snapshot.Internal(private.Access{}).NodeAt(node)) {
+			break
+		}
+		kind.Skip()
+	}
+	return skipped
 }
 
 // all yields what best would return if each earlier result were ruled out.

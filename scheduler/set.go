@@ -145,7 +145,7 @@ func (p *Prepared) countNodes(h policy) (count int) {
 		return 0
 	}
 	for node, alike := range p.census(h) {
-		if p.Check(node).Fits() && p.allows(h, node) {
+		if p.Check(node).Fits() && p.allows(&h, node) {
 			count += alike
 		}
 	}

@@ -66,14 +66,16 @@ type turn struct {
 
 // takeTurn runs on the caller's goroutine. If ctx ends meanwhile, the call leaves the queue at
 // once, though it can't return before the host's code does.
-func (q *queue) takeTurn(ctx context.Context, t *turn) {
+func (q *queue) takeTurn(ctx context.Context, t *turn, views *hostViews) {
 	defer context.AfterFunc(ctx, func() { q.cancel(t.call, context.Cause(ctx)) })()
 	// This stands if the host's code panics, so that the call doesn't stay in the queue.
 	t.err = errors.New("the filter or the score didn't return")
 	defer q.endTurn(t)
 	var err error
-	for i := 0; i < len(t.entries) && err == nil && !t.call.policy.hasEnded(); i++ {
-		err = t.entries[i].addTo(t.plan, t.call.policy)
+	h := t.call.policy
+	h.views = views
+	for i := 0; i < len(t.entries) && err == nil && !h.hasEnded(); i++ {
+		err = t.entries[i].addTo(t.plan, h)
 	}
 	t.err = err
 }

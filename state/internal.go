@@ -24,6 +24,10 @@ func (i internalSnapshot) NodeAt(node structs.Generation) *structs.NodeFacts { r
 
 func (i internalSnapshot) GroupIsPlaced(owner structs.Owner) bool { return i.s.groupIsPlaced(owner) }
 
+func (i internalSnapshot) FewestInGroup(owner structs.Owner, kind structs.NodeKind) int {
+	return i.s.fewestInGroup(owner, kind)
+}
+
 func (i internalSnapshot) FreeDiskTopics(class structs.ClassID) []Topic {
 	return i.s.freeDiskTopics(class)
 }

@@ -86,11 +86,13 @@ type loadCursor struct {
 	group   group
 	loads   btree.IterG[loadEntry]
 	// ahead counts the nodes still to come by how many of the group they have, from zero up.
+	// Those that were skipped stay in it, but not in left.
 	ahead []levelEntry
+	left  int
 }
 
 func (r *ranking) loadOrder(g group, k kindEntry) *loadCursor {
-	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: int32(k.nodes)})}
+	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: int32(k.nodes)}), k.nodes}
 	o.loads.Seek(loadEntry{kind: k.kind})
 	for level := range r.levelsIn(g, k.kind) {
 		o.ahead = append(o.ahead, level)
@@ -99,20 +101,40 @@ func (r *ranking) loadOrder(g group, k kindEntry) *loadCursor {
 	return o
 }
 
-// Next returns the next node, or false after the last.
-func (o *loadCursor) Next() (cursor.Load, bool) {
+// fewest returns the lowest level that may have nodes to come. Some node must be left.
+func (o *loadCursor) fewest() levelEntry {
 	for o.ahead[0].nodes == 0 {
-		if len(o.ahead) == 1 {
-			return cursor.Load{}, false
-		}
 		o.ahead = o.ahead[1:]
 	}
-	e := o.loads.Item()
+	return o.ahead[0]
+}
+
+func (o *loadCursor) MostHaveFewest() bool { return o.left > 0 && 2*int(o.fewest().nodes) >= o.left }
+
+func (o *loadCursor) Peek() (structs.Generation, bool) { return o.loads.Item().node, o.left > 0 }
+
+func (o *loadCursor) Skip() {
+	o.left--
 	o.loads.Next()
-	load := cursor.Load{Node: e.node, Allocations: e.allocations, InGroup: o.ranking.inGroup(o.group, e.node), FewestInGroup: int(o.ahead[0].count)}
+}
+
+func (o *loadCursor) Next() (cursor.Load, bool) {
+	if o.left == 0 {
+		return cursor.Load{}, false
+	}
+	e, fewest := o.loads.Item(), o.fewest()
+	o.Skip()
+	load := cursor.Load{Node: e.node, Allocations: e.allocations, InGroup: o.ranking.inGroup(o.group, e.node), FewestInGroup: int(fewest.count)}
 	at, _ := slices.BinarySearchFunc(o.ahead, load.InGroup, func(l levelEntry, count int) int { return cmp.Compare(int(l.count), count) })
 	o.ahead[at].nodes--
 	return load, true
+}
+
+// fewestInGroup returns the fewest allocations of the owner's group that a node of a kind has.
+func (s *Snapshot) fewestInGroup(owner structs.Owner, kind structs.NodeKind) int {
+	k, _ := readTree(s.ranking.kinds).Get(kindEntry{kind: kind})
+	first, _ := s.ranking.loadOrder(groupOf(owner), k).Next()
+	return first.FewestInGroup
 }
 
 // BestNode returns the node with the lowest [structs.Rank] among those that fit

@@ -114,6 +114,11 @@ func (c cause) or(other cause) cause {
 	return c
 }
 
+// blamesController reports whether a cause is the lack of a healthy controller.
+func (c cause) blamesController() bool {
+	return c == noCreator || c == controllerMissing || c == controllerUnhealthy
+}
+
 // causeScope says what a cause depends on.
 type causeScope uint8
 

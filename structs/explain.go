@@ -12,7 +12,17 @@ import (
 //
 // Hosts don't need this. They call the scheduler's Prepared.Explain, which adds what only
 // a scheduler knows, such as a filter that leaves no node.
-func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
+func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal { return a.refuse(nil, nodes) }
+
+// refuse lets ofController, which may be nil, add to each reason that blames a plugin's controller.
+func (a *Admission) refuse(ofController func(*Reason), nodes iter.Seq2[*NodeFacts, int]) *Refusal {
+	explain := func(verdict Verdict, node *NodeFacts) Reason {
+		reason := a.explain(verdict, node)
+		if ofController != nil && verdict.cause.blamesController() {
+			ofController(&reason)
+		}
+		return reason
+	}
 	type reasonKey struct {
 		code   Code
 		volume uint16
@@ -28,7 +38,7 @@ func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
 		at, seen := position[key]
 		if !seen {
 			at, position[key] = len(refusal.Reasons), len(refusal.Reasons)
-			refusal.Reasons = append(refusal.Reasons, a.explain(verdict, a.asUpdated(node)))
+			refusal.Reasons = append(refusal.Reasons, explain(verdict, a.asUpdated(node)))
 		}
 		reason := &refusal.Reasons[at]
 		reason.Nodes += count
@@ -37,7 +47,9 @@ func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
 			reason.Holders = append(reason.Holders, a.facts.Holders(reason.Volume, HolderFilter{Node: node.node.ID})...)
 		}
 	}
-	if len(refusal.Reasons) == 0 {
+	if len(refusal.Reasons) == 0 && a.Hopeless() {
+		refusal.Reasons = []Reason{explain(a.onAllNodes, nil)}
+	} else if len(refusal.Reasons) == 0 {
 		refusal.Reasons = []Reason{a.explainNoNodes()}
 	}
 	for i := range refusal.Reasons {
@@ -49,11 +61,8 @@ func (a *Admission) Refuse(nodes iter.Seq2[*NodeFacts, int]) *Refusal {
 	return refusal
 }
 
-// explainNoNodes gives the one reason of a refusal for which no node was looked at.
+// explainNoNodes gives the one reason of a refusal for which no node was looked at, though one might fit.
 func (a *Admission) explainNoNodes() Reason {
-	if a.Hopeless() {
-		return a.explain(a.onAllNodes, nil)
-	}
 	reason := Reason{Code: CodePluginMissing, Message: "no node to choose from has reported", Fix: "add a node"}
 	if len(a.volumes) > 0 {
 		reason.Volume = a.volumes[0].key

@@ -22,6 +22,10 @@ func (internalRules) RefusedByQuota(a *Admission, reason Reason) *Admission {
 	return a.refusedByQuota(reason)
 }
 
+func (internalRules) Refuse(a *Admission, ofController func(*Reason), nodes iter.Seq2[*NodeFacts, int]) *Refusal {
+	return a.refuse(ofController, nodes)
+}
+
 func (internalRules) CountCopies(a *Admission, request *Request, nodes []*NodeFacts, quota *Quota, used QuotaUsage) (Limit, Reason) {
 	return a.countCopies(request, nodes, quota, used)
 }

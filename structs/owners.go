@@ -9,7 +9,7 @@ type ownerIndex interface {
 
 // Owners tells a scheduler's filter or score who else is on the node: the allocations that haven't
 // been released, those that have a [Hold] there, and those that have been chosen for it and are
-// yet to be committed.
+// yet to be committed. It must be called before that filter or score returns.
 //
 // On facts that come straight from a snapshot it yields nothing; call the snapshot's OwnersOn.
 func (n *NodeFacts) Owners() iter.Seq[Owner] {

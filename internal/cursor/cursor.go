@@ -19,6 +19,12 @@ type Listed interface {
 type LoadOrder interface {
 	// Next returns the next node, or false after the last.
 	Next() (Load, bool)
+	// Peek returns the node that Next would. Skip passes over that node more cheaply than Next,
+	// but FewestInGroup may be too low from then on.
+	Peek() (structs.Generation, bool)
+	Skip()
+	// MostHaveFewest reports whether at least half of the nodes to come may have FewestInGroup.
+	MostHaveFewest() bool
 }
 
 // Load is a node's entry in a [LoadOrder].
