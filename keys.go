@@ -2,9 +2,7 @@ package volclaim
 
 import (
 	"context"
-	"io"
 
-	"github.com/volclaim/volclaim/raftfsm"
 	"github.com/volclaim/volclaim/raftfsm/seal"
 )
 
@@ -14,18 +12,4 @@ import (
 // still needed; see [raftfsm.Server.SetKeys].
 func (c *Cluster) SetKeys(ctx context.Context, keys *seal.Keyring) error {
 	return c.raft.SetKeys(ctx, keys)
-}
-
-// Backup writes what [Cluster.Snapshot] returns, for [Restore]. It holds inline secrets, and
-// is sealed if this server has a key.
-func (c *Cluster) Backup(ctx context.Context, w io.Writer) error {
-	snapshot, err := c.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	sealed := c.raft.Keys().NewWriter(w)
-	if err := raftfsm.WriteSnapshot(sealed, snapshot); err != nil {
-		return err
-	}
-	return sealed.Close()
 }

@@ -80,7 +80,7 @@ func (q *question) problemsOfNode(n *structs.Node, known []structs.Problem) (pro
 	allocations := func() string { return wording.Plural(q.state.Node(n.ID).Allocations(), "allocation") }
 	if since := q.silentSince(n.ID); since != 0 && n.Fence == "" && causeOfSilence(known, n.ID) == nil {
 		add(structs.ProblemNodeSilent, "has been silent since %s, and keeps the claims of its %s; start its agent, or fence the node to free them",
-			clock(since), allocations())
+			formatTime(since), allocations())
 	}
 	switch {
 	case n.Awaited:
@@ -121,4 +121,4 @@ func (q *question) failing() iter.Seq[state.Row] {
 	}
 }
 
-func clock(t structs.Timestamp) string { return t.Time().UTC().Format("2006-01-02 15:04:05 UTC") }
+func formatTime(t structs.Timestamp) string { return t.Time().UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -11,6 +11,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/volclaim/volclaim/internal/boltcheck"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/raftfsm/internal/logdb"
 	"github.com/volclaim/volclaim/raftfsm/seal"
 	"github.com/volclaim/volclaim/structs"
@@ -49,7 +50,7 @@ func (s *logStore) open(d *directory) error {
 
 // require fails unless keys open the file.
 func (s *logStore) require(keys *seal.Keyring) error {
-	if err := keys.Require(s.seal.key); err != nil {
+	if err := keys.Internal(private.Access{}).Require(s.seal.key); err != nil {
 		return fmt.Errorf("%s: %w", logFile, err)
 	}
 	return nil

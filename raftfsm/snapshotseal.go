@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/volclaim/volclaim/internal/durable"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/raftfsm/seal"
 )
 
@@ -35,7 +36,7 @@ func (s *snapshotStore) require(keys *seal.Keyring) error {
 	}
 	for _, f := range found {
 		id, _ := s.keyOf(f.name)
-		if err := keys.Require(id); err != nil {
+		if err := keys.Internal(private.Access{}).Require(id); err != nil {
 			return fmt.Errorf("%s: %w", stateFileOf(f.name), err)
 		}
 	}

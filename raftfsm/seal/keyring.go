@@ -86,9 +86,9 @@ func (k *Keyring) Current() KeyID {
 	return k.keys[0].id
 }
 
-// Require fails with [ErrKeyMissing] unless the keyring opens data that is sealed with a
+// require fails with [ErrKeyMissing] unless the keyring opens data that is sealed with a
 // key. The empty ID stands for unsealed data.
-func (k *Keyring) Require(id KeyID) error {
+func (k *Keyring) require(id KeyID) error {
 	switch ids := k.IDs(); {
 	case id == "" || slices.Contains(ids, id):
 		return nil
@@ -146,7 +146,7 @@ func (k *Keyring) cipherFor(p purpose, h header) (cipher.AEAD, error) {
 	id := h.keyID()
 	at := slices.IndexFunc(k.list(), func(key key) bool { return key.id == id })
 	if at < 0 {
-		return nil, k.Require(id)
+		return nil, k.require(id)
 	}
 	block, err := aes.NewCipher(derive([]byte(k.keys[at].secret.Reveal()), string(p)+string(h)))
 	if err != nil {

@@ -31,8 +31,8 @@ type operation struct {
 	stops string
 }
 
-// atOnce makes an operation that the storage has no part in.
-func atOnce(commands ...structs.Command) *operation {
+// withoutStorage makes an operation that the storage has no part in.
+func withoutStorage(commands ...structs.Command) *operation {
 	return &operation{commands: commands, done: func(*state.Snapshot) (bool, *structs.Failure) { return true, nil }}
 }
 

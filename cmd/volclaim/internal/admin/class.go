@@ -40,7 +40,7 @@ func deleteClass(s *state.Snapshot, id structs.ClassID, wanted string) (*operati
 			continue
 		}
 		if known = true; s.ClassOfKind(kind, id) != nil {
-			op, found = atOnce(&structs.DeregisterClass{Class: id, Kind: kind}), append(found, name)
+			op, found = withoutStorage(&structs.DeregisterClass{Class: id, Kind: kind}), append(found, name)
 		}
 	}
 	switch {

@@ -63,7 +63,7 @@ func completeNames(t *target.Flags, placeholder string) cobra.CompletionFunc {
 		}
 		var names []string
 		seen := make(map[string]bool)
-		_ = t.Glance(cmd, func(source query.Source) error {
+		_ = t.StreamCopy(cmd, func(source query.Source) error {
 			for _, request.Subject = range subjects {
 				for page, err := range query.Pages(ctx, source, request) {
 					if err != nil || len(names) == maxCompletions {

@@ -28,7 +28,7 @@ func newDiskChange(use, short string, command func(structs.DiskID) structs.Comma
 		if s.Disk(id) == nil {
 			return nil, fmt.Errorf("disk %s doesn't exist; `volclaim disk list` shows those that do", id)
 		}
-		return atOnce(command(id)), nil
+		return withoutStorage(command(id)), nil
 	})
 	cobra.CheckErr(cmd.Flags().MarkHidden("namespace"))
 	return conditional(cmd)

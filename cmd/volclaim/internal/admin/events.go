@@ -10,14 +10,14 @@ import (
 )
 
 type eventsCommand struct {
-	*look
+	*queryCommand
 	last        int
 	all, follow bool
 }
 
 // NewEvents returns `volclaim events`.
 func NewEvents() *cobra.Command {
-	e := &eventsCommand{look: newLook("events", "List the last events, or follow them", 0, byNamespace, byVolume, byNode, byAllocation)}
+	e := &eventsCommand{queryCommand: newQueryCommand("events", "List the last events, or follow them", 0, byNamespace, byVolume, byNode, byAllocation)}
 	e.cmd.RunE = e.run
 	e.cmd.Flags().IntVar(&e.last, "last", 20, "begin with this `number` of the last events that match")
 	e.cmd.Flags().BoolVar(&e.all, "all", false, "begin with the oldest event that the state has kept")
@@ -32,7 +32,7 @@ func (e *eventsCommand) run(cmd *cobra.Command, _ []string) error {
 		return fmt.Errorf("--last must be from 0 to %d; --all lists more", query.MaxLimit)
 	}
 	err := e.target.Stream(cmd, func(source query.Source) (err error) {
-		if e.filter, err = resolved(cmd.Context(), source, e.filter); err != nil {
+		if e.filter, err = resolveFilter(cmd.Context(), source, e.filter); err != nil {
 			return err
 		}
 		if e.follow {

@@ -16,18 +16,18 @@ func NewForget() *cobra.Command {
 		newForgetOf("claim VOLUME ALLOCATION", "Drop a claim, and its attachment if no other is on it", 2, forgetClaims),
 		newForgetOf("attachment VOLUME NODE", "Drop an attachment with its claims", 2,
 			func(_ *state.Snapshot, volume structs.VolumeKey, args []string) (*operation, error) {
-				return atOnce(&structs.ForgetAttachment{Attachment: structs.AttachmentKey{Volume: volume, Node: structs.NodeID(args[1])}}), nil
+				return withoutStorage(&structs.ForgetAttachment{Attachment: structs.AttachmentKey{Volume: volume, Node: structs.NodeID(args[1])}}), nil
 			}),
 		conditional(newForgetOf("volume VOLUME", "Drop a volume with its attachments and claims", 1,
 			func(_ *state.Snapshot, volume structs.VolumeKey, _ []string) (*operation, error) {
-				return atOnce(&structs.ForgetVolume{Volume: volume}), nil
+				return withoutStorage(&structs.ForgetVolume{Volume: volume}), nil
 			})),
 		newForgetOf("snapshot SNAPSHOT", "Drop a snapshot", 1,
 			func(_ *state.Snapshot, key structs.VolumeKey, args []string) (*operation, error) {
-				return atOnce(&structs.ForgetSnapshot{Snapshot: structs.SnapshotKey{Namespace: key.Namespace, ID: structs.SnapshotID(args[0])}}), nil
+				return withoutStorage(&structs.ForgetSnapshot{Snapshot: structs.SnapshotKey{Namespace: key.Namespace, ID: structs.SnapshotID(args[0])}}), nil
 			}),
 		newNodeChange("node NODE", "Drop a node that is empty or fenced; its volumes are still detached",
-			func(node structs.NodeID) *operation { return atOnce(&structs.RemoveNode{Node: node}) }))
+			func(node structs.NodeID) *operation { return withoutStorage(&structs.RemoveNode{Node: node}) }))
 	cmd.Long = "Drop a row from the state without telling any plugin, and free its slots at once.\n" +
 		"If the disk is in fact still in use there, it can get a second writer. Try `volclaim fence` first."
 	return cmd
@@ -51,5 +51,5 @@ func forgetClaims(s *state.Snapshot, volume structs.VolumeKey, args []string) (*
 	if len(commands) == 0 {
 		return nil, fmt.Errorf("%q has no claim on volume %s; `volclaim status` shows who has", args[1], volume)
 	}
-	return atOnce(commands...), nil
+	return withoutStorage(commands...), nil
 }

@@ -13,17 +13,17 @@ const inState = "list only those in this `state`:"
 
 // newList returns a command that prints every row of a list that its filters allow.
 func newList(short string, list output.List, filters ...filterFlag) *cobra.Command {
-	l := newLook("list", short, 0, filters...)
-	l.cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return l.target.Stream(cmd, func(source query.Source) error {
-			filter, err := resolved(cmd.Context(), source, l.filter)
+	q := newQueryCommand("list", short, 0, filters...)
+	q.cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return q.target.Stream(cmd, func(source query.Source) error {
+			filter, err := resolveFilter(cmd.Context(), source, q.filter)
 			if err != nil {
 				return err
 			}
-			return list.Print(cmd, l.format, source, filter)
+			return list.Print(cmd, q.format, source, filter)
 		})
 	}
-	return l.cmd
+	return q.cmd
 }
 
 func newVolumeList() *cobra.Command {

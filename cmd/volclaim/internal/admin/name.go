@@ -24,8 +24,8 @@ func splitNamespace(f query.Filter) (query.Filter, bool) {
 	return f, true
 }
 
-// resolved splits a list's filter if that makes it name something, and it names nothing as it is.
-func resolved(ctx context.Context, source query.Source, f query.Filter) (query.Filter, error) {
+// resolveFilter splits a list's filter if that makes it name something, and it names nothing as it is.
+func resolveFilter(ctx context.Context, source query.Source, f query.Filter) (query.Filter, error) {
 	split, ok := splitNamespace(f)
 	if !ok {
 		return f, nil

@@ -62,7 +62,7 @@ func NewDrain() *cobra.Command {
 		if wait {
 			return untilEmpty(node, drain, "the node isn't empty yet; `volclaim stop` its jobs")
 		}
-		return atOnce(drain)
+		return withoutStorage(drain)
 	})
 	cmd.Long = "Make a node refuse new claims. Its allocations stay until they are stopped.\n" +
 		"Once --wait has returned with status 0, its agent and then its plugins may go."

@@ -19,22 +19,22 @@ type printPage func(f output.Format, cmd *cobra.Command, answer *query.Result, a
 
 // newPage returns a command that shows all about one thing. Its argument goes where name says.
 func newPage(subject query.Subject, short string, show printPage, name func(*query.Filter, string), filters ...filterFlag) *cobra.Command {
-	l := newLook("status "+strings.ToUpper(string(subject)), short, 1, filters...)
-	limit := l.cmd.Flags().Int("limit", 20, "show at most this `number` of rows in each table")
-	l.cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	q := newQueryCommand("status "+strings.ToUpper(string(subject)), short, 1, filters...)
+	limit := q.cmd.Flags().Int("limit", 20, "show at most this `number` of rows in each table")
+	q.cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *limit < 1 || *limit > query.MaxLimit {
 			return fmt.Errorf("--limit must be from 1 to %d", query.MaxLimit)
 		}
-		name(&l.filter, args[0])
-		answer, advice, err := l.ask(subject, *limit)
+		name(&q.filter, args[0])
+		answer, advice, err := q.ask(subject, *limit)
 		if errors.Is(err, structs.ErrNotFound) {
 			return fmt.Errorf("%w; `volclaim %s list` shows those that exist", err, subject)
 		} else if err != nil {
 			return err
 		}
-		return show(l.format, cmd, answer, advice, *limit)
+		return show(q.format, cmd, answer, advice, *limit)
 	}
-	return l.cmd
+	return q.cmd
 }
 
 func newVolumeStatus() *cobra.Command {
@@ -54,38 +54,38 @@ func newPluginStatus() *cobra.Command {
 
 // inNamespace is byNamespace for a command that is about one thing.
 func inNamespace(usual string) filterFlag {
-	return func(l *look) {
-		l.cmd.Flags().StringVarP((*string)(&l.filter.Namespace), "namespace", "n", "", "look in this `namespace` (default: "+usual+")")
+	return func(q *queryCommand) {
+		q.cmd.Flags().StringVarP((*string)(&q.filter.Namespace), "namespace", "n", "", "look in this `namespace` (default: "+usual+")")
 	}
 }
 
 // NewWhy returns `volclaim why`.
 func NewWhy() *cobra.Command {
-	l := newLook("why ALLOCATION", "Say why an allocation is held up, and what to do about it", 1, inNamespace("the default one, or else any"))
-	l.cmd.Long = "Follow what holds an allocation up to its root, and end in one remedy. Give the allocation's name or ID,\n" +
+	q := newQueryCommand("why ALLOCATION", "Say why an allocation is held up, and what to do about it", 1, inNamespace("the default one, or else any"))
+	q.cmd.Long = "Follow what holds an allocation up to its root, and end in one remedy. Give the allocation's name or ID,\n" +
 		"or a job for the first of its allocations that is held up. The exit status is 2 if one is."
-	l.cmd.Example = "  volclaim why --address $SERVERS 'db.main[1]'"
-	l.cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		l.filter.Allocation = args[0]
-		answer, advice, err := l.ask(query.Why, 0)
+	q.cmd.Example = "  volclaim why --address $SERVERS 'db.main[1]'"
+	q.cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		q.filter.Allocation = args[0]
+		answer, advice, err := q.ask(query.Why, 0)
 		if errors.Is(err, structs.ErrNotFound) {
 			return fmt.Errorf("%w; only a running leader remembers refusals, and `volclaim place` gives them again", err)
 		} else if err != nil {
 			return err
 		}
-		if err := l.format.PrintWhy(cmd, answer, advice[0]); err != nil || answer.Why.Remedy.Action == query.ActionNone {
+		if err := q.format.PrintWhy(cmd, answer, advice[0]); err != nil || answer.Why.Remedy.Action == query.ActionNone {
 			return err
 		}
 		return output.ErrBlocked
 	}
-	return l.cmd
+	return q.cmd
 }
 
 // ask gets the answer about one thing, and the commands for its remedies.
-func (l *look) ask(subject query.Subject, limit int) (answer *query.Result, advice []output.Advice, err error) {
-	ctx := l.cmd.Context()
-	advice, err = target.Use(l.cmd, &l.target, func(b target.Backend) (_ []output.Advice, err error) {
-		if answer, err = queryByName(ctx, b, query.Request{Subject: subject, Filter: l.filter, Limit: limit}); err != nil {
+func (q *queryCommand) ask(subject query.Subject, limit int) (answer *query.Result, advice []output.Advice, err error) {
+	ctx := q.cmd.Context()
+	advice, err = target.Use(q.cmd, &q.target, func(b target.Backend) (_ []output.Advice, err error) {
+		if answer, err = queryByName(ctx, b, query.Request{Subject: subject, Filter: q.filter, Limit: limit}); err != nil {
 			return nil, err
 		}
 		return adviceOf(ctx, b, answer)

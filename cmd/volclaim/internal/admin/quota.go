@@ -30,7 +30,7 @@ func NewQuota() *cobra.Command {
 		if cmd.Flags().Changed("bytes") && err == nil {
 			quota.Bytes, err = parseByteLimit(bytes)
 		}
-		op, used := atOnce(&structs.SetQuotas{Quotas: []structs.Quota{quota}}), s.QuotaUsage(namespace)
+		op, used := withoutStorage(&structs.SetQuotas{Quotas: []structs.Quota{quota}}), s.QuotaUsage(namespace)
 		if !quota.Volumes.Allows(used.Volumes) || quota.Bytes.Bounded && used.Bytes > quota.Bytes.Max {
 			op.warning = fmt.Sprintf("namespace %q has more than that already; its volumes stay, and it can't grow", namespace)
 		}

@@ -13,15 +13,15 @@ import (
 
 // NewStatus returns `volclaim status`.
 func NewStatus() *cobra.Command {
-	l := newLook("status", "Show volumes, disks, claims, free slots and problems", 0)
-	l.cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		r, err := target.Use(cmd, &l.target, func(b target.Backend) (*output.Report, error) { return status(cmd, b) })
+	q := newQueryCommand("status", "Show volumes, disks, claims, free slots and problems", 0)
+	q.cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		r, err := target.Use(cmd, &q.target, func(b target.Backend) (*output.Report, error) { return status(cmd, b) })
 		if err != nil {
 			return err
 		}
-		return l.format.Print(cmd, r)
+		return q.format.Print(cmd, r)
 	}
-	return l.cmd
+	return q.cmd
 }
 
 func status(cmd *cobra.Command, b target.Backend) (*output.Report, error) {

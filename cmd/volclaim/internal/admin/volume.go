@@ -50,7 +50,7 @@ func untilVolume(v *structs.Volume, command structs.Command, unfinished string, 
 
 func pause(paused bool) volumePlan {
 	return func(v *structs.Volume, _ []string) (*operation, error) {
-		return atOnce(&structs.PauseVolume{Volume: v.Key(), Paused: paused}), nil
+		return withoutStorage(&structs.PauseVolume{Volume: v.Key(), Paused: paused}), nil
 	}
 }
 
@@ -74,7 +74,7 @@ func expand(v *structs.Volume, args []string) (*operation, error) {
 	if version := asRead(v); version != nil {
 		command.IfVersions = []structs.Version{*version}
 	}
-	return atOnce(command), nil
+	return withoutStorage(command), nil
 }
 
 func newVolumeDelete() *cobra.Command {

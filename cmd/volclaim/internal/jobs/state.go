@@ -24,7 +24,7 @@ type lazyState struct {
 
 // dataDirState is at the newest level, since `place` and `run` raise a data directory to it.
 func dataDirState(cmd *cobra.Command, dir string) *lazyState {
-	return &lazyState{level: structs.NewestLevel(), load: func() (*state.Snapshot, error) { return local.Peek(cmd, dir) }}
+	return &lazyState{level: structs.NewestLevel(), load: func() (*state.Snapshot, error) { return local.ReadState(cmd, dir) }}
 }
 
 func (l *lazyState) snapshot() *state.Snapshot {

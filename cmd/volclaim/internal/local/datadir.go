@@ -51,8 +51,8 @@ func OpenExisting(cmd *cobra.Command, dir string) (*DataDir, error) {
 	return d, err
 }
 
-// Peek returns the state of a data directory, which is empty if there is none yet.
-func Peek(cmd *cobra.Command, dir string) (*state.Snapshot, error) {
+// ReadState returns the state of a data directory, which is empty if there is none yet.
+func ReadState(cmd *cobra.Command, dir string) (*state.Snapshot, error) {
 	if isNew(dir) {
 		return state.NewStore().Snapshot(), nil
 	}

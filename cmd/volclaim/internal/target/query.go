@@ -29,9 +29,9 @@ func (t *Flags) Stream(cmd *cobra.Command, do func(query.Source) error) error {
 	return do(source)
 }
 
-// Glance is [Flags.Stream] for shell completion, which must not touch a data directory. Opening
+// StreamCopy is [Flags.Stream] for shell completion, which must not touch a data directory. Opening
 // one takes its lock and appends to its log, so a temporary copy of its state is opened instead.
-func (t *Flags) Glance(cmd *cobra.Command, do func(query.Source) error) error {
+func (t *Flags) StreamCopy(cmd *cobra.Command, do func(query.Source) error) error {
 	if t.Remote.Given() || t.DataDir == "" {
 		return t.Stream(cmd, do)
 	}
@@ -43,7 +43,7 @@ func (t *Flags) Glance(cmd *cobra.Command, do func(query.Source) error) error {
 	if err := copyState(temp, t.DataDir); err != nil {
 		return err
 	}
-	s, err := local.Peek(cmd, temp)
+	s, err := local.ReadState(cmd, temp)
 	if err != nil {
 		return err
 	}
