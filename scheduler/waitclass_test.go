@@ -187,3 +187,19 @@ func TestWaitersWhoseVolumesAreMadeOnFirstUseTakeAttachSlotsInOrder(t *testing.T
 		}
 	})
 }
+
+func TestWaiterThatNoLongerNeedsAnAttachSlotIsNotOvertaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, share := newCluster(t, node("node-1", "a", 1)), volume("share", structs.MultiNodeMultiWriter)
+		share.MaxWriters = structs.AtMost(2)
+		c.register(share, volume("other", structs.MultiNodeMultiWriter), volume("disk", structs.SingleNodeWriter))
+		c.place(replica("old", 0, "disk"))
+		first, between := c.queue(t, replica("web", 0, "share")), c.queue(t, replica("db", 0, "other"))
+		second, last := c.queue(t, replica("web", 1, "share")), c.queue(t, on("node-1", replica("web", 2, "share")))
+		c.release("old-0")
+		first.is("placed")
+		between.is("waiting")
+		second.is("placed")
+		last.is("waiting")
+	})
+}
