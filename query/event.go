@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/volclaim/volclaim/internal/cursor"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -22,8 +23,14 @@ func (p eventPosition) cursor() Cursor {
 	return encodeCursor(Events, 0, cursor.Position(fmt.Sprintf(eventPositionFormat, p.epoch, p.index, p.skipped)))
 }
 
+// eventList is some events in their order, of which only those that are read cost anything.
+type eventList struct {
+	first, end int
+	at         func(int) structs.Event
+}
+
 // eventsFrom returns the events that the state keeps from a cursor on, and the position of the first.
-func (q *question) eventsFrom(cursor Cursor) ([]structs.Event, eventPosition, error) {
+func (q *question) eventsFrom(cursor Cursor) (eventList, eventPosition, error) {
 	from := eventPosition{epoch: q.state.Epoch()}
 	if cursor == "" {
 		for header := range q.state.Rows() {
@@ -36,13 +43,13 @@ func (q *question) eventsFrom(cursor Cursor) ([]structs.Event, eventPosition, er
 			_, err = fmt.Sscanf(string(text), eventPositionFormat, &from.epoch, &from.index, &from.skipped)
 		}
 		if err != nil || from.index == 0 || from.skipped < 0 {
-			return nil, from, errBadCursor
+			return eventList{}, from, errBadCursor
 		} else if from.epoch != q.state.Epoch() {
-			return nil, from, structs.Errorf(structs.ErrExpired, "the state has been restored from a backup since the last event")
+			return eventList{}, from, structs.Errorf(structs.ErrExpired, "the state has been restored from a backup since the last event")
 		}
 	}
-	events, err := q.state.Events(from.index - 1)
-	return events[min(from.skipped, len(events)):], from, err
+	count, at, err := q.state.Internal(private.Access{}).Events(from.index - 1)
+	return eventList{min(from.skipped, count), count, at}, from, err
 }
 
 func (q *question) listEvents(result *Result) error {
@@ -53,17 +60,18 @@ func (q *question) listEvents(result *Result) error {
 	}
 	events, next, err := q.eventsFrom(q.After)
 	allowed := q.eventFilter(q.Filter)
-	for i := range events {
-		e := &events[i]
+	var e structs.Event
+	for i := events.first; i < events.end; i++ {
+		e = events.at(i)
 		if e.Index != next.index {
 			next.index, next.skipped = e.Index, 0
 		}
-		if allowed(e) {
+		if allowed(&e) {
 			if len(result.Events) == q.Limit {
 				result.More, result.Next = true, next.cursor()
 				return nil
 			}
-			result.Events = append(result.Events, *e)
+			result.Events = append(result.Events, e)
 		}
 		next.skipped++
 	}
@@ -79,9 +87,10 @@ func (q *question) listEvents(result *Result) error {
 func (q *question) latestEvents(f Filter, limit int) (latest []structs.Event) {
 	events, _, _ := q.eventsFrom("") // All that are kept can't have expired.
 	allowed := q.eventFilter(f)
-	for i := len(events) - 1; i >= 0 && len(latest) < limit; i-- {
-		if allowed(&events[i]) {
-			latest = append(latest, events[i])
+	var e structs.Event
+	for i := events.end - 1; i >= events.first && len(latest) < limit; i-- {
+		if e = events.at(i); allowed(&e) {
+			latest = append(latest, e)
 		}
 	}
 	slices.Reverse(latest)

@@ -27,7 +27,7 @@ func (t *txn) reserve(c *structs.Reserve) error {
 // slot.
 func (t *txn) reserveOne(request *structs.Request, early bool) error {
 	owner, node := request.Owner, t.Node(request.Node)
-	owner.Namespace = owner.Namespace.OrDefault()
+	owner.Namespace, owner.Group = interned(owner.Namespace.OrDefault()), interned(owner.Group)
 	if node == nil {
 		return refuse(owner, structs.CodePluginMissing, "node "+quote(request.Node)+" has not reported", "start its agent")
 	}
@@ -93,8 +93,9 @@ func (t *txn) grant(admission *structs.Admission, node *structs.NodeFacts, early
 		}
 		for _, claim := range grant.Claims {
 			if claim.Volume != p.volume.Key() {
-				claim.Alias, claim.Volume = new(claim.Volume), p.volume.Key()
+				claim.Alias = new(claim.Volume)
 			}
+			claim.Volume, claim.Name = p.volume.Key(), interned(claim.Name)
 			claim.Generation, claim.Since = t.nextGeneration(), t.entry.Time
 			claim.OwnMount = claim.OwnMount && t.hasUpdates()
 			t.putClaim(p, nil, &claim)

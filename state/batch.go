@@ -10,6 +10,8 @@ type batch struct {
 	base *Snapshot
 	open *txn
 	done []Entry
+	// memory is that of each open transaction in turn.
+	memory txn
 	// effects are those of the committed transactions.
 	effects effects
 }
@@ -47,7 +49,7 @@ func (b *batch) state() *Snapshot {
 }
 
 func (b *batch) begin() {
-	b.open = b.base.begin()
+	b.open = b.base.beginIn(&b.memory)
 	b.open.effects = b.effects
 }
 

@@ -17,6 +17,7 @@ type derived struct {
 	csiNodes             tree[csiNodeEntry]
 	locations            tree[locationEntry]
 	volumesByDisk        tree[diskEntry]
+	unsettledVolumes     tree[*structs.Volume]
 	unsettledAttachments tree[*structs.Attachment]
 	freeDisks            tree[freeDiskEntry]
 	pools                tree[poolEntry]
@@ -36,6 +37,7 @@ func newDerived(seed maphash.Seed) derived {
 		csiNodes:             newTree(csiNodeLess),
 		locations:            newTree(locationLess),
 		volumesByDisk:        newTree(diskLess),
+		unsettledVolumes:     newTree(func(a, b *structs.Volume) bool { return compareVolumes(a.Key(), b.Key()) < 0 }),
 		unsettledAttachments: newTree(func(a, b *structs.Attachment) bool { return a.Generation < b.Generation }),
 		freeDisks:            newTree(freeDiskLess),
 		pools:                newTree(poolLess),
@@ -66,6 +68,8 @@ func (d *derived) difference(other *derived) string {
 		return "plugins' locations"
 	case !equalTrees(d.volumesByDisk, other.volumesByDisk, identical):
 		return "volumes by disk"
+	case !equalTrees(d.unsettledVolumes, other.unsettledVolumes, identical):
+		return "unsettled volumes"
 	case !equalTrees(d.unsettledAttachments, other.unsettledAttachments, identical):
 		return "unsettled attachments"
 	case !equalTrees(d.freeDisks, other.freeDisks, identical):
@@ -103,6 +107,16 @@ func (p volumeNodePair) key() structs.AttachmentKey {
 func (t *txn) indexVolume(old, next *structs.Volume) {
 	t.indexDiskOf(old, next)
 	t.indexSpecialVolume(old, next)
+	if next != nil && !next.Settled() {
+		editTree(&t.unsettledVolumes, t.txnID).Set(next)
+	} else if old != nil && !old.Settled() {
+		editTree(&t.unsettledVolumes, t.txnID).Delete(old)
+	}
+	t.countVolume(old, next)
+}
+
+// countVolume is the part of indexVolume that has no order of all volumes to keep.
+func (t *txn) countVolume(old, next *structs.Volume) {
 	t.indexQuotaUsage(old, next)
 	indexFailing(t, old, next, volumeIfFailing)
 	if old != nil && old.Spec.Match != nil && old.Spec.Binding == structs.BindOnFirstUse && old.Status.State == structs.VolumePending &&

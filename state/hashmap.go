@@ -32,7 +32,7 @@ const (
 	hashBits   = 4
 	hashFanOut = 1 << hashBits
 	// A node with more entries hands them on to children.
-	maxHashEntries = 8
+	maxHashEntries = 32
 )
 
 // hashOf is different for each generation, and spreads those that rise in regular steps.

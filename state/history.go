@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"unique"
 
 	"github.com/volclaim/volclaim/structs"
 )
@@ -19,10 +20,39 @@ const (
 
 // history is the recent past.
 type history struct {
-	events   window[structs.Event]
+	events   window[keptEvent]
 	receipts window[Receipt]
 	// After these indexes, all are kept.
 	eventsAfter, receiptsAfter structs.Index
+}
+
+// keptEvent is an event in half the room, since it shares the parts that most events have in common.
+type keptEvent struct {
+	index  structs.Index
+	time   structs.Timestamp
+	volume structs.VolumeID
+	node   structs.NodeID
+	owner  structs.OwnerID
+	rest   unique.Handle[commonParts]
+}
+
+type commonParts struct {
+	kind      structs.EventKind
+	namespace structs.Namespace
+	claim     structs.ClaimName
+	detail    string
+}
+
+func keep(e *structs.Event) keptEvent {
+	return keptEvent{e.Index, e.Time, e.Volume.ID, e.Node, e.Owner, unique.Make(commonParts{e.Kind, e.Volume.Namespace, e.Claim, e.Detail})}
+}
+
+func (e *keptEvent) event() structs.Event {
+	rest := e.rest.Value()
+	return structs.Event{
+		Index: e.index, Time: e.time, Kind: rest.kind, Volume: structs.VolumeKey{Namespace: rest.namespace, ID: e.volume},
+		Node: e.node, Owner: e.owner, Claim: rest.claim, Detail: rest.detail,
+	}
 }
 
 // Receipt is the remembered result of a proposal.
@@ -70,31 +100,45 @@ func truncateMessage(message string) string {
 // pass the index of the last event, or of the snapshot. It fails with ErrExpired
 // if some have been dropped; the last 65,536 are kept.
 func (s *Snapshot) Events(after structs.Index) ([]structs.Event, error) {
-	if after < s.eventsAfter {
-		return nil, structs.Errorf(structs.ErrExpired, "events are kept only after index %d, not after %d", s.eventsAfter, after)
+	count, at, err := s.eventList(after)
+	if err != nil {
+		return nil, err
 	}
-	return s.keptEventsAfter(after), nil
+	events := make([]structs.Event, count)
+	for i := range events {
+		events[i] = at(i)
+	}
+	return events, nil
+}
+
+// eventList is [Snapshot.Events] for those who read only a few of them.
+func (s *Snapshot) eventList(after structs.Index) (count int, at func(int) structs.Event, err error) {
+	if after < s.eventsAfter {
+		return 0, nil, structs.Errorf(structs.ErrExpired, "events are kept only after index %d, not after %d", s.eventsAfter, after)
+	}
+	first := s.firstEventAfter(after)
+	return s.events.end - first, func(i int) structs.Event { return s.events.at(first + i).event() }, nil
 }
 
 // eventsSince is [Snapshot.Events] for a rule. A batch adds its events to the history only at its end,
 // and replicas cut the log into different batches, so this counts those that are still to be added.
-func (t *txn) eventsSince(after structs.Index) (events iter.Seq[*structs.Event], complete bool) {
+func (t *txn) eventsSince(after structs.Index) (events iter.Seq[structs.Event], complete bool) {
 	// This is the last event that adding them would drop.
 	dropped := t.events.end + len(t.newEvents) - eventsKept - 1
 	switch {
 	case after < t.eventsAfter,
 		dropped >= t.events.end && after < t.newEvents[dropped-t.events.end].Index,
-		dropped >= t.events.first && dropped < t.events.end && after < t.events.at(dropped).Index:
+		dropped >= t.events.first && dropped < t.events.end && after < t.events.at(dropped).index:
 		return nil, false
 	}
 	first := sort.Search(len(t.newEvents), func(i int) bool { return t.newEvents[i].Index > after })
-	return func(yield func(*structs.Event) bool) {
+	return func(yield func(structs.Event) bool) {
 		for event := range t.events.from(t.firstEventAfter(after)) {
-			if !yield(event) {
+			if !yield(event.event()) {
 				return
 			}
 		}
-		for i := first; i < len(t.newEvents) && yield(&t.newEvents[i]); {
+		for i := first; i < len(t.newEvents) && yield(t.newEvents[i]); {
 			i++
 		}
 	}, true
@@ -103,24 +147,15 @@ func (t *txn) eventsSince(after structs.Index) (events iter.Seq[*structs.Event],
 // firstEventAfter returns a position in the window.
 func (h *history) firstEventAfter(after structs.Index) int {
 	w := &h.events
-	return w.first + sort.Search(w.end-w.first, func(i int) bool { return w.at(w.first+i).Index > after })
-}
-
-func (h *history) keptEventsAfter(after structs.Index) []structs.Event {
-	first := h.firstEventAfter(after)
-	events := make([]structs.Event, 0, h.events.end-first)
-	for event := range h.events.from(first) {
-		events = append(events, *event)
-	}
-	return events
+	return w.first + sort.Search(w.end-w.first, func(i int) bool { return w.at(w.first+i).index > after })
 }
 
 func (h *history) addEvents(events []structs.Event) {
 	for i := range events {
-		h.events.add(events[i])
+		h.events.add(keep(&events[i]))
 	}
 	if last := h.events.shortenTo(eventsKept); last != nil {
-		h.eventsAfter = last.Index
+		h.eventsAfter = last.index
 	}
 }
 

@@ -46,6 +46,10 @@ func (i internalSnapshot) NodesLacking(room structs.Room, ids []structs.NodeID) 
 	return i.s.nodesLacking(room, ids)
 }
 
+func (i internalSnapshot) Events(after structs.Index) (count int, at func(int) structs.Event, err error) {
+	return i.s.eventList(after)
+}
+
 func (i internalSnapshot) Failing(after cursor.Position) iter.Seq2[cursor.Position, Row] {
 	return i.s.failingRows(after)
 }

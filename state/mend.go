@@ -57,7 +57,7 @@ func (t *txn) checkMendable(p volumeNodePair, cmd *structs.BeginSweep) error {
 // claim may have come since, and been forgotten with its mount in place.
 func (t *txn) changedSince(index structs.Index, p volumeNodePair) bool {
 	disk := diskKey(p.volume)
-	concerns := func(e *structs.Event) bool {
+	concerns := func(e structs.Event) bool {
 		switch e.Kind {
 		case structs.EventClaimed, structs.EventAttached:
 			if e.Node != p.node.ID {

@@ -108,11 +108,18 @@ func (r *recount) addVolumes() error {
 		}
 		r.volumes[i] = volumeTally{volume: v, disk: diskEntry{volume: v}.disk(), generation: v.Status.Generation}
 		byDisk[i], r.volumeByKey[v.Key()] = &r.volumes[i], &r.volumes[i]
+		if r.countVolume(nil, v); !v.Settled() {
+			editTree(&r.unsettledVolumes, r.txnID).Load(v)
+		}
+		r.listVolume(v, true, ownLists(v))
 	}
-	// In this order, each takes the same path through the tree as the one before.
+	byDisk = slices.DeleteFunc(byDisk, func(v *volumeTally) bool { return v.disk.external == "" })
 	slices.SortFunc(byDisk, func(a, b *volumeTally) int { return a.disk.compare(b.disk) })
-	for _, v := range byDisk {
-		r.indexVolume(nil, v.volume)
+	for i, v := range byDisk {
+		editTree(&r.volumesByDisk, r.txnID).Load(diskEntry{volume: v.volume})
+		if i > 0 && byDisk[i-1].disk == v.disk || i+1 < len(byDisk) && byDisk[i+1].disk == v.disk {
+			r.listVolume(v.volume, true, twinLists(v.volume))
+		}
 	}
 	return nil
 }

@@ -48,6 +48,7 @@ func (t *txn) addVolume(spec structs.VolumeSpec, paused bool) error {
 		State: structs.VolumePending, Generation: t.nextGeneration(), Index: t.entry.Index, Since: t.entry.Time,
 		Paused: paused, Node: spec.Node, NodeLocal: spec.Node != "", Topologies: spec.Topologies,
 	}}
+	internWords(&v.Spec)
 	if spec.Inline {
 		// The plugin first hears of the volume when it is published, under an ID of ours.
 		v.Status.State, v.Status.Context = structs.VolumeReady, spec.Context

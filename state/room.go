@@ -118,7 +118,7 @@ func (t *txn) noteRoomIn(v *structs.Volume) {
 
 // reserveForCreationsUnderWay follows the rise to the level that reserves room.
 func (t *txn) reserveForCreationsUnderWay() {
-	for v := range t.UnsettledVolumes() {
+	for _, v := range slices.Collect(t.UnsettledVolumes()) {
 		if v.Status.ExternalID == "" && v.Status.Node != "" && !v.Status.NodeLocal {
 			t.putVolumeQuietly(changed(v, t.noteRoomIn))
 		}

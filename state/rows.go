@@ -63,7 +63,7 @@ func (s *Snapshot) Rows() iter.Seq[Row] {
 			yieldAll(yield, holds.all(s.tx), func(r *structs.Hold) Row { return Row{Hold: r} }) &&
 			yieldAll(yield, repeatDetaches.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
 			yieldAll(yield, conditions.all(s.tx), func(r *structs.Condition) Row { return Row{Condition: r} }) &&
-			yieldAll(yield, s.events.from(0), func(r *structs.Event) Row { return Row{Event: r} }) &&
+			yieldAll(yield, s.events.from(0), func(r *keptEvent) Row { return Row{Event: new(r.event())} }) &&
 			yieldAll(yield, s.receipts.from(0), func(r *Receipt) Row { return Row{Receipt: r} })
 	}
 }
@@ -191,7 +191,7 @@ func (b *builder) add(row Row) error {
 		conditions.put(b.tx, row.Condition)
 		b.conditionCount++
 	case row.Event != nil:
-		b.events.add(*row.Event)
+		b.events.add(keep(row.Event))
 	case row.Receipt != nil:
 		b.receipts.add(*row.Receipt)
 	default:

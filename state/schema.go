@@ -200,8 +200,6 @@ func volumeIndexers() map[string]indexer[structs.Volume] {
 		bySource: when(func(v *structs.Volume) bool { return v.Status.ExternalID == "" && namesSource(&v.Spec) },
 			func(v *structs.Volume) key { return sourceKey(v.Spec.Namespace, v.Spec.Source) }),
 		byWaiting: when(listsAsWaiting, waitingKey),
-		byUnsettled: when(func(v *structs.Volume) bool { return !v.Settled() },
-			func(*structs.Volume) key { return key{0} }),
 	}
 }
 

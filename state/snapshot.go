@@ -207,9 +207,9 @@ func (s *Snapshot) NodeView(id structs.NodeID) *structs.NodeView {
 	return view
 }
 
-// UnsettledVolumes yields the volumes that may have work for a controller.
+// UnsettledVolumes yields the volumes that may have work for a controller, by namespace and ID.
 func (s *Snapshot) UnsettledVolumes() iter.Seq[*structs.Volume] {
-	return volumes.scan(s.tx, byUnsettled, nil)
+	return readTree(s.unsettledVolumes).Scan
 }
 
 // UnsettledSnapshots yields the volume snapshots that have work for a controller, by namespace and ID.

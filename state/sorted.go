@@ -152,10 +152,19 @@ func (s *sorted[T]) walk(at place[T], yield func(T) bool) bool {
 	if at != nil {
 		i, _ = s.search(at)
 	}
-	for ; i < len(s.items); i, at = i+1, nil {
-		if s.parts == nil && !yield(s.items[i]) || s.parts != nil && !(*s.parts)[i].walk(at, yield) {
+	if s.parts == nil {
+		for _, item := range s.items[i:] {
+			if !yield(item) {
+				return false
+			}
+		}
+		return true
+	}
+	for _, part := range (*s.parts)[i:] {
+		if !part.walk(at, yield) {
 			return false
 		}
+		at = nil
 	}
 	return true
 }

@@ -50,7 +50,26 @@ func (g *group) place(e groupEntry) int { return -g.compare(e.member) }
 
 type groupLevels struct {
 	member *structs.Owner
-	levels sorted[levelEntry]
+	// A group of one allocation needs only the kind of its node, and has no list.
+	only structs.NodeKind
+	list *sorted[levelEntry]
+}
+
+func newGroupLevels(member *structs.Owner, levels sorted[levelEntry]) groupLevels {
+	if len(levels.items) == 1 && levels.items[0].count == 1 && levels.items[0].nodes == 1 {
+		return groupLevels{member: member, only: levels.items[0].kind}
+	}
+	return groupLevels{member: member, list: new(levels)}
+}
+
+func (l *groupLevels) levels() sorted[levelEntry] {
+	switch {
+	case l.list != nil:
+		return *l.list
+	case l.member != nil:
+		return sortedOf([]levelEntry{{l.only, 1, 1}})
+	}
+	return sorted[levelEntry]{}
 }
 
 func (g *group) is(l *groupLevels) bool { return g.compare(l.member) == 0 }
@@ -71,7 +90,7 @@ func (s *spread) sameSpread(other *spread) bool {
 	return equalHashMaps(s.groups, other.groups, func(a, b *sorted[groupEntry]) bool {
 		return equalSorted(*a, *b, func(a, b groupEntry) bool { return a.count == b.count && sameGroup(a.member, b.member) })
 	}) && equalHashMaps(s.levels, other.levels, func(a, b *groupLevels) bool {
-		return sameGroup(a.member, b.member) && equalSorted(a.levels, b.levels, identical)
+		return sameGroup(a.member, b.member) && equalSorted(a.levels(), b.levels(), identical)
 	})
 }
 
@@ -106,9 +125,11 @@ func (s *spread) countLevel(e txnID, onNode groupEntry, kind structs.NodeKind, d
 	g, level := groupOf(*onNode.member), levelEntry{kind: kind, count: int32(onNode.count)}
 	hash := maphash.Comparable(s.groupSeed, g)
 	found := s.levels.edit(e, hash, g.is)
-	old, _ := found.levels.find(level.place)
+	levels := found.levels()
+	old, _ := levels.find(level.place)
 	level.nodes = old.nodes + int32(delta)
-	if *found = (groupLevels{onNode.member, found.levels.keepIf(level.nodes > 0, level.place, level)}); found.levels.empty() {
+	levels = levels.keepIf(level.nodes > 0, level.place, level)
+	if *found = newGroupLevels(onNode.member, levels); levels.empty() {
 		s.levels.delete(e, hash, g.is)
 	}
 }
@@ -133,7 +154,7 @@ func (s *spread) levelsOf(g group) *groupLevels {
 func (s *spread) levelsIn(g group, kind structs.NodeKind) iter.Seq[levelEntry] {
 	return func(yield func(levelEntry) bool) {
 		if found := s.levelsOf(g); found != nil {
-			for level := range found.levels.from(levelEntry{kind: kind}.place) {
+			for level := range found.levels().from(levelEntry{kind: kind}.place) {
 				if level.kind != kind || !yield(level) {
 					return
 				}

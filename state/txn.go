@@ -39,8 +39,11 @@ type effects struct {
 	changes   []change.Key
 }
 
-func (s *Snapshot) begin() *txn {
-	t := &txn{Snapshot: new(*s), baseTables: s.tx, ownTables: tables{db: s.tx.db, txn: s.tx.txn}}
+func (s *Snapshot) begin() *txn { return s.beginIn(new(txn)) }
+
+// beginIn reuses the memory of a transaction that has ended.
+func (s *Snapshot) beginIn(t *txn) *txn {
+	*t = txn{Snapshot: new(*s), baseTables: s.tx, ownTables: tables{db: s.tx.db, txn: s.tx.txn}}
 	t.txnID, t.tx = s.txnID+1, &t.ownTables
 	return t
 }

@@ -58,15 +58,21 @@ func of(v reflect.Value) structs.Level {
 	case reflect.Struct:
 		for i := range v.NumField() {
 			if f := v.Field(i); i == 0 || isSet(f) {
-				number, always := strings.CutSuffix(v.Type().Field(i).Tag.Get("level"), ",always")
-				if n, err := strconv.Atoi(number); err == nil && (always || isSet(f)) {
-					need = max(need, structs.Level(n))
-				}
-				need = max(need, of(f))
+				need = max(need, tagged(v.Type().Field(i).Tag, f), of(f))
 			}
 		}
 	}
 	return need
+}
+
+// tagged returns the level that a field's own tag asks for, or zero.
+func tagged(tag reflect.StructTag, f reflect.Value) structs.Level {
+	number, always := strings.CutSuffix(tag.Get("level"), ",always")
+	if number == "" || !always && !isSet(f) {
+		return 0
+	}
+	n, _ := strconv.Atoi(number)
+	return structs.Level(n)
 }
 
 // isSet reports whether a field is written down. An empty list or map is not.
