@@ -16,6 +16,7 @@ import (
 
 	"github.com/volclaim/volclaim/csimanager/internal/control"
 	"github.com/volclaim/volclaim/csimanager/internal/steps"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -119,7 +120,7 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 		workers.Go(func() { c.keepGauges(ctx) })
 	}
 	workers.Go(func() { c.watchHealth(ctx) })
-	watch, changes := c.cfg.Store.WatchWork()
+	watch, changes := c.cfg.Store.Internal(private.Access{}).WatchWork()
 	defer watch.Close()
 	timer := time.NewTimer(0)
 	defer timer.Stop()

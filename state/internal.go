@@ -3,6 +3,7 @@ package state
 import (
 	"iter"
 
+	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/internal/cursor"
 	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
@@ -69,3 +70,12 @@ func (i internalSnapshot) UnhealthyNodes(plugin structs.PluginID) iter.Seq[*stru
 func (i internalSnapshot) UnhealthyController(plugin structs.PluginID) *structs.Node {
 	return i.s.unhealthyController(plugin)
 }
+
+func (i internalSnapshot) Sweep(g structs.Generation) *structs.Attachment { return i.s.sweepAt(g) }
+
+// Internal returns what only volclaim's controller uses of the store. A host can't call it.
+func (s *Store) Internal(private.Access) internalStore { return internalStore{s} }
+
+type internalStore struct{ s *Store }
+
+func (i internalStore) WatchWork() (w *Watch, take func() []change.Key) { return i.s.watchWork() }

@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -15,9 +16,9 @@ import (
 func (c chooser) reportSteps() *structs.ReportSteps {
 	report := &structs.ReportSteps{}
 	for range 1 + c.number(5) {
-		step, _ := structs.StepOf(c.nextStep())
+		step, _ := structs.Internal(private.Access{}).StepOf(c.nextStep())
 		if c.oneIn(4) {
-			step, _ = structs.StepOf(pick[structs.Command](c,
+			step, _ = structs.Internal(private.Access{}).StepOf(pick[structs.Command](c,
 				&structs.BeginPublish{Claim: c.claim().Ref()}, &structs.FinishPublish{Claim: c.claim().Ref()},
 				&structs.FailClaim{Claim: c.claim().Ref(), Failure: c.failure()}, &structs.BeginAttach{Attachment: c.attachment().Ref()},
 				&structs.FinishCreate{Volume: c.volume().Ref(), ExternalID: c.disk()}))
@@ -98,7 +99,7 @@ func TestEachFieldOfAStepHoldsItsCommand(t *testing.T) {
 		var step structs.ReportedStep
 		field := reflect.ValueOf(&step).Elem().Field(i)
 		field.Set(reflect.New(field.Type().Elem()))
-		if again, ok := structs.StepOf(step.Command()); !ok || again != step {
+		if again, ok := structs.Internal(private.Access{}).StepOf(step.Command()); !ok || again != step {
 			t.Errorf("a %s is lost", field.Type())
 		}
 	}

@@ -101,7 +101,7 @@ type Watch struct {
 	watches *watches
 	// note, if set, is called with watches.mu held before each signal.
 	onFire func()
-	// changes is guarded by watches.mu; see [Store.WatchWork].
+	// changes is guarded by watches.mu; see [Store.watchWork].
 	keepsChanges bool
 	changes      []change.Key
 }

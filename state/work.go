@@ -5,11 +5,9 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// WatchWork watches [WorkTopic], and keeps the names of what has changed until take hands
+// watchWork watches [WorkTopic], and keeps the names of what has changed until take hands
 // them over. A snapshot that is read after take has all of those changes.
-//
-// Hosts don't need this.
-func (s *Store) WatchWork() (w *Watch, take func() []change.Key) {
+func (s *Store) watchWork() (w *Watch, take func() []change.Key) {
 	signal := make(chan struct{}, 1)
 	w = &Watch{C: signal, signal: signal, topics: []Topic{WorkTopic()}, watches: &s.watches, keepsChanges: true}
 	s.watches.add(w)
@@ -21,10 +19,8 @@ func (s *Store) WatchWork() (w *Watch, take func() []change.Key) {
 	}
 }
 
-// Sweep returns one of [Snapshot.Sweeps].
-//
-// Hosts don't need this.
-func (s *Snapshot) Sweep(g structs.Generation) *structs.Attachment {
+// sweepAt returns one of [Snapshot.Sweeps].
+func (s *Snapshot) sweepAt(g structs.Generation) *structs.Attachment {
 	return repeatDetaches.get(s.tx, generationKey(g))
 }
 

@@ -26,8 +26,8 @@ type ReportedStep struct {
 	FailVolume      *FailVolume      `json:"fail_volume,omitempty"`
 }
 
-// StepOf returns the step that holds a command, or false if none can.
-func StepOf(command Command) (step ReportedStep, ok bool) {
+// stepOf returns the step that holds a command, or false if none can.
+func stepOf(command Command) (step ReportedStep, ok bool) {
 	switch c := command.(type) {
 	case *BeginPublish:
 		step.BeginPublish = c
@@ -90,7 +90,7 @@ func orNil[C interface {
 // validate leaves the commands themselves alone, since one that is invalid must fail by itself.
 func (c *ReportSteps) validate() error {
 	return validateEach(c.Steps, func(s *ReportedStep) error {
-		alone, _ := StepOf(s.Command())
+		alone, _ := stepOf(s.Command())
 		return require(alone == *s, "a step holds more than one command")
 	})
 }

@@ -95,8 +95,9 @@ func (internalRules) AllowsFSGroup(p FSGroupPolicy, mode AccessMode, fsType stri
 
 // Reports.
 
-func (internalRules) WithoutController(f Features) Features { return f.withoutController() }
-func (internalRules) PrintableSymptom(s Symptom) Symptom    { return s.printable() }
+func (internalRules) StepOf(command Command) (ReportedStep, bool) { return stepOf(command) }
+func (internalRules) WithoutController(f Features) Features       { return f.withoutController() }
+func (internalRules) PrintableSymptom(s Symptom) Symptom          { return s.printable() }
 
 func (internalRules) Continues(id ClusterID, epoch Epoch, known ClusterID, knownEpoch Epoch) bool {
 	return id.continues(epoch, known, knownEpoch)

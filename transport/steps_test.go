@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/internal/wire"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -12,7 +13,7 @@ import (
 func stepsOf(commands ...structs.Command) *structs.ReportSteps {
 	report := &structs.ReportSteps{Steps: make([]structs.ReportedStep, len(commands))}
 	for i, command := range commands {
-		report.Steps[i], _ = structs.StepOf(command)
+		report.Steps[i], _ = structs.Internal(private.Access{}).StepOf(command)
 	}
 	return report
 }
@@ -29,7 +30,7 @@ func TestNodesStepsHoldOnlyWhatItMaySendSingly(t *testing.T) {
 		}
 	}
 	for _, other := range others {
-		if _, fits := structs.StepOf(other); !fits {
+		if _, fits := structs.Internal(private.Access{}).StepOf(other); !fits {
 			continue
 		}
 		if _, err := n1.Propose(t.Context(), stepsOf(own, other)); !errors.Is(err, structs.ErrDenied) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/volclaim/volclaim/internal/change"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -60,7 +61,7 @@ func (r repeatDetach) successor(c *Core) *structs.Attachment {
 }
 
 func (r repeatDetach) reread(c *Core) task {
-	if current := c.state.Sweep(r.Generation); current != nil {
+	if current := c.state.Internal(private.Access{}).Sweep(r.Generation); current != nil {
 		return repeatDetach{detach{attachmentRow{current}}}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/volclaim/volclaim/internal/change"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
 )
@@ -36,7 +37,7 @@ func newRig(t testing.TB, cfg Config) *rig { return newRigAt(t, structs.NewestLe
 
 func newRigAt(t testing.TB, level structs.Level, cfg Config) *rig {
 	r := &rig{t: t, level: level, store: state.NewStore(), cfg: cfg, now: time.Unix(1e9, 0)}
-	_, r.changes = r.store.WatchWork()
+	_, r.changes = r.store.Internal(private.Access{}).WatchWork()
 	r.elect()
 	return r
 }

@@ -4,10 +4,11 @@ import (
 	"slices"
 
 	"github.com/volclaim/volclaim/internal/change"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
-// Note tells the controller what has changed; see state.Store.WatchWork. The next step's
+// Note tells the controller what has changed; see state/work.go. The next step's
 // state must have those changes. It may have later ones, if they are noted in their turn.
 func (c *Core) Note(changes ...change.Key) {
 	for _, key := range changes {
@@ -104,7 +105,7 @@ func (c *Core) next() *entry {
 func (c *Core) taskOf(e *entry) (t task) {
 	switch k := e.key; k.Kind {
 	case change.Sweep:
-		if a := c.state.Sweep(k.Generation); a != nil {
+		if a := c.state.Internal(private.Access{}).Sweep(k.Generation); a != nil {
 			t, e.age = repeatDetach{detach{attachmentRow{a}}}, a.Generation
 		}
 	case change.Snapshot:

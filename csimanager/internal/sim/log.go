@@ -7,6 +7,7 @@ import (
 
 	"github.com/volclaim/volclaim/internal/change"
 	"github.com/volclaim/volclaim/internal/level"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/internal/voter"
 	"github.com/volclaim/volclaim/state"
 	"github.com/volclaim/volclaim/structs"
@@ -45,7 +46,7 @@ var (
 
 func newLog(w *world) *log {
 	store := state.NewStore()
-	work, changes := store.WatchWork()
+	work, changes := store.Internal(private.Access{}).WatchWork()
 	return &log{
 		world: w, store: store, work: work, changes: changes, past: []*state.Snapshot{store.Snapshot()},
 		fencesSilent: w.oneIn(3),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/volclaim/volclaim/internal/level"
 	"github.com/volclaim/volclaim/internal/limits"
+	"github.com/volclaim/volclaim/internal/private"
 	"github.com/volclaim/volclaim/structs"
 )
 
@@ -24,7 +25,7 @@ func Fits(command structs.Command, at structs.Level) bool {
 	if release, ok := command.(*structs.Release); ok {
 		return len(release.Owners) == 0
 	}
-	_, ok := structs.StepOf(command)
+	_, ok := structs.Internal(private.Access{}).StepOf(command)
 	return ok && limits.Size(command) <= maxBytes
 }
 
@@ -35,7 +36,7 @@ func Join(commands []structs.Command) structs.Command {
 	}
 	joined := &structs.ReportSteps{Steps: make([]structs.ReportedStep, len(commands))}
 	for i, command := range commands {
-		joined.Steps[i], _ = structs.StepOf(command)
+		joined.Steps[i], _ = structs.Internal(private.Access{}).StepOf(command)
 	}
 	return joined
 }

@@ -45,7 +45,7 @@ func TestLibraryIsAsRecorded(t *testing.T) {
 	if err := api.Check("../../../api/library.txt", features, *update); err != nil {
 		t.Error(err)
 	}
-	foreign := regexp.MustCompile(`\b(csi|grpc|control|mounter|wire|syntax|journal|csiconn|mountpoint|machine|section|cursor|placed|private)\.`)
+	foreign := regexp.MustCompile(`\b(csi|grpc|control|mounter|wire|syntax|journal|csiconn|mountpoint|machine|section|change|cursor|placed|private)\.`)
 	for _, feature := range features {
 		if foreign.MatchString(feature) {
 			t.Errorf("a generated or internal type is in the API: %s", feature)
