@@ -151,7 +151,8 @@ func (c *Controller) Run(ctx context.Context, term structs.Term) {
 		core.Note(changes()...)
 		snapshot := c.cfg.Store.Snapshot()
 		actions, wake := core.Step(snapshot, time.Now(), finished...)
-		finished = nil
+		clear(finished)
+		finished = finished[:0]
 		c.noteOutage(core.Outage())
 		for _, action := range actions {
 			if steps.Fits(action.Command, snapshot.Level()) {

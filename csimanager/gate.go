@@ -60,8 +60,12 @@ func (g *Gate) call(ctx context.Context, call *control.Call) control.Reply {
 	if !info.Report.Features.Has(structs.FeatureController) {
 		return unsent(structs.Errorf(structs.ErrNotFound, "plugin %q is no controller on node %q", call.Plugin, g.plugins.cfg.Node))
 	}
-	ctx, cancel := context.WithDeadline(ctx, call.Deadline.Time())
-	defer cancel()
+	// A controller in this process has set the deadline already.
+	if deadline, set := ctx.Deadline(); !set || deadline.After(call.Deadline.Time()) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, call.Deadline.Time())
+		defer cancel()
+	}
 	ctx, unlock, err := g.lock(ctx, call)
 	if err != nil {
 		return unsent(err)

@@ -161,6 +161,9 @@ func (n *Node) closedError() error {
 
 // bound returns a context that also ends with the node, or after the timeout.
 func (n *Node) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if ctx == n.ctx {
+		return context.WithTimeout(ctx, timeout)
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	stop := context.AfterFunc(n.ctx, cancel)
 	return ctx, func() { stop(); cancel() }

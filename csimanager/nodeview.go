@@ -3,6 +3,7 @@ package csimanager
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -57,6 +58,7 @@ func (n *Node) followView() {
 		if err == nil && (view.Epoch > last.Epoch || view.Index > last.Index) {
 			last, warned = *view, false
 			retry.Reset()
+			runtime.Gosched() // On a busy machine, the next view then covers more commits.
 			continue
 		}
 		if errors.Is(err, structs.ErrConflict) && n.ctx.Err() == nil {

@@ -97,7 +97,7 @@ func (r *rig) killPlugin() func(int) {
 	r.wantOpen()
 	return func(i int) {
 		if i%2 == 0 {
-			r.do(report("b", structs.PluginReport{Healthy: true, Features: structs.FeatureNeedsController, MaxVolumes: 1e6 + i}))
+			r.do(report("c", structs.PluginReport{Healthy: true, Features: structs.FeatureNeedsController, MaxVolumes: 1e6 + i}))
 			return
 		}
 		other := spec("other-" + numbered(i))

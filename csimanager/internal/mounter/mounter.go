@@ -38,6 +38,10 @@ type Mounter struct {
 	// rejoined is the last challenge that was answered.
 	rejoined structs.Generation
 
+	// These are empty outside bindRows, and kept for their memory.
+	byGeneration map[structs.Generation]*volume
+	byKey        map[structs.VolumeKey]*volume
+
 	// These belong to the current call of Next or Done.
 	now     time.Time
 	wake    time.Time
@@ -50,6 +54,7 @@ func New(self Identity, records []Record, seed uint64) *Mounter {
 	m := &Mounter{
 		self: self, random: rand.NewPCG(seed, 0),
 		owners: make(map[structs.OwnerID]*owner), features: make(map[structs.PluginID]structs.Features),
+		byGeneration: make(map[structs.Generation]*volume), byKey: make(map[structs.VolumeKey]*volume),
 	}
 	for _, r := range records {
 		if !m.behind(r.Epoch, r.Index) {

@@ -42,14 +42,15 @@ func (m *Mounter) Observe(view *structs.NodeView) bool {
 
 // bindRows points each volume and claim at its row in the view, or at nil.
 func (m *Mounter) bindRows() {
-	byGeneration := make(map[structs.Generation]*volume, len(m.volumes))
+	byGeneration, byKey := m.byGeneration, m.byKey
+	defer clear(byGeneration)
+	defer clear(byKey)
 	for _, v := range m.volumes {
 		byGeneration[v.disk.Generation], v.row = v, nil
 		for _, c := range v.claims {
 			c.row = nil
 		}
 	}
-	byKey := make(map[structs.VolumeKey]*volume, len(m.view.Attachments))
 	for _, row := range m.view.Attachments {
 		v := byGeneration[row.Generation]
 		if v == nil {
