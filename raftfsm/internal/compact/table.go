@@ -5,7 +5,7 @@ import "hash/maphash"
 // itemTable numbers strings from 1, in the order in which they are first added.
 //
 // It has several entries for each claim, so nearly every access misses the processor's caches. A
-// Go map then spends most of its time growing, when it reads and hashes each key again. Here a slot
+// Go map can't be loaded ahead of a lookup, and reads each key again when it grows. Here a slot
 // keeps half of the hash, which is all that growing needs, and tells most strings apart unread.
 type itemTable struct {
 	seed maphash.Seed

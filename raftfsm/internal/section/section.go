@@ -39,9 +39,8 @@ func write(w io.Writer, snapshot *state.Snapshot) error {
 		return err
 	}
 	frames := frameWriter{w: w, frame: make([]byte, wordBytes, 2*frameBytes)}
-	var row state.Row // One for all, since it escapes to the heap.
-	for row = range snapshot.Rows() {
-		if err := frames.add(appendRow, &row); err != nil {
+	for row := range readAhead(snapshot.Rows()) {
+		if err := frames.add(appendRow, row); err != nil {
 			return err
 		}
 	}
