@@ -16,6 +16,9 @@ type hostViews struct {
 	byFacts map[*structs.NodeFacts]*structs.NodeFacts
 	// asking is the request that the host is being asked about, or nil between turns.
 	asking atomic.Pointer[Prepared]
+	// These two are empty, and have room for a search and for the nodes that share the highest score.
+	search search
+	tied   []*structs.NodeFacts
 }
 
 // borrowViews returns new views if another turn has the placer's.

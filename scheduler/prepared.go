@@ -88,7 +88,7 @@ func (p *Prepared) best(h policy) *structs.NodeFacts {
 			return node
 		}
 	case h.score == nil:
-		return newSearch(p, h).best(p, h)
+		return p.bestByRank(h)
 	default:
 		return p.bestScored(h)
 	}

@@ -51,36 +51,39 @@ func (p *Prepared) compareScored(a, b scoredNode) int {
 }
 
 // bestScored returns the first node in the order of compareScored, or nil.
-//
-// Thousands of nodes may tie, and to count the group on each would cost more than all else. So
-// that is done only for a node that would win with as few of the group as any of its kind has.
 func (p *Prepared) bestScored(h policy) *structs.NodeFacts {
 	var best scoredNode
-	// bestRank is zero until a tie needs it.
-	var bestRank rank
-	fewest := fewestInGroup{prepared: p}
+	var tied []*structs.NodeFacts
+	if h.views != nil {
+		tied = h.views.tied
+		defer func() { h.views.tied = tied[:0] }()
+	}
 	for next := range p.scored(h) {
-		order := -1
-		if best.node != nil {
-			order = compareScores(next, best)
+		if order := compareScores(next, best); len(tied) == 0 || order < 0 {
+			best, tied = next, append(tied[:0], next.node)
+		} else if order == 0 {
+			tied = append(tied, next.node)
 		}
-		if order < 0 {
-			best, bestRank = next, rank{}
-		}
-		if order != 0 {
-			continue
-		}
-		if bestRank == (rank{}) {
-			bestRank = p.rankOf(best.node, best.avoid)
-		}
-		atLeast := rank{bestRank.avoid, fewest.in(next.node.Kind()), next.node.Allocations(), next.node.Node().Generation}
-		if atLeast.compare(bestRank) < 0 {
-			if actual := p.rankOf(next.node, next.avoid); actual.compare(bestRank) < 0 {
-				best, bestRank = next, actual
+	}
+	if len(tied) < 2 {
+		return best.node
+	}
+	return p.lowestRanked(tied)
+}
+
+// lowestRanked breaks a tie. Thousands of nodes may be in it, and to count the group on each would
+// cost more than all else. So that is done only for a node that would win with as few of the
+// group as any of its kind has.
+func (p *Prepared) lowestRanked(nodes []*structs.NodeFacts) *structs.NodeFacts {
+	best, lowest, fewest := nodes[0], p.rankOf(nodes[0], false), fewestInGroup{prepared: p}
+	for _, node := range nodes[1:] {
+		if rankWith(fewest.in(node.Kind()), node, false).compare(lowest) < 0 {
+			if actual := p.rankOf(node, false); actual.compare(lowest) < 0 {
+				best, lowest = node, actual
 			}
 		}
 	}
-	return best.node
+	return best
 }
 
 // fewestInGroup remembers, for each kind, the fewest allocations of a request's group that a node has.

@@ -80,15 +80,33 @@ func newSearch(p *Prepared, h policy) *search {
 	return &s
 }
 
+// bestByRank is a search for one request. With a strict filter the heap can grow to thousands
+// of nodes, so its memory is kept for the next.
+func (p *Prepared) bestByRank(h policy) *structs.NodeFacts {
+	s := newSearch(p, h)
+	if h.views == nil {
+		return s.best(p, h)
+	}
+	*s = append(h.views.search, *s...)
+	best := s.best(p, h)
+	clear(*s)
+	h.views.search = (*s)[:0]
+	return best
+}
+
 // best returns the best node that fits and that the filter allows, or nil. It asks the
 // filter in order of rank, so only about nodes that would win, until that has turned down many.
 func (s *search) best(p *Prepared, h policy) *structs.NodeFacts {
 	turnedDown := 0
+	var skipper *skipper
 	for len(*s) > 0 {
 		first := (*s)[0]
 		if first.rest != nil {
 			if turnedDown >= manyTurnedDown {
-				turnedDown += p.skipTurnedDown(first.rest, &h, turnedDown)
+				if skipper == nil {
+					skipper = newSkipper(p, h)
+				}
+				turnedDown += skipper.skip(first.rest, turnedDown)
 			}
 			if next, ok := first.rest.Next(); ok {
 				s.relistFirst(rank{0, next.FewestInGroup, next.Allocations, next.Node + 1})
@@ -123,24 +141,35 @@ func (s *search) best(p *Prepared, h policy) *structs.NodeFacts {
 // manyTurnedDown is how many nodes a filter turns down before a search expects more of the same.
 const manyTurnedDown = 32
 
-// skipTurnedDown passes over the next nodes of a kind that the filter turns down, and returns
-// their number. To rank and check each first would cost more than most filters do.
+// skipper passes over the next nodes of a kind that the filter turns down. To rank and check
+// each first would cost more than most filters do.
 //
 // The filter is then asked about some nodes that wouldn't win. Two rules keep those few. At
 // least half of the kind's remaining nodes must have the fewest of the group, so that they come
 // before the others anyway. And the limit has the other kinds looked at in between.
-func (p *Prepared) skipTurnedDown(kind cursor.LoadOrder, h *policy, limit int) (skipped int) {
-	if !kind.MostHaveFewest() {
-		return 0
-	}
-	for ; skipped < limit; skipped++ {
-		node, ok := kind.Peek()
-		if !ok || p.allows(h, p.snapshot.Internal(private.Access{}).NodeAt(node)) {
-			break
+type skipper struct {
+	left      int
+	turnsDown func(*structs.NodeFacts) bool
+}
+
+func newSkipper(p *Prepared, h policy) *skipper {
+	s := &skipper{}
+	s.turnsDown = func(node *structs.NodeFacts) bool {
+		if s.left == 0 || p.allows(&h, node) {
+			return false
 		}
-		kind.Skip()
+		s.left--
+		return true
 	}
-	return skipped
+	return s
+}
+
+// skip returns how many nodes it has passed over.
+func (s *skipper) skip(kind cursor.LoadOrder, limit int) int {
+	if s.left = limit; kind.MostHaveFewest() {
+		kind.SkipWhile(s.turnsDown)
+	}
+	return limit - s.left
 }
 
 // all yields what best would return if each earlier result were ruled out.
@@ -170,6 +199,7 @@ func (s *search) Swap(i, j int)      { (*s)[i], (*s)[j] = (*s)[j], (*s)[i] }
 func (s *search) Push(c any)         { *s = append(*s, c.(candidate)) }
 
 func (s *search) Pop() any {
-	*s = (*s)[:len(*s)-1]
+	last := len(*s) - 1
+	(*s)[last], *s = candidate{}, (*s)[:last]
 	return nil
 }

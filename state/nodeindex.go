@@ -97,11 +97,14 @@ func (s *Snapshot) node(id structs.NodeID) *structs.Node {
 // Nodes yields all nodes in the order of their first report.
 func (s *Snapshot) Nodes() iter.Seq[*structs.NodeFacts] {
 	return func(yield func(*structs.NodeFacts) bool) {
-		for e := range s.nodeFacts.all() {
-			if !yield(e.facts) {
-				return
+		s.nodeFacts.leaves(func(entries []nodeEntry) bool {
+			for i := range entries {
+				if !yield(entries[i].facts) {
+					return false
+				}
 			}
-		}
+			return true
+		})
 	}
 }
 

@@ -36,7 +36,7 @@ func (s *Snapshot) candidates(admission *structs.Admission) (nodes []structs.Gen
 			nodes, whole, attachmentsHelp = append(nodes, attached...), !complete, true
 		}
 		if whole {
-			kinds = append(kinds, s.ranking.loadOrder(groupOf(admission.Owner()), k))
+			kinds = append(kinds, s.loadOrder(groupOf(admission.Owner()), k))
 		}
 		return true
 	})
@@ -89,10 +89,14 @@ type loadCursor struct {
 	// Those that were skipped stay in it, but not in left.
 	ahead []levelEntry
 	left  int
+	// near is the part of nodes where the last skip ended.
+	nodes *sorted[nodeEntry]
+	near  []nodeEntry
 }
 
-func (r *ranking) loadOrder(g group, k kindEntry) *loadCursor {
-	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: int32(k.nodes)}), k.nodes}
+func (s *Snapshot) loadOrder(g group, k kindEntry) *loadCursor {
+	r := &s.ranking
+	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: int32(k.nodes)}), k.nodes, &s.nodeFacts, nil}
 	o.loads.Seek(loadEntry{kind: k.kind})
 	for level := range r.levelsIn(g, k.kind) {
 		o.ahead = append(o.ahead, level)
@@ -111,9 +115,24 @@ func (o *loadCursor) fewest() levelEntry {
 
 func (o *loadCursor) MostHaveFewest() bool { return o.left > 0 && 2*int(o.fewest().nodes) >= o.left }
 
-func (o *loadCursor) Peek() (structs.Generation, bool) { return o.loads.Item().node, o.left > 0 }
+// SkipWhile finds the nodes in the order of first reports, which is faster than looking each up:
+// among equal loads, the next one is mostly in the same leaf.
+func (o *loadCursor) SkipWhile(skip func(*structs.NodeFacts) bool) {
+	for ; o.left > 0; o.advance() {
+		node := o.loads.Item().node
+		for len(o.near) > 0 && o.near[0].node < node {
+			o.near = o.near[1:]
+		}
+		if len(o.near) == 0 || o.near[0].node != node {
+			o.near = o.nodes.leafFrom(func(e nodeEntry) int { return cmp.Compare(e.node, node) })
+		}
+		if !skip(o.near[0].facts) {
+			return
+		}
+	}
+}
 
-func (o *loadCursor) Skip() {
+func (o *loadCursor) advance() {
 	o.left--
 	o.loads.Next()
 }
@@ -123,7 +142,7 @@ func (o *loadCursor) Next() (cursor.Load, bool) {
 		return cursor.Load{}, false
 	}
 	e, fewest := o.loads.Item(), o.fewest()
-	o.Skip()
+	o.advance()
 	load := cursor.Load{Node: e.node, Allocations: e.allocations, InGroup: o.ranking.inGroup(o.group, e.node), FewestInGroup: int(fewest.count)}
 	at, _ := slices.BinarySearchFunc(o.ahead, load.InGroup, func(l levelEntry, count int) int { return cmp.Compare(int(l.count), count) })
 	o.ahead[at].nodes--
@@ -133,7 +152,7 @@ func (o *loadCursor) Next() (cursor.Load, bool) {
 // fewestInGroup returns the fewest allocations of the owner's group that a node of a kind has.
 func (s *Snapshot) fewestInGroup(owner structs.Owner, kind structs.NodeKind) int {
 	k, _ := readTree(s.ranking.kinds).Get(kindEntry{kind: kind})
-	first, _ := s.ranking.loadOrder(groupOf(owner), k).Next()
+	first, _ := s.loadOrder(groupOf(owner), k).Next()
 	return first.FewestInGroup
 }
 

@@ -169,6 +169,30 @@ func (s *sorted[T]) walk(at place[T], yield func(T) bool) bool {
 	return true
 }
 
+// leaves yields all items, a few at a time, which spares a long scan a call for each.
+func (s *sorted[T]) leaves(yield func([]T) bool) bool {
+	if s.parts == nil {
+		return yield(s.items)
+	}
+	for _, part := range *s.parts {
+		if !part.leaves(yield) {
+			return false
+		}
+	}
+	return true
+}
+
+// leafFrom returns the item at a place or after it, and those that follow it in the same leaf.
+func (s *sorted[T]) leafFrom(at place[T]) []T {
+	for {
+		i, _ := s.search(at)
+		if s.parts == nil {
+			return s.items[i:]
+		}
+		s = (*s.parts)[i]
+	}
+}
+
 func equalSorted[T any](a, b sorted[T], same func(a, b T) bool) bool {
 	if a.parts == nil && b.parts == nil {
 		return slices.EqualFunc(a.items, b.items, same)

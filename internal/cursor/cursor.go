@@ -19,10 +19,9 @@ type Listed interface {
 type LoadOrder interface {
 	// Next returns the next node, or false after the last.
 	Next() (Load, bool)
-	// Peek returns the node that Next would. Skip passes over that node more cheaply than Next,
-	// but FewestInGroup may be too low from then on.
-	Peek() (structs.Generation, bool)
-	Skip()
+	// SkipWhile passes over nodes until skip returns false for one, which comes next then.
+	// That is cheaper than Next, but FewestInGroup may be too low from then on.
+	SkipWhile(skip func(*structs.NodeFacts) bool)
 	// MostHaveFewest reports whether at least half of the nodes to come may have FewestInGroup.
 	MostHaveFewest() bool
 }
