@@ -21,14 +21,15 @@
 //   - Every claim was admitted by structs.Admit inside its own transaction.
 //   - A claim has an allocation and an attachment, and an attachment has a claim.
 //   - A registered disk is bound to one volume at most, which keeps it until it ends.
-//   - Rows live in memdb tables. Counts and orders are derived from them in the
-//     same transaction, are never stored, and [Snapshot.CheckInvariants] recounts them.
+//   - Rows live in memdb tables, except that attachments are kept with their nodes. Counts
+//     and orders are derived from the rows in the same transaction, are never stored, and
+//     [Snapshot.CheckInvariants] recounts them.
 //
 // Snapshots and stores are safe for concurrent use. The rows that they return
 // are shared, and must not be changed.
 //
-// A batch of entries shares one memdb transaction, on a copy of the database that
-// tracks no watches: a [Watch] is by [Topic], and costs nothing until it fires.
+// A batch of entries shares one memdb transaction at most, on a copy of the database
+// that tracks no watches: a [Watch] is by [Topic], and costs nothing until it fires.
 //
 // The package imports structs, go-memdb and two small leaf libraries; never
 // raft, gRPC, HCL or YAML.

@@ -21,7 +21,7 @@ const (
 // history is the recent past.
 type history struct {
 	events   window[keptEvent]
-	receipts window[Receipt]
+	receipts window[keptReceipt]
 	// After these indexes, all are kept.
 	eventsAfter, receiptsAfter structs.Index
 }
@@ -43,7 +43,7 @@ type commonParts struct {
 	detail    string
 }
 
-func keep(e *structs.Event) keptEvent {
+func keepEvent(e *structs.Event) keptEvent {
 	return keptEvent{e.Index, e.Time, e.Volume.ID, e.Node, e.Owner, unique.Make(commonParts{e.Kind, e.Volume.Namespace, e.Claim, e.Detail})}
 }
 
@@ -59,6 +59,28 @@ func (e *keptEvent) event() structs.Event {
 type Receipt struct {
 	ID     structs.RequestID `json:"id"`
 	Result structs.Result    `json:"result"`
+}
+
+// keptReceipt spares a success the room for a failure.
+type keptReceipt struct {
+	id      structs.RequestID
+	index   structs.Index
+	failure *structs.Result
+}
+
+func keepReceipt(r Receipt) keptReceipt {
+	kept := keptReceipt{id: r.ID, index: r.Result.Index}
+	if r.Result != (structs.Result{Index: kept.index}) {
+		kept.failure = new(r.Result)
+	}
+	return kept
+}
+
+func (r *keptReceipt) result() structs.Result {
+	if r.failure != nil {
+		return *r.failure
+	}
+	return structs.Result{Index: r.index}
 }
 
 // truncateResult returns a result as it is remembered. A refusal can name a hundred holders for
@@ -152,7 +174,7 @@ func (h *history) firstEventAfter(after structs.Index) int {
 
 func (h *history) addEvents(events []structs.Event) {
 	for i := range events {
-		h.events.add(keep(&events[i]))
+		h.events.add(keepEvent(&events[i]))
 	}
 	if last := h.events.shortenTo(eventsKept); last != nil {
 		h.eventsAfter = last.index
@@ -161,9 +183,9 @@ func (h *history) addEvents(events []structs.Event) {
 
 // addReceipt returns the ID of the receipt that made room for it, if one did.
 func (h *history) addReceipt(r Receipt) (dropped structs.RequestID) {
-	h.receipts.add(r)
+	h.receipts.add(keepReceipt(r))
 	if oldest := h.receipts.shortenTo(receiptsKept); oldest != nil {
-		h.receiptsAfter, dropped = oldest.Result.Index, oldest.ID
+		h.receiptsAfter, dropped = oldest.index, oldest.id
 	}
 	return dropped
 }

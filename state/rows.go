@@ -64,7 +64,7 @@ func (s *Snapshot) Rows() iter.Seq[Row] {
 			yieldAll(yield, repeatDetaches.all(s.tx), func(r *structs.Attachment) Row { return Row{Sweep: r} }) &&
 			yieldAll(yield, conditions.all(s.tx), func(r *structs.Condition) Row { return Row{Condition: r} }) &&
 			yieldAll(yield, s.events.from(0), func(r *keptEvent) Row { return Row{Event: new(r.event())} }) &&
-			yieldAll(yield, s.receipts.from(0), func(r *Receipt) Row { return Row{Receipt: r} })
+			yieldAll(yield, s.receipts.from(0), func(r *keptReceipt) Row { return Row{Receipt: &Receipt{r.id, r.result()}} })
 	}
 }
 
@@ -191,9 +191,9 @@ func (b *builder) add(row Row) error {
 		conditions.put(b.tx, row.Condition)
 		b.conditionCount++
 	case row.Event != nil:
-		b.events.add(keep(row.Event))
+		b.events.add(keepEvent(row.Event))
 	case row.Receipt != nil:
-		b.receipts.add(*row.Receipt)
+		b.receipts.add(keepReceipt(*row.Receipt))
 	default:
 		return errors.New("it is of no known kind")
 	}

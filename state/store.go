@@ -28,13 +28,13 @@ type Store struct {
 	// writing serialises writers, and guards what follows.
 	writing sync.Mutex
 	batch   batch
-	// results finds the result in each of the current snapshot's receipts.
-	results map[structs.RequestID]*structs.Result
+	// results finds each of the current snapshot's receipts.
+	results map[structs.RequestID]*keptReceipt
 }
 
 // NewStore returns an empty store.
 func NewStore() *Store {
-	s := &Store{results: make(map[structs.RequestID]*structs.Result)}
+	s := &Store{results: make(map[structs.RequestID]*keptReceipt)}
 	s.current.Store(emptySnapshot())
 	return s
 }
@@ -82,7 +82,7 @@ func (s *Store) applyLocked(entries []Entry, fromLog bool) []structs.Result {
 		var result structs.Result
 		switch earlier, invalid := s.results[entry.ID], entry.Validate(); {
 		case earlier != nil:
-			result = *earlier
+			result = earlier.result()
 		case !isNew:
 			result = resultOf(entry, structs.Errorf(structs.ErrStale, "entry %d has been applied already", entry.Index))
 		case invalid != nil:
@@ -100,7 +100,7 @@ func (s *Store) applyLocked(entries []Entry, fromLog bool) []structs.Result {
 				receipt.Result = truncateResult(result)
 			}
 			delete(s.results, past.addReceipt(receipt))
-			s.results[entry.ID] = &past.receipts.at(past.receipts.end - 1).Result
+			s.results[entry.ID] = past.receipts.at(past.receipts.end - 1)
 		}
 		if now := s.batch.state(); fromLog && isNew && entry.ID != "" && cluster.Random == "" && now.hasClusterID() {
 			cluster = newClusterID(entry, now.epoch)
@@ -144,9 +144,9 @@ func resultOf(entry Entry, err error) structs.Result {
 func (s *Store) Restore(snapshot *Snapshot) {
 	// Another store may go on appending to the snapshot's history.
 	next := changed(snapshot, func(s *Snapshot) { s.events, s.receipts = s.events.detached(), s.receipts.detached() })
-	results := make(map[structs.RequestID]*structs.Result, next.receipts.end-next.receipts.first)
+	results := make(map[structs.RequestID]*keptReceipt, next.receipts.end-next.receipts.first)
 	for r := range next.receipts.from(0) {
-		results[r.ID] = &r.Result
+		results[r.id] = r
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()

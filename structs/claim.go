@@ -8,11 +8,11 @@ type Allocation struct {
 	// Index is where in the log the allocation was last reserved.
 	Index     Index `json:"index"`
 	Releasing bool  `json:"releasing,omitempty"`
-	// Version moves when the owner is given other claims, or is released.
-	Version Version `json:"version,omitempty"`
 	// Updating says that an update has yet to reserve its new claims. If the owner has no
 	// [Hold] any more, that takes another request with [Request.Exact].
 	Updating bool `json:"updating,omitempty"`
+	// Version moves when the owner is given other claims, or is released.
+	Version Version `json:"version,omitempty"`
 }
 
 // ClaimState is a stage in a claim's life. A claim holds its slot in all of them.
