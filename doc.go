@@ -10,10 +10,10 @@
 //   - [Cluster.Attend] lets the leader call the plugins of a [csimanager.Node], which
 //     mounts the volumes.
 //   - [Cluster.Release] gives the volumes up once the workload has exited.
-//   - [Cluster.Snapshot] reads the state, and [Cluster.Problems] what an operator should know.
+//   - [Cluster.Snapshot] reads the state, and [Cluster.Query] answers an operator's questions.
 //
-// An orchestrator that has a log of its own uses packages state, scheduler, raftfsm and
-// csimanager directly.
+// An orchestrator that has a log of its own uses packages state, scheduler, raftfsm/replica
+// and csimanager directly.
 //
 // # Invariants
 //

@@ -17,7 +17,7 @@ import (
 type Adoption struct {
 	// Request is what the workload would be placed with. Its Node and Adopt are filled in.
 	Request structs.Request
-	// Mounts has the paths of each of its claims, as the host sees them.
+	// Mounts has the paths of each of its claims, as the machine sees them.
 	Mounts map[structs.ClaimName]structs.MountPaths
 	// Binds are directories that hold further mounts of these volumes which belong to the
 	// workload or the plugin, such as those that a container runtime has made.
@@ -33,7 +33,7 @@ const maxBinds = 1024
 // on they are like any others: [Node.Mount] returns their paths, and a release unpublishes,
 // unstages and detaches. It needs level 2.
 //
-// It returns all that the checks have found. Any finding but [FindingUnchecked] also gives an
+// It returns all that the checks have found. Any finding but [FindingUnchecked] also gives a
 // [structs.ErrConflict], and a request that isn't admitted gives admission's error too.
 //
 // If the owner has no claims yet, Adopt reserves them. A node's own certificate doesn't allow

@@ -1,7 +1,7 @@
 // Package csimanager drives CSI plugins from a reserved claim to a verified mount,
 // and back.
 //
-// A host that doesn't use volclaim.Open needs these ten names:
+// A host (the orchestrator that embeds volclaim) that doesn't use volclaim.Open needs these names:
 //
 //	on each machine   Plugins        connects to the machine's plugins, and watches their health
 //	                  PluginConfig   names one plugin and its socket

@@ -20,7 +20,7 @@ type Gates interface {
 	CallGate(ctx context.Context, node structs.NodeID, call *GateCall) (GateReply, error)
 }
 
-// Gate lets controller calls in to the plugins of one host. CSI has no fencing
+// Gate lets controller calls in to the plugins of one machine. CSI has no fencing
 // token, so the gate refuses a call from an older term than it has seen, or past its
 // deadline. It is safe for concurrent use.
 type Gate struct {
@@ -31,7 +31,7 @@ type Gate struct {
 	rule control.Gate
 }
 
-// NewGate returns the gate for a host's plugins. A host must have only one.
+// NewGate returns the gate for a machine's plugins. A machine must have only one.
 func NewGate(plugins *Plugins) *Gate { return &Gate{plugins: plugins} }
 
 // Call makes the call, unless it is refused. The reply says which.
@@ -105,7 +105,7 @@ func unsent(err error) control.Reply {
 	return control.Reply{Outcome: control.Unsent, Message: csiconn.Shorten(err.Error())}
 }
 
-// LocalGates is the [Gates] of hosts that share a process. The zero value is ready,
+// LocalGates is the [Gates] of machines that share a process. The zero value is ready,
 // and it is safe for concurrent use.
 type LocalGates struct {
 	byNode sync.Map

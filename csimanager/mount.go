@@ -12,7 +12,7 @@ import (
 type Mount struct {
 	Claim  structs.ClaimName
 	Volume structs.VolumeKey
-	// Path is on the host: a directory, or a block device if Block is set.
+	// Path is on the machine: a directory, or a block device if Block is set.
 	Path     string
 	Block    bool
 	ReadOnly bool

@@ -14,7 +14,7 @@ import (
 )
 
 // verify takes no plugin's word for a mount: one that was made in another mount
-// namespace would leave the workload writing to the host's own disk.
+// namespace would leave the workload writing to the machine's own disk.
 func (n *Node) verify(a *mounter.Action) mounter.Result {
 	found, err := n.inspect(a)
 	if err == nil {

@@ -32,7 +32,7 @@ type mountTable interface {
 
 // mountDir is the directory under which plugins mount.
 type mountDir struct {
-	// given is the path in the terms of the host's path mappings, and real is the
+	// given is the path in the terms of the machine's path mappings, and real is the
 	// path in the terms of the mount table. A symbolic link makes them differ.
 	given, real string
 	table       mountTable

@@ -17,7 +17,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// Node stages and publishes the claims on one host, and undoes that when they are
+// Node stages and publishes the claims on one machine, and undoes that when they are
 // released. It is safe for concurrent use.
 type Node struct {
 	cfg           NodeConfig
@@ -52,7 +52,7 @@ type Node struct {
 }
 
 // OpenNode starts a node, which must be closed. It needs no server to start: it
-// adopts the journal's mounts that are still there, and cleans up after those
+// keeps the journal's mounts that are still there, and cleans up after those
 // that aren't. It reports its plugins as soon as it can; see [Node.Report].
 //
 // The directory is the node's identity. The servers refuse an agent on another

@@ -13,7 +13,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// PluginConfig describes one plugin on a host. It needs an ID, and an Endpoint or HostRoots.
+// PluginConfig describes one plugin on a machine. It needs an ID, and an Endpoint or HostRoots.
 type PluginConfig struct {
 	// ID is the name by which volumes and classes know the plugin.
 	ID structs.PluginID
@@ -31,8 +31,8 @@ type PluginConfig struct {
 	// StrictTopology has a first-use volume made in the topology of its node. By default
 	// the plugin may choose another, and the workload follows. One instance's word counts for all.
 	StrictTopology bool
-	// Paths says where a plugin in a container sees the host's directories.
-	// Without any, it sees them as the host does.
+	// Paths says where a plugin in a container sees the machine's directories.
+	// Without any, it sees them as the machine does.
 	Paths []PathMapping
 	// DefaultFSType is the file system type of the volumes that name none.
 	DefaultFSType string
@@ -55,7 +55,7 @@ const (
 	RoleNode       PluginRole = "node"
 )
 
-// PathMapping says that the host's directory Host is Plugin to the plugin. Both
+// PathMapping says that the machine's directory Host is Plugin to the plugin. Both
 // are absolute.
 type PathMapping struct {
 	Host, Plugin string
@@ -139,7 +139,7 @@ func (p *plugin) mayHaveChanged() bool {
 	return !info.Report.Healthy || info.Connection != p.conn.Connections()
 }
 
-// pluginPath returns the plugin's name for a path of the host. The innermost
+// pluginPath returns the plugin's name for a path of the machine. The innermost
 // mapping decides, as the innermost mount does.
 func (p *plugin) pluginPath(hostPath string) (string, error) {
 	if len(p.cfg.Paths) == 0 {

@@ -18,7 +18,7 @@ import (
 	"github.com/volclaim/volclaim/structs"
 )
 
-// PluginsConfig describes a host. Only Node is required.
+// PluginsConfig describes a machine. Only Node is required.
 type PluginsConfig struct {
 	Node structs.NodeID
 	// Secrets resolves the references in volumes' secrets.
@@ -40,7 +40,7 @@ type Trace struct {
 	Method string
 	// Volume is empty for a call that is about none, such as a probe.
 	Volume structs.ExternalID
-	// Node is the node to attach to or detach from, and else the plugin's host.
+	// Node is the node to attach to or detach from, and else the plugin's machine.
 	Node     structs.NodeID
 	ReadOnly bool
 	// Code is gRPC's name for the result, such as "OK" or "Aborted".
@@ -55,7 +55,7 @@ const (
 	unhealthyProbeInterval = time.Second
 )
 
-// Plugins holds the plugins of one host, and follows their health. A [Node] and a
+// Plugins holds the plugins of one machine, and follows their health. A [Node] and a
 // [Gate] share it. It is safe for concurrent use.
 type Plugins struct {
 	cfg PluginsConfig

@@ -10,7 +10,7 @@ import (
 )
 
 // SecretResolver returns the secrets that a reference names. It is called on the
-// plugin's host just before each call, from many goroutines at once. Its error is
+// plugin's machine just before each call, from many goroutines at once. Its error is
 // shown in status, so it must hold no secret.
 type SecretResolver func(ctx context.Context, ref structs.SecretRef) (map[string]structs.Secret, error)
 

@@ -63,7 +63,7 @@ type Timeouts []Timeout
 // maxTimeout keeps deadlines and settle times far from an overflow.
 const maxTimeout = 7 * 24 * time.Hour
 
-// Validate returns an [structs.ErrInvalid] for an unknown kind of call, a duration that isn't
+// Validate returns a [structs.ErrInvalid] for an unknown kind of call, a duration that isn't
 // above zero and at most a week, or two timeouts for the same calls.
 func (ts Timeouts) Validate() error {
 	seen := make(map[Timeout]bool, len(ts))

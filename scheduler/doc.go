@@ -1,7 +1,7 @@
 // Package scheduler says which nodes fit a request, why the others don't, which
 // is best, and when to look again.
 //
-// A host that leaves the choice of node to volclaim needs these names:
+// A host (the orchestrator that embeds volclaim) that leaves the choice of node to it needs these names:
 //
 //   - [NewPlacer] returns a [Placer], which chooses nodes, commits the claims through a
 //     [Proposer], plans again if the state has moved on, and lets requests wait their turn.
@@ -10,9 +10,11 @@
 //
 // A host with a scheduler of its own needs these instead:
 //
-//   - [NewPlan] returns a [Plan]. Call [Plan.Prepare] once for a request and
-//     [Prepared.Check] for each node, add the request on the node that you like, and
-//     commit [Plan.Commands]. [Plan.Place] chooses the nodes by [Options] instead.
+//   - [NewPlan] returns a [Plan]. [Plan.Place] chooses nodes by [Options], and
+//     [Plan.Commit] returns the command to propose.
+//   - To choose the node yourself, call [Plan.Prepare] once for a request and
+//     [Prepared.Check] for each node.
+//   - [Prepared.Victims] and [Plan.Preempt] make room, and [Prepared.Headroom] counts what is left.
 //   - [Watch] says when a refused request is worth another try.
 //
 // # Invariants
@@ -26,5 +28,5 @@
 //   - The host's code runs on its caller's goroutine, and under no lock.
 //   - Calls share commands, but one whose part is turned down fails alone.
 //
-// The package builds on structs, state and limits; it never imports raft, gRPC, HCL or YAML.
+// The package builds on structs and state; it never imports raft, gRPC, HCL or YAML.
 package scheduler

@@ -1,7 +1,7 @@
 // Package state keeps volumes, disks, claims and nodes in go-memdb, and applies
 // commands to them.
 //
-// A host needs these names:
+// A host (the orchestrator that embeds volclaim) needs these names:
 //
 //   - [NewStore] returns a [Store], and [Store.Apply] gives it each [Entry] of a log.
 //   - [Store.Snapshot] returns the state to read, and [Store.Watch] says when a [Topic] changes.

@@ -36,7 +36,7 @@ func (p ReclaimPolicy) validate() error {
 }
 
 // Class is a recipe for volumes. A volume copies it once, so a later change to
-// the class leaves the volume alone.
+// the class gives the volume only its new secrets.
 type Class struct {
 	ID ClassID `json:"id"`
 	// Kind makes this a class for something other than new volumes.

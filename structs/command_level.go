@@ -6,7 +6,7 @@ import "cmp"
 //
 // A replica whose build lacks the level stops at this entry, and there is no way
 // back. So an orchestrator with its own log proposes it once all its servers run a build that
-// has the level. The ready-made server does that by itself.
+// has the level. A server of package volclaim does that by itself.
 type RaiseLevel struct {
 	To Level `json:"to"`
 }

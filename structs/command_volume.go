@@ -8,7 +8,8 @@ import "cmp"
 // change that the disk can't follow fails with [ErrConflict].
 //
 // One (plugin, external ID) is one disk, so a second registration of it fails
-// with [ErrConflict], unless both have contexts and these differ.
+// with [ErrConflict], unless both have contexts and these differ, or they are names
+// for one share; see [VolumeStatus.SameAs].
 type RegisterVolumes struct {
 	Volumes []VolumeSpec `json:"volumes"`
 	// KeepExisting leaves a volume that exists as it is.

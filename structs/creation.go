@@ -12,7 +12,7 @@ type Creation struct {
 // CreateCalls counts a volume's CreateVolume calls, from level 2 on. With it, any leader
 // can tell whether a disk may exist, and until when one may yet appear.
 type CreateCalls struct {
-	// Begun is the number of the last call that was let begin, and Answered that of the
+	// Begun is the number of the last call that was allowed to begin, and Answered that of the
 	// last one that is known to have ended.
 	Begun    int `json:"begun,omitempty"`
 	Answered int `json:"answered,omitempty"`

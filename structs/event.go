@@ -31,7 +31,7 @@ const (
 	// EventConditionBegan and EventConditionEnded have a Detail that begins with the [ConditionKind].
 	EventConditionBegan EventKind = "condition-began"
 	EventConditionEnded EventKind = "condition-ended"
-	// EventMending and EventMended mark the begin and the end of a [BeginSweep]. Detail is its [MendAction].
+	// EventMending and EventMended mark the beginning and the end of a [BeginSweep]. Detail is its [MendAction].
 	EventMending EventKind = "mending"
 	EventMended  EventKind = "mended"
 )

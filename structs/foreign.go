@@ -39,8 +39,6 @@ func checkMountPath(what, p string) error {
 
 // OwnerClaims names all of one owner's claims, as the agent of their node knows them. A
 // command that holds it fails with [ErrStale] if the owner has any others.
-//
-// Only a node proposes those commands.
 type OwnerClaims struct {
 	Node   NodeID     `json:"node" level:"2"`
 	Agent  AgentID    `json:"agent" level:"2"`

@@ -61,6 +61,7 @@ type Request struct {
 	// are as asked keep their mounts, and the others are released. If the new claims can't
 	// be had even then, nothing changes. A new claim that needs the name or the slot of a
 	// released one is kept as the owner's hold, and is reserved as soon as that has gone.
+	// It needs level 2.
 	Exact bool `json:"exact,omitempty" level:"2"`
 	// IfVersion makes the request conditional on [Allocation.Version]; see [Version].
 	IfVersion *Version `json:"if_version,omitempty" level:"2"`

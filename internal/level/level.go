@@ -3,7 +3,7 @@
 // and stops there.
 //
 // The rules that differ between levels are listed in state/level.go.
-// docs/upgrading.md says how to add a field or a rule.
+// docs/contributing.md says how to add a field or a rule.
 package level
 
 import (
