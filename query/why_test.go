@@ -252,7 +252,7 @@ func TestPlacerRemembersOnlyItsLastRefusals(t *testing.T) {
 			}
 			time.Sleep(time.Second)
 		}
-		if kept := c.Internal(private.Access{}).Refused(); len(kept) < 1024 || len(kept) >= 2048 || kept[0].Request.Owner.Index != 2800 {
+		if kept := c.Placer.Internal(private.Access{}).Refused(); len(kept) < 1024 || len(kept) >= 2048 || kept[0].Request.Owner.Index != 2800 {
 			t.Errorf("it keeps %d, the first of which is %s", len(kept), kept[0].Request.Owner)
 		}
 	})
