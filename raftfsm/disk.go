@@ -40,7 +40,7 @@ func openDisk(config Config, fsm *FSM, stop func(error)) (*disk, error) {
 }
 
 func (d *disk) close() (err error) {
-	if d.log.DB != nil {
+	if d.log.BoltStore != nil {
 		err = d.log.Close()
 	}
 	if d.log.reached != nil {

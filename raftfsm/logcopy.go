@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 
 	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
 	"github.com/volclaim/volclaim/internal/durable"
 	"github.com/volclaim/volclaim/internal/wire"
-	"github.com/volclaim/volclaim/raftfsm/internal/logdb"
 	"github.com/volclaim/volclaim/raftfsm/seal"
 )
 
@@ -32,7 +32,7 @@ const (
 // store notes the lowest index that it has changed, and the copy goes back there.
 type logCopy struct {
 	from *logStore
-	to   *logdb.DB
+	to   *raftboltdb.BoltStore
 	seal logSeal
 	// next is the index of the first entry that is yet to be copied.
 	next uint64
@@ -43,7 +43,9 @@ type logCopy struct {
 // newLogCopy begins a copy that is sealed with the current one of keys.
 func newLogCopy(from *logStore, keys *seal.Keyring) (c *logCopy, err error) {
 	c = &logCopy{from: from, seal: logSeal{keys.Current(), keys}, last: math.MaxUint64}
-	c.to, err = logdb.Open(c.path(), bbolt.Options{Timeout: lockTimeout, NoSync: true})
+	c.to, err = raftboltdb.New(raftboltdb.Options{
+		Path: c.path(), BoltOptions: &bbolt.Options{Timeout: lockTimeout}, NoSync: true, MsgpackUseNewTimeFormat: true,
+	})
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(c.path()))
 	}

@@ -101,7 +101,7 @@ func TestCopyOfTheLogGainsOnWritesThatAreLargerThanAStep(t *testing.T) {
 func TestCopyOfTheLogDropsADamagedEntryThatASnapshotHolds(t *testing.T) {
 	l := newCopiedLog(t)
 	l.store(1, 4, 1)
-	check(t, l.log.DB.StoreLogs([]*raft.Log{{Index: 2, Term: 1, Data: []byte("no checksum")}}))
+	check(t, l.log.BoltStore.StoreLog(&raft.Log{Index: 2, Term: 1, Data: []byte("no checksum")}))
 	check(t, l.resealLog(bounded(t), keyring("a"), 2))
 	delete(l.want, 1)
 	delete(l.want, 2)

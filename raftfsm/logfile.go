@@ -7,14 +7,20 @@ import (
 	"os"
 	"time"
 
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/volclaim/volclaim/internal/boltcheck"
 	"github.com/volclaim/volclaim/internal/private"
-	"github.com/volclaim/volclaim/raftfsm/internal/logdb"
 	"github.com/volclaim/volclaim/raftfsm/seal"
 	"github.com/volclaim/volclaim/structs"
+)
+
+// The buckets of raft-boltdb.
+const (
+	entriesBucket = "logs"
+	voteBucket    = "conf"
 )
 
 // lockTimeout matters only if a program other than a server has the file open.
@@ -59,9 +65,13 @@ func (s *logStore) require(keys *seal.Keyring) error {
 // openBolt leaves a bad meta page as it is: any commit would overwrite it, and the
 // next start would see nothing wrong.
 func (s *logStore) openBolt() error {
-	store, err := logdb.Open(s.path, bbolt.Options{Timeout: lockTimeout, FreelistType: bbolt.FreelistMapType, ReadOnly: s.badMetaPage != nil})
+	store, err := raftboltdb.New(raftboltdb.Options{
+		Path:                    s.path,
+		BoltOptions:             &bbolt.Options{Timeout: lockTimeout, FreelistType: bbolt.FreelistMapType, ReadOnly: s.badMetaPage != nil},
+		MsgpackUseNewTimeFormat: true,
+	})
 	if err == nil {
-		s.DB = store
+		s.BoltStore = store
 	}
 	return err
 }
@@ -83,9 +93,9 @@ func checkLog(path string, sealed *logSeal) error {
 	// A name that has changed would read as a log, a term or a vote that never was.
 	return boltcheck.File(path, lockTimeout, func(bucket string, key, value []byte) error {
 		switch name := string(key); {
-		case bucket == logdb.EntriesBucket && (key == nil || len(key) == 8):
-		case bucket == logdb.VoteBucket && (key == nil || name == termKey || name == voteTermKey || name == candidateKey):
-		case bucket == logdb.VoteBucket && name == sealKey:
+		case bucket == entriesBucket && (key == nil || len(key) == 8):
+		case bucket == voteBucket && (key == nil || name == termKey || name == voteTermKey || name == candidateKey):
+		case bucket == voteBucket && name == sealKey:
 			if sealed.readKey(value) != nil {
 				return boltcheck.Damagef("the ID of its key fails its checksum")
 			}
@@ -111,4 +121,4 @@ func (s *logStore) guarded(use func() error) error {
 	return inLog(s.guard.Do(use))
 }
 
-func (s *logStore) Close() error { return withRemedy(inLog(s.guard.Close(s.DB))) }
+func (s *logStore) Close() error { return withRemedy(inLog(s.guard.Close(s.BoltStore))) }

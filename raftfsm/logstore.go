@@ -10,16 +10,16 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/volclaim/volclaim/internal/boltcheck"
 	"github.com/volclaim/volclaim/internal/wire"
-	"github.com/volclaim/volclaim/raftfsm/internal/logdb"
 )
 
 // logStore is raft's log and its term and vote. To bbolt it adds checksums, and it
 // turns a failing disk into an orderly stop.
 type logStore struct {
-	*logdb.DB
+	*raftboltdb.BoltStore
 	path  string
 	guard boltcheck.Guard
 	seal  logSeal
@@ -28,7 +28,7 @@ type logStore struct {
 	writing sync.Mutex
 	// changedFrom is the lowest index that was written, or dropped with the log's tail, since the last step.
 	changedFrom uint64
-	// replacing keeps all calls out while DB and seal change. It is locked only with
+	// replacing keeps all calls out while BoltStore and seal change. It is locked only with
 	// writing held, so a write may read again without waiting for itself.
 	replacing sync.RWMutex
 
@@ -53,7 +53,7 @@ func (s *logStore) read(index uint64, log *raft.Log) error {
 	var sealed logSeal
 	err := s.guarded(func() error {
 		sealed = s.seal
-		return s.DB.GetLog(index, log)
+		return s.BoltStore.GetLog(index, log)
 	})
 	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, ErrDamaged) {
 		return err
@@ -78,13 +78,13 @@ func (s *logStore) GetLog(index uint64, log *raft.Log) error {
 	return err
 }
 
-func (s *logStore) FirstIndex() (uint64, error) { return s.index((*logdb.DB).FirstIndex) }
+func (s *logStore) FirstIndex() (uint64, error) { return s.index((*raftboltdb.BoltStore).FirstIndex) }
 
-func (s *logStore) LastIndex() (uint64, error) { return s.index((*logdb.DB).LastIndex) }
+func (s *logStore) LastIndex() (uint64, error) { return s.index((*raftboltdb.BoltStore).LastIndex) }
 
-func (s *logStore) index(find func(*logdb.DB) (uint64, error)) (index uint64, err error) {
+func (s *logStore) index(find func(*raftboltdb.BoltStore) (uint64, error)) (index uint64, err error) {
 	err = s.guarded(func() error {
-		index, err = find(s.DB)
+		index, err = find(s.BoltStore)
 		return err
 	})
 	return index, s.stopIfDamaged(err)
@@ -108,7 +108,7 @@ func (s *logStore) StoreLogs(logs []*raft.Log) error {
 		s.changedFrom = min(s.changedFrom, logs[0].Index)
 		stored, err := s.seal.stored(logs)
 		if err == nil {
-			err = s.DB.StoreLogs(stored)
+			err = s.BoltStore.StoreLogs(stored)
 		}
 		if err != nil {
 			return err
@@ -119,7 +119,7 @@ func (s *logStore) StoreLogs(logs []*raft.Log) error {
 
 func (s *logStore) DeleteRange(from, to uint64) error {
 	return s.write(func() error {
-		last, err := s.DB.LastIndex()
+		last, err := s.BoltStore.LastIndex()
 		if err == nil && to >= last {
 			s.changedFrom = min(s.changedFrom, from)
 			err = s.reached.lower(max(from, 1) - 1)
@@ -127,7 +127,7 @@ func (s *logStore) DeleteRange(from, to uint64) error {
 		if err != nil {
 			return err
 		}
-		return s.DB.DeleteRange(from, to)
+		return s.BoltStore.DeleteRange(from, to)
 	})
 }
 

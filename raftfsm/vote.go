@@ -7,8 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
 	"github.com/volclaim/volclaim/internal/wire"
-	"github.com/volclaim/volclaim/raftfsm/internal/logdb"
 )
 
 // Raft's keys for its term and its vote. If one changes on disk, a server can vote
@@ -28,10 +29,10 @@ const (
 // stored returns nil for a key that was never set.
 func (s *logStore) stored(key string) (value []byte, err error) {
 	err = s.guarded(func() error {
-		value, err = s.DB.Get([]byte(key))
+		value, err = s.BoltStore.Get([]byte(key))
 		return err
 	})
-	if errors.Is(err, logdb.ErrKeyNotFound) {
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return nil, nil
 	}
 	return value, err
@@ -64,7 +65,7 @@ func (s *logStore) checksumVote() error {
 	for _, key := range []string{termKey, voteTermKey} {
 		checked, err := s.checkTerm(key)
 		if err == nil && checked != nil {
-			err = s.DB.Set([]byte(key), checked)
+			err = s.BoltStore.Set([]byte(key), checked)
 		}
 		if err != nil {
 			return err
@@ -80,7 +81,7 @@ func (s *logStore) Set(key, value []byte) error {
 		value = withChecksum(value, nil)
 	}
 	_ = s.write(func() error {
-		if err := s.DB.Set(key, value); err != nil || string(key) != candidateKey {
+		if err := s.BoltStore.Set(key, value); err != nil || string(key) != candidateKey {
 			return err
 		}
 		return s.checksumVote()
@@ -100,7 +101,7 @@ func (s *logStore) Get(key []byte) (value []byte, err error) {
 		}
 	}
 	if value, err = s.stored(string(key)); err == nil && value == nil {
-		err = logdb.ErrKeyNotFound
+		err = raftboltdb.ErrKeyNotFound
 	}
 	return value, s.stopIfDamaged(err)
 }
