@@ -71,7 +71,7 @@ func (m *hashMap[V]) edit(e txnID, hash uint64, is func(*V) bool) *V {
 		if n.children == nil {
 			at := n.position(hash, is)
 			if at < 0 && (len(n.entries) < maxHashEntries || shift >= 64) {
-				at, n.entries = len(n.entries), slices.Concat(n.entries, []hashEntry[V]{{hash: hash}})
+				at, n = len(n.entries), newLeaf(e, n.entries, []hashEntry[V]{{hash: hash}})
 			}
 			if *link = n; at >= 0 {
 				return &n.entries[at].value
@@ -89,11 +89,25 @@ func (n *hashNode[V]) ownedBy(e txnID) *hashNode[V] {
 	case n.owner == e:
 		return n
 	case n.children == nil:
-		return &hashNode[V]{owner: e, entries: slices.Clone(n.entries)}
+		return newLeaf(e, n.entries, nil)
 	}
 	branch := newBranch[V](e)
 	*branch.children = *n.children
 	return branch
+}
+
+// newLeaf allocates a node together with its entries if they are few, so that they load together.
+func newLeaf[V any](e txnID, entries, more []hashEntry[V]) *hashNode[V] {
+	const few = 4
+	if len(entries)+len(more) > few {
+		return &hashNode[V]{owner: e, entries: slices.Concat(entries, more)}
+	}
+	block := new(struct {
+		node    hashNode[V]
+		entries [few]hashEntry[V]
+	})
+	block.node.owner, block.node.entries = e, append(append(block.entries[:0], entries...), more...)
+	return &block.node
 }
 
 // newBranch allocates a node together with its children's links, so that they load together.
@@ -110,8 +124,7 @@ func (n *hashNode[V]) split(shift int) *hashNode[V] {
 	branch := newBranch[V](n.owner)
 	for _, entry := range n.entries {
 		child := &branch.children[entry.hash>>shift%hashFanOut]
-		*child = (*child).ownedBy(n.owner)
-		(*child).entries = append((*child).entries, entry)
+		*child = newLeaf(n.owner, (*child).ownedBy(n.owner).entries, []hashEntry[V]{entry})
 	}
 	return branch
 }
@@ -136,7 +149,7 @@ func (n *hashNode[V]) without(e txnID, hash uint64, shift int, is func(*V) bool)
 	case len(n.entries) == 1:
 		return nil
 	default:
-		return &hashNode[V]{owner: e, entries: slices.Concat(n.entries[:at], n.entries[at+1:])}
+		return newLeaf(e, n.entries[:at], n.entries[at+1:])
 	}
 }
 

@@ -110,10 +110,10 @@ func keepIf[T any](keep bool, t *tree[T], e txnID, item T) {
 // GroupAllocations counts the allocations of the owner's group on a node. An owner
 // without job and group has none.
 func (s *Snapshot) GroupAllocations(owner structs.Owner, node *structs.NodeFacts) int {
-	return s.ranking.inGroup(groupOf(owner), node.Node().Generation)
+	return s.ranking.inGroup(s.ranking.hashed(&owner), node.Node().Generation)
 }
 
 // groupIsPlaced reports whether any node has an allocation of the owner's group.
 func (s *Snapshot) groupIsPlaced(owner structs.Owner) bool {
-	return s.ranking.levelsOf(groupOf(owner)) != nil
+	return s.ranking.levelsOf(s.ranking.hashed(&owner)) != nil
 }

@@ -36,7 +36,7 @@ func (s *Snapshot) candidates(admission *structs.Admission) (nodes []structs.Gen
 			nodes, whole, attachmentsHelp = append(nodes, attached...), !complete, true
 		}
 		if whole {
-			kinds = append(kinds, s.loadOrder(groupOf(admission.Owner()), k))
+			kinds = append(kinds, s.loadOrder(admission.Owner(), k))
 		}
 		return true
 	})
@@ -83,7 +83,7 @@ func (r *ranking) attachedIn(kind structs.NodeKind, verdict structs.KindVerdict,
 // loadCursor is a [cursor.LoadOrder].
 type loadCursor struct {
 	ranking *ranking
-	group   group
+	group   hashedGroup
 	loads   btree.IterG[loadEntry]
 	// ahead counts the nodes still to come by how many of the group they have, from zero up.
 	// Those that were skipped stay in it, but not in left.
@@ -94,8 +94,8 @@ type loadCursor struct {
 	near  []nodeEntry
 }
 
-func (s *Snapshot) loadOrder(g group, k kindEntry) *loadCursor {
-	r := &s.ranking
+func (s *Snapshot) loadOrder(owner structs.Owner, k kindEntry) *loadCursor {
+	r, g := &s.ranking, s.ranking.hashed(&owner)
 	o := &loadCursor{r, g, readTree(r.loads).Iter(), append(make([]levelEntry, 0, 4), levelEntry{nodes: int32(k.nodes)}), k.nodes, &s.nodeFacts, nil}
 	o.loads.Seek(loadEntry{kind: k.kind})
 	for level := range r.levelsIn(g, k.kind) {
@@ -152,7 +152,7 @@ func (o *loadCursor) Next() (cursor.Load, bool) {
 // fewestInGroup returns the fewest allocations of the owner's group that a node of a kind has.
 func (s *Snapshot) fewestInGroup(owner structs.Owner, kind structs.NodeKind) int {
 	k, _ := readTree(s.ranking.kinds).Get(kindEntry{kind: kind})
-	first, _ := s.loadOrder(groupOf(owner), k).Next()
+	first, _ := s.loadOrder(owner, k).Next()
 	return first.FewestInGroup
 }
 

@@ -41,12 +41,30 @@ func (g *group) compare(member *structs.Owner) int {
 
 // groupEntry counts one group's allocations on one node. It names the group by an owner that is or
 // was in it, since most groups have one allocation, and a copy of the name would cost as much again.
+// Entries are in the order of their hashes first, so that a search loads no other group's name.
 type groupEntry struct {
 	member *structs.Owner
-	count  int
+	hash   uint32
+	count  int32
 }
 
-func (g *group) place(e groupEntry) int { return -g.compare(e.member) }
+// hashedGroup is a group with its hash, for many lookups.
+type hashedGroup struct {
+	group
+	hash uint64
+}
+
+func (s *spread) hashed(owner *structs.Owner) hashedGroup {
+	g := groupOf(*owner)
+	return hashedGroup{g, maphash.Comparable(s.groupSeed, g)}
+}
+
+func (g *hashedGroup) place(e groupEntry) int {
+	if e.hash != uint32(g.hash) {
+		return cmp.Compare(e.hash, uint32(g.hash))
+	}
+	return -g.compare(e.member)
+}
 
 type groupLevels struct {
 	member *structs.Owner
@@ -96,17 +114,18 @@ func (s *spread) sameSpread(other *spread) bool {
 
 // countInGroup follows each allocation that a node gains or loses. The owner must never change.
 func (s *spread) countInGroup(e txnID, owner *structs.Owner, node *structs.NodeFacts, delta int) {
-	g, hash := groupOf(*owner), hashOf(node.Node().Generation)
-	if g == (group{}) {
+	g, hash := s.hashed(owner), hashOf(node.Node().Generation)
+	if g.group == (group{}) {
 		return
 	}
 	onNode := s.groups.edit(e, hash, nil)
 	old, _ := onNode.find(g.place)
-	if *onNode = onNode.keepIf(old.count+delta > 0, g.place, groupEntry{owner, old.count + delta}); onNode.empty() {
+	next := groupEntry{owner, uint32(g.hash), old.count + int32(delta)}
+	if *onNode = onNode.keepIf(next.count > 0, g.place, next); onNode.empty() {
 		s.groups.delete(e, hash, nil)
 	}
-	s.countLevel(e, groupEntry{owner, old.count}, node.Kind(), -1)
-	s.countLevel(e, groupEntry{owner, old.count + delta}, node.Kind(), 1)
+	s.countLevel(e, old, node.Kind(), -1)
+	s.countLevel(e, next, node.Kind(), 1)
 }
 
 // countGroupsOf follows each node that joins or leaves a kind.
@@ -122,20 +141,19 @@ func (s *spread) countLevel(e txnID, onNode groupEntry, kind structs.NodeKind, d
 	if onNode.count == 0 {
 		return
 	}
-	g, level := groupOf(*onNode.member), levelEntry{kind: kind, count: int32(onNode.count)}
-	hash := maphash.Comparable(s.groupSeed, g)
-	found := s.levels.edit(e, hash, g.is)
+	g, level := s.hashed(onNode.member), levelEntry{kind: kind, count: onNode.count}
+	found := s.levels.edit(e, g.hash, g.is)
 	levels := found.levels()
 	old, _ := levels.find(level.place)
 	level.nodes = old.nodes + int32(delta)
 	levels = levels.keepIf(level.nodes > 0, level.place, level)
 	if *found = newGroupLevels(onNode.member, levels); levels.empty() {
-		s.levels.delete(e, hash, g.is)
+		s.levels.delete(e, g.hash, g.is)
 	}
 }
 
-func (s *spread) inGroup(g group, node structs.Generation) int {
-	if g == (group{}) {
+func (s *spread) inGroup(g hashedGroup, node structs.Generation) int {
+	if g.group == (group{}) {
 		return 0
 	}
 	onNode := s.groups.find(hashOf(node), nil)
@@ -143,15 +161,13 @@ func (s *spread) inGroup(g group, node structs.Generation) int {
 		return 0
 	}
 	entry, _ := onNode.find(g.place)
-	return entry.count
+	return int(entry.count)
 }
 
-func (s *spread) levelsOf(g group) *groupLevels {
-	return s.levels.find(maphash.Comparable(s.groupSeed, g), g.is)
-}
+func (s *spread) levelsOf(g hashedGroup) *groupLevels { return s.levels.find(g.hash, g.is) }
 
 // levelsIn yields a group's levels in one kind, from the lowest count up.
-func (s *spread) levelsIn(g group, kind structs.NodeKind) iter.Seq[levelEntry] {
+func (s *spread) levelsIn(g hashedGroup, kind structs.NodeKind) iter.Seq[levelEntry] {
 	return func(yield func(levelEntry) bool) {
 		if found := s.levelsOf(g); found != nil {
 			for level := range found.levels().from(levelEntry{kind: kind}.place) {
