@@ -98,10 +98,6 @@ type volumeNodePair struct {
 	node   *structs.Node
 }
 
-func (p volumeNodePair) key() structs.AttachmentKey {
-	return structs.AttachmentKey{Volume: p.volume.Key(), Node: p.node.ID}
-}
-
 // Each index method takes a row before and after a change; either may be nil.
 
 func (t *txn) indexVolume(old, next *structs.Volume) {

@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	diskPlugin   structs.PluginID = "disk"
-	disksPerNode                  = 10
-	claimName                     = "data"
+	diskPlugin structs.PluginID  = "disk"
+	claimName  structs.ClaimName = "data"
 )
+
+const disksPerNode = 10
 
 var seriesTable = crc64.MakeTable(crc64.ISO)
 
