@@ -112,7 +112,20 @@ func (a attach) result(c *Core, reply Reply, failure *structs.Failure) structs.C
 	return a.attachmentRow.result(c, reply, failure)
 }
 
-func (a attach) markUnsure(c *Core) { c.attachUnsureUntil[a.Generation] = c.now.Add(a.settleTime(c)) }
+func (a attach) markUnsure(c *Core) {
+	c.attachUnsureUntil[a.diskOnMachine()] = c.now.Add(a.settleTime(c))
+}
+
+// diskOnMachine is what a late attach restores, whichever attachment has taken the place of its own.
+type diskOnMachine struct {
+	plugin  structs.PluginID
+	disk    structs.ExternalID
+	machine structs.CSINodeID
+}
+
+func (a attachmentRow) diskOnMachine() diskOnMachine {
+	return diskOnMachine{a.Plugin, a.ExternalID, a.CSINode}
+}
 
 func (a attach) call(*Core) *Call {
 	return &Call{
@@ -150,7 +163,7 @@ func (a detach) plan(c *Core, to route) (structs.Command, bool) {
 	if a.Fence != "" {
 		c.dependsOn(change.OfNode(a.Node))
 	}
-	if fence := a.call(c).Fence; fence != "" && fence != structs.FenceOff && !c.reached(c.attachUnsureUntil[a.Generation]) {
+	if fence := a.call(c).Fence; fence != "" && fence != structs.FenceOff && !c.reached(c.attachUnsureUntil[a.diskOnMachine()]) {
 		return c.postpone(a, waitForAttach)
 	}
 	return a.attachmentRow.plan(c, to)

@@ -303,3 +303,25 @@ func TestRestoredStateLeavesTheStorageAloneUntilEachNodeHasRejoined(t *testing.T
 	}
 	r.wantOpen(OpDelete, OpDetach)
 }
+
+func TestFenceAlsoWaitsForALateAttachOfAnEarlierAttachment(t *testing.T) {
+	for _, unanswered := range []string{"the first attach", "its repeat"} {
+		r := newRig(t, Config{SettleTime: time.Hour})
+		r.do(healthy("a", allFeatures), worker("b"))
+		r.ready("x")
+		r.do(reserve("x", "b"))
+		r.do(release("x", "b"))
+		r.answer(OpAttach, ended(Unknown))
+		r.answer(OpDetach, ended(Done))
+		r.do(reserve("x", "b"))
+		if r.answer(OpAttach, ended(Done)); unanswered == "its repeat" {
+			r.pass(time.Hour)
+			r.answer(OpAttach, ended(Unknown))
+		}
+		r.do(&structs.BeginPublish{Claim: r.store.Snapshot().NodeView("b").Claims[0].Ref()}, &structs.FenceNode{Node: "b", Reason: structs.FenceOperator})
+		r.pass(time.Hour - time.Second)
+		r.wantOpen()
+		r.pass(time.Second)
+		r.wantOpen(OpDetach)
+	}
+}

@@ -43,7 +43,7 @@ type Core struct {
 	// unsureUntil holds, by row, until when a call of unknown result may take effect.
 	unsureUntil map[structs.Generation]time.Time
 	// attachUnsureUntil is the same for the attaches alone.
-	attachUnsureUntil map[structs.Generation]time.Time
+	attachUnsureUntil map[diskOnMachine]time.Time
 	// unsureKept is how many of those were left when the past ones were last dropped.
 	unsureKept int
 
@@ -83,7 +83,7 @@ func New(cfg Config) *Core {
 	c := &Core{
 		cfg: cfg.withDefaults(), pending: map[ActionID]func(Result){}, locked: map[lock]bool{}, calls: map[instance]int{},
 		agenda: newAgenda(), plugins: map[structs.PluginID]pluginFacts{}, scanAll: true, router: newRouter(),
-		unsureUntil: map[structs.Generation]time.Time{}, attachUnsureUntil: map[structs.Generation]time.Time{},
+		unsureUntil: map[structs.Generation]time.Time{}, attachUnsureUntil: map[diskOnMachine]time.Time{},
 		poller: poller{announced: map[structs.NodeID]bool{}},
 	}
 	c.jitter.Seed(cfg.Seed, uint64(cfg.Term))

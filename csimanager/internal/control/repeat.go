@@ -121,6 +121,8 @@ func (r repeatAttach) result(c *Core, reply Reply, failure *structs.Failure) str
 	case Final:
 		// This very call has succeeded before, and without it the node may never mount.
 		reply.Outcome = Retry
+	case Unknown:
+		r.live.markUnsure(c)
 	}
 	return r.repeatDetach.result(c, reply, failure)
 }

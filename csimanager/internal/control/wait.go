@@ -114,9 +114,8 @@ func (c *Core) markUnsure(row structs.Generation, settle time.Duration) {
 // their number has doubled, so that a step doesn't pay for all of them.
 func (c *Core) forgetSettled() {
 	if len(c.unsureUntil)+len(c.attachUnsureUntil) > 2*c.unsureKept {
-		settled := func(_ structs.Generation, until time.Time) bool { return !c.now.Before(until) }
-		maps.DeleteFunc(c.unsureUntil, settled)
-		maps.DeleteFunc(c.attachUnsureUntil, settled)
+		maps.DeleteFunc(c.unsureUntil, func(_ structs.Generation, until time.Time) bool { return !c.now.Before(until) })
+		maps.DeleteFunc(c.attachUnsureUntil, func(_ diskOnMachine, until time.Time) bool { return !c.now.Before(until) })
 		c.unsureKept = len(c.unsureUntil) + len(c.attachUnsureUntil)
 	}
 }
