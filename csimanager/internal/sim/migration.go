@@ -25,6 +25,9 @@ type migration struct {
 	abandoned []*structs.Attachment
 	// abandonedOn has each node on which that has ever happened.
 	abandonedOn []structs.NodeID
+	// forgotten has the mounts of the pods that began to change hands after a restore had forgotten
+	// them, and before their node had learnt of it.
+	forgotten []*mount
 }
 
 // pod is a workload that changes hands.
@@ -162,6 +165,9 @@ func (g *migration) addRival() {
 	case g.calm || !g.rivals || !g.oneIn(3):
 	case rival != nil && g.oneIn(2):
 		g.pods, g.log.backup = append(g.pods, &pod{owner: rival.id(), mount: rival.mounts[0]}), nil
+		if m := rival.mounts[0].machine; g.log.state().Allocation(rival.id()) == nil && g.log.state().Node(m.id) != nil && g.log.state().Node(m.id).Node().Awaited {
+			g.forgotten = append(g.forgotten, slices.DeleteFunc(slices.Clone(m.table), func(mnt *mount) bool { return mnt.disk != g.disk })...)
+		}
 		rival.halt()
 		rival.stage, g.host.workloads = releasing, without(g.host.workloads, rival)
 	case len(g.host.workloads) < maxWorkloads:
@@ -258,10 +264,12 @@ func (g *migration) tidy() {
 	})
 }
 
-// disown stands for an operator too, who removes a dead mount that the node leaves in doubt.
+// disown stands for an operator too, who removes a dead or forgotten mount that the node leaves in doubt.
 func (g *migration) disown(m *machine, dir string) {
 	if mnt := m.mountAt(dir); mnt != nil && mnt.dead {
 		g.note("dead mount left in doubt")
+		m.unmount(mnt)
+	} else if slices.Contains(g.forgotten, mnt) {
 		m.unmount(mnt)
 	}
 	delete(m.dirs, dir)
