@@ -70,7 +70,12 @@ func (g serverGauges) reset(hasLeader bool) {
 // leaderFigures counts what `volclaim status` shows.
 func (c *Cluster) leaderFigures(ctx context.Context) (leaderFigures, error) {
 	figures := leaderFigures{problems: map[structs.ProblemKind]int{}}
-	for page, err := range query.Pages(ctx, c, query.Request{Subject: query.Problems, Limit: query.MaxLimit}) {
+	// A confirmed read would write to the log of an idle cluster at each interval.
+	var source query.Source = c
+	if c.server != nil {
+		source = c.server.Internal(private.Access{})
+	}
+	for page, err := range query.Pages(ctx, source, query.Request{Subject: query.Problems, Limit: query.MaxLimit}) {
 		if err != nil {
 			return figures, err
 		}

@@ -67,6 +67,7 @@ type Server struct {
 	certificates    *certificateRegistry
 	otherProblems   func() []structs.Problem
 	queries         *query.Service
+	ownQueries      *query.Service
 
 	grpc    []*grpc.Server
 	running sync.WaitGroup
@@ -82,7 +83,10 @@ func Serve(config ServerConfig) *Server {
 		s.backend = newOwnLog(config.Proposer, s)
 	}
 	s.views, s.agents = csimanager.NewLink(s.backend.Store(), nil), newAgentRegistry(s.backend.Store())
-	s.queries = s.newQueries(config.Placer)
+	queries := s.queryConfig(config.Placer)
+	s.queries = query.NewService(queries)
+	queries.Read = nil
+	s.ownQueries = query.NewService(queries)
 	l := config.Listener
 	s.certificates = startCertificateRegistry(l, s.backend)
 	s.serve(l.trusted, grpc.MaxRecvMsgSize(l.config.Limits.MessageBytes))
