@@ -117,3 +117,16 @@ func TestScheduledAuditListsItsFindingsAsProblems(t *testing.T) {
 		}
 	}
 }
+
+func TestGaugesWriteNothingToTheLog(t *testing.T) {
+	const updates = 100
+	leader, _ := newFleet(t, 3).roles()
+	before := must(leader.Propose(t.Context(), &structs.Release{}))
+	for range updates {
+		leader.UpdateGauges(t.Context(), new(lastGauges))
+	}
+	// The nodes may still be reporting.
+	if after := must(leader.Propose(t.Context(), &structs.Release{})); after-before >= updates {
+		t.Errorf("%d updates of the gauges took the log from index %d to %d", updates, before, after)
+	}
+}
